@@ -1,0 +1,1 @@
+"""Decision trees that train where the data lives, and score as SQL."""

@@ -1,0 +1,1 @@
+"""Sources of rows, and the engines that train and score on them."""

@@ -1,0 +1,1 @@
+"""What a fitted model is, and how it is saved. Knows no engine."""

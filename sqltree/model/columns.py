@@ -1,0 +1,69 @@
+"""Columns, their kinds, and the values that a model holds for each kind."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+from typing import TypeAlias
+
+
+class Kind(StrEnum):
+    """What a column holds, apart from its width, unit and encoding."""
+
+    INTEGER = "integer"  # decimals of scale 0 too: engines use them for their widest integers
+    FLOAT = "float"
+    DECIMAL = "decimal"
+    BOOLEAN = "boolean"
+    STRING = "string"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    TIMESTAMPTZ = "timestamptz"
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL)
+
+    @property
+    def has_clock(self) -> bool:
+        return self in (Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+
+
+Value: TypeAlias = int | float | Decimal | bool | str
+"""A threshold, category or label.
+
+Dates are days since 1970-01-01; times are nanoseconds since midnight; timestamps are nanoseconds
+since 1970-01-01 (UTC, if zoned). They are integers because `datetime` has no nanoseconds.
+"""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column that a model was trained on."""
+
+    name: str
+    kind: Kind
+    categorical: bool = False
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column as one source stores it."""
+
+    name: str
+    kind: Kind | None
+    """None for a type that trees cannot use, and for the null type."""
+    type_name: str
+    """For messages. It is "null" for a column that has no type because it has no values."""
+    scale: int = 0
+    """Digits after the point: a decimal's scale, or 6 or 9 for the seconds of a clock."""
+    digits: int = 0
+    """A decimal type's precision; 20 for an unsigned 64-bit integer; otherwise 0."""
+
+    @property
+    def is_untyped(self) -> bool:
+        return self.type_name == "null"
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a value, without its point, may overflow a signed 64-bit integer."""
+        return self.digits > 18

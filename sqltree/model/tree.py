@@ -1,0 +1,87 @@
+"""The fitted tree: a flat, immutable record that knows nothing of training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from sqltree.model.columns import Value
+
+
+@dataclass(frozen=True)
+class ThresholdSplit:
+    """Values up to and including `threshold` go left. For booleans it is False."""
+
+    feature: int
+    threshold: Value
+    missing_left: bool
+
+
+@dataclass(frozen=True)
+class CategorySplit:
+    """The sorted `categories` go to one side, and every other value, seen or not, to the other."""
+
+    feature: int
+    categories: tuple[Value, ...]
+    categories_left: bool
+    missing_left: bool
+
+
+@dataclass(frozen=True)
+class MissingSplit:
+    """Present values go left and missing ones right."""
+
+    feature: int
+
+    @property
+    def missing_left(self) -> bool:
+        return False
+
+
+Split: TypeAlias = ThresholdSplit | CategorySplit | MissingSplit
+
+
+@dataclass(frozen=True)
+class Node:
+    """What training saw at one node and, unless it is a leaf, where rows go next."""
+
+    rows: int
+    weight: float
+    value: tuple[float, ...]
+    """The weight of each class, or the mean alone."""
+    impurity: float
+    gain: float = 0.0
+    """The impurity less the weighted mean of the children's."""
+    split: Split | None = None
+    left: int = -1
+    right: int = -1
+
+    @property
+    def vote(self) -> int:
+        """The index of the heaviest class; the first, if they tie."""
+        return self.value.index(max(self.value))
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        return tuple(weight / self.weight for weight in self.value)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Nodes in preorder, so a child always follows its parent. A node's id is its index.
+
+    Trees can be thousands of levels deep: walk them with a loop, not by recursion.
+    """
+
+    nodes: tuple[Node, ...]
+
+    @cached_property
+    def depths(self) -> tuple[int, ...]:
+        depths = [0] * len(self.nodes)
+        for index, node in enumerate(self.nodes):
+            if node.split:
+                depths[node.left] = depths[node.right] = depths[index] + 1
+        return tuple(depths)
+
+    @cached_property
+    def leaves(self) -> tuple[int, ...]:
+        return tuple(index for index, node in enumerate(self.nodes) if not node.split)

@@ -1,0 +1,45 @@
+"""What a fit is asked to do, after the caller's arguments have been checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sqltree.model.columns import Field, Value
+
+MOST_FEATURES = 2_000
+MOST_CLASSES = 1_000
+MOST_BINS = 65_535
+MOST_CATEGORIES = 65_535
+MOST_DEPTH = 10_000
+MOST_NODES = 2_000_000
+
+Progress: TypeAlias = Callable[[str, float], None]
+"""Told the phase that is starting, and the share of the whole fit that is done."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The columns of a source that a fit reads. All are of a usable kind."""
+
+    features: tuple[Field, ...]
+    categorical: frozenset[str]
+    """Names of the features that are categories; all strings are among them."""
+    target: Field
+    weight: Field | None = None
+    target_is_named: bool = True
+    """False if the caller gave an array, in which a missing value is an error."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters that shape a tree, with scikit-learn's meanings."""
+
+    criterion: Literal["entropy", "gini", "squared_error"]
+    max_depth: int | None = 8
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_bins: int | Literal["auto"] | None = "auto"
+    min_samples_category: int = 10
+    class_weight: Mapping[Value, float] | Literal["balanced"] | None = None
