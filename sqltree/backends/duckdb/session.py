@@ -1,0 +1,175 @@
+"""A private in-memory DuckDB, and the one function through which its statements run."""
+
+import errno
+import itertools
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from sqltree.backends.resources import Resources, parse_size
+from sqltree.errors import EngineError, ResourceError
+
+_log = logging.getLogger("sqltree.sql")
+_Result = TypeVar("_Result")
+
+_LONGEST_MESSAGE = 500
+_NO_SPACE = (
+    *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    "max_temp_directory_size",
+)
+
+
+class Session:
+    """A context manager. On exit the database is gone, and so is everything in `directory`."""
+
+    directory: Path
+    """Private scratch space. DuckDB spills under it."""
+    memory_bytes: int
+    threads: int
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._names = (f"arrow{number}" for number in itertools.count())
+        self._stream_failure: BaseException | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self.directory = Path(cleanup.enter_context(self._scratch_directory()))
+            self._connection = cleanup.enter_context(duckdb.connect(config=self._config()))
+            self.execute("SET enable_progress_bar = false")
+            self.execute("SET python_enable_replacements = false")
+            self.execute("SET TimeZone = 'UTC'")
+            [(memory, self.threads)] = self.rows(
+                "SELECT current_setting('memory_limit'), current_setting('threads')"
+            )
+            self.memory_bytes = self._resources.memory_limit or parse_size(memory)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def execute(self, sql: str) -> None:
+        # Without a fetch, DuckDB may leave a statement unfinished.
+        self.rows(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._run(sql, lambda result: result.fetchall())
+
+    def fetch(self, sql: str) -> pa.Table:
+        return self._run(sql, lambda result: result.to_arrow_table())
+
+    def register(self, data: object) -> str:
+        """Give Arrow data a fresh table name.
+
+        A stream is a `RecordBatchReader`, good for one scan, or a function that opens one for each
+        scan. What a stream raises comes out of the statement that scans it, unchanged.
+        """
+        if isinstance(data, pa.RecordBatchReader):
+            data = self._watched(data)
+        elif callable(data):
+            open_reader = data
+            data = _Rescannable(lambda: self._watched(open_reader()))
+        name = next(self._names)
+        try:
+            self._connection.register(name, data)
+        except duckdb.Error as error:
+            raise self._translate(error, None) from None
+        return name
+
+    def _run(self, sql: str, read: Callable[[duckdb.DuckDBPyConnection], _Result]) -> _Result:
+        _log.debug("%s", sql)
+        try:
+            return read(self._connection.execute(sql))
+        except (duckdb.Error, RuntimeError, OSError, MemoryError, KeyboardInterrupt) as error:
+            self._connection.interrupt()  # after Ctrl-C, other threads may still be at work
+            failure = self._translate(error, sql)
+        raise failure
+
+    def _translate(self, error: BaseException, sql: str | None) -> BaseException:
+        failure, self._stream_failure = self._stream_failure, None
+        if failure is not None:
+            return failure
+        if _is_interrupt(error):
+            return KeyboardInterrupt()
+        message = _summary(error)
+        if isinstance(error, duckdb.OperationalError | OSError) and any(
+            sign in str(error) for sign in _NO_SPACE
+        ):
+            return ResourceError(
+                f"the disk is full; free some space, or set temp_directory to a larger disk "
+                f"({message})"
+            )
+        if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
+            return ResourceError(
+                f"DuckDB ran out of memory; raise memory_limit or use fewer threads ({message})"
+            )
+        return EngineError(f"DuckDB failed: {message}", sql)
+
+    def _watched(self, reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+        """Keep what a stream raises: only its text would survive the trip through DuckDB."""
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            while True:
+                try:
+                    batch = next(reader, None)
+                except BaseException as error:
+                    self._stream_failure = error
+                    raise
+                if batch is None:
+                    return
+                yield batch
+
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def _scratch_directory(self) -> tempfile.TemporaryDirectory[str]:
+        try:
+            return tempfile.TemporaryDirectory(
+                prefix="sqltree-", dir=self._resources.temp_directory
+            )
+        except OSError as error:
+            raise ResourceError(
+                f"cannot make a temporary directory; set temp_directory to a writable one ({error})"
+            ) from None
+
+    def _config(self) -> dict[str, Any]:
+        config: dict[str, Any] = {
+            "temp_directory": str(self.directory / "spill"),
+            "autoinstall_known_extensions": False,
+            # The cache would fill the memory limit with files that are read once or twice.
+            "enable_external_file_cache": False,
+        }
+        if self._resources.memory_limit:
+            config["memory_limit"] = f"{self._resources.memory_limit}B"
+        if self._resources.threads:
+            config["threads"] = self._resources.threads
+        return config
+
+
+class _Rescannable:
+    """DuckDB asks an object like this for a new stream on every scan."""
+
+    def __init__(self, open_reader: Callable[[], pa.RecordBatchReader]) -> None:
+        self._open_reader = open_reader
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._open_reader().__arrow_c_stream__(requested_schema)
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    """DuckDB's Python client reports Ctrl-C as a plain RuntimeError."""
+    return isinstance(error, KeyboardInterrupt | duckdb.InterruptException) or (
+        type(error) is RuntimeError and str(error) == "Query interrupted"
+    )
+
+
+def _summary(error: BaseException) -> str:
+    """The first paragraph. DuckDB follows it with advice on its own settings, and the SQL."""
+    return " ".join(str(error).split("\n\n")[0].split())[:_LONGEST_MESSAGE]
