@@ -57,14 +57,13 @@ class Session:
         self._cleanup.close()
 
     def execute(self, sql: str) -> None:
-        # Without a fetch, DuckDB may leave a statement unfinished.
         self.rows(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._run(sql, lambda result: result.fetchall())
+        return self._run(sql, lambda: self._connection.execute(sql).fetchall())
 
     def fetch(self, sql: str) -> pa.Table:
-        return self._run(sql, lambda result: result.to_arrow_table())
+        return self._run(sql, lambda: self._connection.sql(sql).to_arrow_table())
 
     def register(self, data: object) -> str:
         """Give Arrow data a fresh table name.
@@ -84,10 +83,10 @@ class Session:
             raise self._translate(error, None) from None
         return name
 
-    def _run(self, sql: str, read: Callable[[duckdb.DuckDBPyConnection], _Result]) -> _Result:
+    def _run(self, sql: str, run: Callable[[], _Result]) -> _Result:
         _log.debug("%s", sql)
         try:
-            return read(self._connection.execute(sql))
+            return run()
         except (duckdb.Error, RuntimeError, OSError, MemoryError, KeyboardInterrupt) as error:
             self._connection.interrupt()  # after Ctrl-C, other threads may still be at work
             failure = self._translate(error, sql)
