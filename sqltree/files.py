@@ -1,0 +1,49 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqltree.errors import InputError, ResourceError, SqltreeError
+
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """An empty file beside `path`, which replaces it on success and is removed on any failure."""
+    name = os.fspath(path)
+    destination = Path(os.path.realpath(Path(path).expanduser()))  # a link keeps pointing at it
+    temporary = destination.parent / f".sqltree-{secrets.token_hex(8)}.tmp"
+    try:
+        _check_destination(destination, name)
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        raise _write_error(error, name) from error
+    try:
+        yield temporary
+        temporary.replace(destination)
+    except OSError as error:
+        if error.errno in _OUT_OF_SPACE:
+            raise _write_error(error, name) from error
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _check_destination(destination: Path, name: str) -> None:
+    if not destination.parent.is_dir():
+        raise InputError(f"cannot write {name!r}: there is no directory '{destination.parent}'")
+    if destination.exists() and not destination.is_file():
+        found = "a directory" if destination.is_dir() else "a device or pipe"
+        raise InputError(f"cannot write {name!r}: it is {found}; give the path of a file")
+
+
+def _write_error(error: OSError, name: str) -> SqltreeError:
+    problem = f"cannot write {name!r}: {error.strerror}"
+    if error.errno in _OUT_OF_SPACE:
+        return ResourceError(f"{problem}; free some space or write to another disk")
+    return InputError(problem)
