@@ -1,0 +1,170 @@
+"""The model file: JSON with one node on a line, and the same bytes for the same model."""
+
+import json
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NoReturn
+
+from sqltree.errors import InputError, PathNotFoundError
+from sqltree.files import atomic_path
+from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.model import Model, Target
+from sqltree.model.reading import read_model
+from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
+from sqltree.model.values import to_text
+
+FORMAT = "sqltree"
+VERSION = 1
+
+_LARGEST_SAFE_INTEGER = 2**53  # beyond it, readers that use doubles would round
+_OPENING_BYTES = 4096
+
+
+def dumps(model: Model) -> str:
+    """The text of the model's file."""
+    features = [
+        _json({"name": feature.name, "kind": feature.kind, "categorical": feature.categorical})
+        for feature in model.features
+    ]
+    members = {
+        "format": _json(FORMAT),
+        "version": _json(VERSION),
+        "estimator": _json(model.estimator),
+        "parameters": _json(dict(model.parameters), sort_keys=True),
+        "target": _json(_target(model.target)),
+        "features": _block("[]", features, depth=1),
+        "trees": _block("[]", (_tree(tree, model.features) for tree in model.trees), depth=1),
+    }
+    return _block("{}", (f'"{key}": {value}' for key, value in members.items()), depth=0) + "\n"
+
+
+def loads(text: str) -> Model:
+    """The model in `text`, which is checked in full."""
+    return _parse(text, "the text")
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    content = dumps(model).encode()
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    name = repr(os.fspath(path))
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            # A data file given by mistake may be larger than memory.
+            text = file.read(_OPENING_BYTES)
+            if text.lstrip().startswith("{"):
+                text += file.read()
+    except FileNotFoundError:
+        raise PathNotFoundError(f"there is no model file {name}") from None
+    except OSError as error:
+        raise InputError(f"cannot read model file {name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise _foreign(name, "it is not UTF-8 text") from None
+    return _parse(text, name)
+
+
+def _parse(text: str, source: str) -> Model:
+    try:
+        document = json.loads(text, parse_constant=_refuse, parse_float=_finite)
+    except (ValueError, RecursionError) as error:
+        if f'"{FORMAT}"' in text:
+            raise InputError(f"{source} is a damaged model: it is not JSON ({error})") from None
+        raise _foreign(source, "it is not JSON") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise _foreign(source, f'it has no "format": "{FORMAT}"')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{source} is a damaged model: its version is {version!r}")
+    if version > VERSION:
+        raise InputError(
+            f"{source} has format version {version}, and this release reads up to version "
+            f"{VERSION}; upgrade sqltree"
+        )
+    try:
+        return read_model(document)
+    except InputError as error:
+        raise InputError(f"{source} is a damaged model: {error}") from None
+
+
+def _foreign(source: str, reason: str) -> InputError:
+    return InputError(
+        f"{source} is not a sqltree model: {reason}; "
+        "give a file written by `save` or by `sqltree train`"
+    )
+
+
+def _refuse(token: str) -> NoReturn:
+    raise ValueError(f"{token} is not a finite number")
+
+
+def _finite(token: str) -> float:
+    return number if math.isfinite(number := float(token)) else _refuse(token)
+
+
+def _json(value: object, *, sort_keys: bool = False) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, sort_keys=sort_keys)
+
+
+def _block(brackets: str, items: Iterable[str], depth: int) -> str:
+    margin = "\n" + "  " * depth
+    return brackets[0] + ",".join(f"{margin}  {item}" for item in items) + margin + brackets[1]
+
+
+def _target(target: Target) -> dict[str, object]:
+    classes = [_value(label, target.kind) for label in target.classes]
+    return {"name": target.name, "kind": target.kind, "classes": classes}
+
+
+def _tree(tree: Tree, features: tuple[Feature, ...]) -> str:
+    nodes = (_json(_node(index, node, features)) for index, node in enumerate(tree.nodes))
+    return f'{{"nodes": {_block("[]", nodes, depth=2)}}}'
+
+
+def _node(index: int, node: Node, features: tuple[Feature, ...]) -> dict[str, object]:
+    entry = {
+        "id": index,
+        "rows": node.rows,
+        "weight": _double(node.weight),
+        "value": [_double(value) for value in node.value],
+        "impurity": _double(node.impurity),
+    }
+    if node.split is None:
+        return entry
+    split = _split(node.split, features[node.split.feature].kind)
+    children = {"left": node.left, "right": node.right}
+    return entry | {"gain": _double(node.gain), "split": split} | children
+
+
+def _double(number: float) -> float:
+    """One spelling for equal numbers: 1 is written as 1.0, and -0.0 as 0.0."""
+    return float(number) + 0.0
+
+
+def _split(split: Split, kind: Kind) -> dict[str, object]:
+    if isinstance(split, ThresholdSplit):
+        test = {"type": "threshold", "threshold": _value(split.threshold, kind)}
+    elif isinstance(split, CategorySplit):
+        test = {
+            "type": "categories",
+            "categories": [_value(category, kind) for category in split.categories],
+            "categories_left": split.categories_left,
+        }
+    else:
+        return {"feature": split.feature, "type": "missing"}
+    return {"feature": split.feature, **test, "missing_left": split.missing_left}
+
+
+def _value(value: Value, kind: Kind) -> object:
+    """JSON's own type where every reader gets the value back exactly, and otherwise text."""
+    if kind is Kind.BOOLEAN:
+        return bool(value)
+    if kind is Kind.INTEGER and abs(int(value)) <= _LARGEST_SAFE_INTEGER:
+        return int(value)
+    if kind is Kind.FLOAT and math.isfinite(float(value)):
+        return _double(float(value))
+    return to_text(value, kind)

@@ -1,0 +1,97 @@
+"""A tree as one CASE expression.
+
+Engines limit how deeply CASE may nest, and one WHEN per leaf is slow. So at each split only the
+child that needs less nesting goes under a WHEN, and the other child's WHENs follow in the same
+CASE. Nesting then grows only where both children need the same, which is at most log2(leaves).
+"""
+
+from collections.abc import Iterator, Mapping
+
+from sqltree.model.model import Model
+from sqltree.model.outputs import Output
+from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
+from sqltree.model.values import has_nanoseconds
+from sqltree.sqlgen.conditions import Conditions, ScoredColumn
+from sqltree.sqlgen.dialects import Dialect
+from sqltree.sqlgen.quoting import literal
+
+__all__ = ["ScoredColumn", "case_expression"]
+
+_INDENT = "  "
+
+
+def case_expression(
+    model: Model, output: Output, dialect: Dialect, columns: Mapping[int, ScoredColumn]
+) -> str:
+    """The SQL for `output`, given a column for each feature that the model uses, by index."""
+    (tree,) = model.trees
+    conditions = {
+        index: Conditions(model.features[index].kind, columns[index], dialect)
+        for index in model.used_features
+    }
+    writer = _CaseWriter(tree, _results(tree, output, dialect), conditions)
+    return "\n".join(writer.lines(0, "", frozenset()))
+
+
+def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
+    """The literal of each node whose leaves all give the same one."""
+    is_fine = any(has_nanoseconds(value, output.kind) for value in output.values.values())
+    results = {
+        leaf: literal(value, output.kind, dialect, nanoseconds=is_fine)
+        for leaf, value in output.values.items()
+    }
+    for index in reversed(range(len(tree.nodes))):
+        node = tree.nodes[index]
+        if node.left in results and results[node.left] == results.get(node.right):
+            results[index] = results[node.left]
+    return results
+
+
+class _CaseWriter:
+    def __init__(
+        self, tree: Tree, results: Mapping[int, str], conditions: Mapping[int, Conditions]
+    ) -> None:
+        self._nodes = tree.nodes
+        self._results = results
+        self._conditions = conditions
+        self._nesting = [0] * len(tree.nodes)
+        for index in reversed(range(len(tree.nodes))):
+            if index not in results:
+                node = tree.nodes[index]
+                less, more = sorted((self._nesting[node.left], self._nesting[node.right]))
+                self._nesting[index] = max(less + 1, more)
+
+    def lines(self, index: int, margin: str, present: frozenset[int]) -> Iterator[str]:
+        """A subtree, for rows whose path shows that the features in `present` are not missing.
+
+        It recurses once per nested CASE, not once per level of the tree.
+        """
+        if index in self._results:
+            yield margin + self._results[index]
+            return
+        yield f"{margin}CASE"
+        inner = margin + _INDENT
+        while index not in self._results and (split := (node := self._nodes[index]).split):
+            left = self._nests_left(node, split)
+            nested, index = (node.left, node.right) if left else (node.right, node.left)
+            condition = self._conditions[split.feature].goes(
+                split, left=left, may_be_missing=split.feature not in present
+            )
+            known = present | {split.feature}
+            under, present = (present, known) if split.missing_left == left else (known, present)
+            if nested in self._results:
+                yield f"{inner}WHEN {condition} THEN {self._results[nested]}"
+            else:
+                yield f"{inner}WHEN {condition} THEN"
+                yield from self.lines(nested, inner + _INDENT, under)
+        yield f"{inner}ELSE {self._results[index]}"
+        yield f"{margin}END"
+
+    def _nests_left(self, node: Node, split: Split) -> bool:
+        left, right = self._nesting[node.left], self._nesting[node.right]
+        if left != right:
+            return left < right
+        # With a free choice, the side that reads best: `<=`, `IN` or `IS NULL`.
+        if isinstance(split, CategorySplit):
+            return split.categories_left
+        return isinstance(split, ThresholdSplit)
