@@ -1,0 +1,66 @@
+"""Scores a model by every route there is, and insists that they agree.
+
+A route takes an estimator and data (an Arrow table, or the path of a Parquet or CSV file) and
+returns `Scores`. Another engine joins by adding its route to `ROUTES`.
+"""
+
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+
+class Scores(NamedTuple):
+    leaves: list
+    predictions: list
+    probabilities: np.ndarray | None
+    """One column for each class; None for a regression."""
+
+
+def _by_predict(estimator, data):
+    probabilities = estimator.predict_proba(data) if estimator.model_.is_classifier else None
+    return Scores(estimator.apply(data).tolist(), estimator.predict(data).tolist(), probabilities)
+
+
+def _by_records(estimator, data):
+    model = estimator.model_
+    names = [model.features[index].name for index in model.used_features or [0]]
+    with duckdb.connect() as connection:
+        table = data if isinstance(data, pa.Table) else _read(connection, data).to_arrow_table()
+    return _by_predict(estimator, table.select(names).to_pylist())
+
+
+def _by_duckdb(estimator, data):
+    """As a user would run the export: on a new connection with default settings."""
+    expressions = [estimator.to_sql(output="leaf"), estimator.to_sql()]
+    if estimator.model_.is_classifier:
+        labels = estimator.classes_.tolist()
+        expressions += [estimator.to_sql(output="probability", label=label) for label in labels]
+    selected = ", ".join(f"{sql} AS score_{index}" for index, sql in enumerate(expressions))
+    with duckdb.connect() as connection:
+        result = _read(connection, data).query("data", f"SELECT {selected} FROM data")
+        leaves, predictions, *shares = result.to_arrow_table().columns
+    probabilities = np.column_stack([share.to_numpy() for share in shares]) if shares else None
+    return Scores(leaves.to_pylist(), predictions.to_pylist(), probabilities)
+
+
+def _read(connection, data):
+    if isinstance(data, pa.Table):
+        return connection.from_arrow(data)
+    reader = connection.read_csv if data.suffix == ".csv" else connection.read_parquet
+    return reader(str(data))
+
+
+ROUTES = {"records": _by_records, "DuckDB SQL": _by_duckdb}
+
+
+def score_everywhere(estimator, data):
+    """The scores of `predict` on the table, once every other route has given exactly the same."""
+    expected = _by_predict(estimator, data)
+    for name, route in ROUTES.items():
+        for part, found, wanted in zip(
+            Scores._fields, route(estimator, data), expected, strict=True
+        ):
+            np.testing.assert_array_equal(found, wanted, err_msg=f"{part} by {name}", strict=True)
+    return expected
