@@ -1,1 +1,46 @@
 """Decision trees that train where the data lives, and score as SQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError, SqltreeWarning
+
+if TYPE_CHECKING:
+    from sqltree.backends.csv_options import csv
+    from sqltree.estimators.loading import load
+    from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+
+    __version__: str
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "EngineError",
+    "InputError",
+    "ResourceError",
+    "SqltreeError",
+    "SqltreeWarning",
+    "csv",
+    "load",
+]
+
+# Imported on first use, so that `import sqltree` and `sqltree --help` are quick.
+_HOMES = {
+    "DecisionTreeClassifier": "sqltree.estimators.trees",
+    "DecisionTreeRegressor": "sqltree.estimators.trees",
+    "csv": "sqltree.backends.csv_options",
+    "load": "sqltree.estimators.loading",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("sqltree-ml")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,134 @@
+"""DuckDB as an engine. It scores with the same CASE that `to_sql` exports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sqltree.backends.duckdb.scan import scan
+from sqltree.backends.duckdb.session import Session
+from sqltree.backends.engine import FileFormat
+from sqltree.backends.sources import ArrowStream, Source
+from sqltree.errors import InputError, listing
+from sqltree.files import atomic_path
+from sqltree.model.columns import Field, Kind
+from sqltree.model.matching import check_fields, mismatch
+from sqltree.model.model import Model
+from sqltree.model.outputs import Output, resolve_output
+from sqltree.sqlgen.case import ScoredColumn, case_expression
+from sqltree.sqlgen.dialects import DUCKDB
+from sqltree.sqlgen.quoting import identifier, text
+from sqltree.training.settings import Problem
+
+if TYPE_CHECKING:
+    from sqltree.training.backend import Backend
+
+_COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT csv, HEADER"}
+
+
+@dataclass(frozen=True)
+class DuckDBEngine:
+    """Rows keep their order because the session preserves it, as DuckDB does by default."""
+
+    session: Session
+
+    def trainer(self, source: Source, problem: Problem) -> "Backend":
+        from sqltree.backends.duckdb.trainer import open_trainer
+
+        return open_trainer(self.session, source, problem)
+
+    def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
+        names = [model.features[index].name for index in model.used_features]
+        rows, columns = self._scan(model, source, names)
+        leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
+        table = self.session.fetch(f"WITH input AS ({rows})\nSELECT {leaf} AS leaf\nFROM input")
+        return np.array(table.column(0), dtype=np.intp)
+
+    def write_predictions(
+        self, model: Model, source: Source, path: Path, outputs: Mapping[str, Output]
+    ) -> None:
+        options = _COPY_OPTIONS[FileFormat.of(path)]
+        names = [field.name for field in source.fields]
+        _check_distinct(names)
+        rows, columns = self._scan(model, source, names)
+        kept = {name: f"input.in{position}" for position, name in enumerate(names)}
+        added = {
+            name: _storable(case_expression(model, output, DUCKDB, columns), output)
+            for name, output in outputs.items()
+        }
+        selection = ",\n".join(
+            f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in (kept | added).items()
+        )
+        # The path is replaced only after the last row is read, so it may be one of the inputs.
+        with atomic_path(path) as temporary:
+            self.session.execute(
+                f"COPY (\nWITH input AS ({rows})\nSELECT {selection}\nFROM input\n) "
+                f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
+            )
+
+    def _scan(
+        self, model: Model, source: Source, names: Sequence[str]
+    ) -> tuple[str, dict[int, ScoredColumn]]:
+        """A SELECT of the named columns, and where in it each of the model's features is."""
+        if isinstance(source, ArrowStream):
+            fields = check_fields(model, source.fields, is_all_missing=lambda field: True)
+            source = _verifying_missing(source, model, fields)
+        else:
+            fields = check_fields(
+                model, source.fields, lambda field: self._is_all_missing(source, field)
+            )
+        positions = {name: position for position, name in enumerate(names)}
+        columns = {
+            index: ScoredColumn(f"input.in{positions[field.name]}", field)
+            for index, field in fields.items()
+        }
+        return scan(self.session, source, names), columns
+
+    def _is_all_missing(self, source: Source, field: Field) -> bool:
+        present = DUCKDB.not_nan.format("in0") if field.kind is Kind.FLOAT else "in0 IS NOT NULL"
+        rows = scan(self.session, source, [field.name])
+        return not self.session.rows(f"SELECT 1 FROM ({rows}) WHERE {present} LIMIT 1")
+
+
+def _verifying_missing(
+    stream: ArrowStream, model: Model, matched: Mapping[int, Field]
+) -> ArrowStream:
+    """A stream allows no look ahead, so a column of the wrong kind fails at its first value."""
+    stored = {field.name: field for field in stream.fields}
+    complaints = {
+        field.name: mismatch(model.features[index], f"of type {stored[field.name].type_name}")
+        for index, field in matched.items()
+        if field != stored[field.name]
+    }
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for batch in stream.read(names):
+            for name, complaint in complaints.items():
+                if batch.column(name).is_null(nan_is_null=True).false_count:
+                    raise InputError(complaint)
+            yield batch
+
+    return replace(stream, read=read)
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    """DuckDB would silently rename one of two such columns."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            raise InputError(
+                f"cannot write columns {listing([other, name])}, whose names differ only in case; "
+                f"rename one"
+            )
+
+
+def _storable(sql: str, output: Output) -> str:
+    """Integer labels get a type that does not vary with their size, and that Parquet holds."""
+    if output.kind is not Kind.INTEGER:
+        return sql
+    fits = all(-(2**63) <= int(value) < 2**63 for value in output.values.values())
+    return f"CAST({sql} AS {'BIGINT' if fits else 'DECIMAL(38, 0)'})"

@@ -1,0 +1,69 @@
+"""What the estimators ask of an engine, and the choice of one."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self
+
+from sqltree.backends.resources import Resources
+from sqltree.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from sqltree.backends.sources import Source
+    from sqltree.model.model import Model
+    from sqltree.model.outputs import Output
+    from sqltree.training.backend import Backend
+    from sqltree.training.settings import Problem
+
+BACKENDS = ("auto", "duckdb")
+
+
+class FileFormat(Enum):
+    """What predictions can be written as. A value is the suffix that asks for it."""
+
+    PARQUET = ".parquet"
+    CSV = ".csv"
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        try:
+            return cls(path.suffix.lower())
+        except ValueError:
+            suffixes = " or ".join(option.value for option in cls)
+            raise InputError(
+                f"cannot tell what to write from the name {str(path)!r}; end it with {suffixes}"
+            ) from None
+
+
+class Engine(Protocol):
+    """An engine that is open. What it makes is released when it closes."""
+
+    def trainer(self, source: "Source", problem: "Problem") -> "Backend":
+        """The backend through which the growth loop searches this source."""
+
+    def leaves(self, model: "Model", source: "Source") -> "NDArray[np.intp]":
+        """The node id of each row's leaf, in row order."""
+
+    def write_predictions(
+        self, model: "Model", source: "Source", path: Path, outputs: "Mapping[str, Output]"
+    ) -> None:
+        """Stream the source's columns, then `outputs`, to a file that appears whole or never."""
+
+
+def check_backend(name: object) -> None:
+    if not isinstance(name, str) or name not in BACKENDS:
+        raise InputError(f"backend {name!r} is not known; {suggest(name, BACKENDS)}")
+
+
+@contextmanager
+def open_engine(name: str, resources: Resources) -> Iterator[Engine]:
+    check_backend(name)
+    from sqltree.backends.duckdb.scoring import DuckDBEngine
+    from sqltree.backends.duckdb.session import Session
+
+    with Session(resources) as session:
+        yield DuckDBEngine(session)

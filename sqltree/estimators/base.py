@@ -1,0 +1,139 @@
+"""What every fitted estimator can do: score, export and save."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.backends.engine import FileFormat, check_backend, open_engine
+from sqltree.backends.resources import Resources
+from sqltree.errors import InputError, SqltreeError
+from sqltree.estimators.conventions import Parameterized
+from sqltree.model import format as model_format
+from sqltree.model.model import Model
+from sqltree.model.outputs import Output, resolve_output
+from sqltree.model.records import leaves_of
+from sqltree.model.values import to_text
+from sqltree.sqlgen import export
+
+
+class NotFittedError(SqltreeError, ValueError, AttributeError):
+    """An estimator was used before `fit`. As scikit-learn's, it makes `hasattr` false."""
+
+
+class Estimator(Parameterized):
+    """All that `fit` learns is in `model_`."""
+
+    backend: str
+    memory_limit: str | int | None
+    threads: int | None
+    temp_directory: str | os.PathLike[str] | None
+
+    model_: Model
+    _array_width: int | None = None
+    """The width of the 2-D array that was fitted, of which the features may be only a part."""
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.features)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return np.array([feature.name for feature in self._fitted.features], dtype=object)
+
+    def predict_to(
+        self,
+        X: object,
+        path: str | os.PathLike[str],
+        *,
+        column: str = "prediction",
+        probabilities: bool = False,
+    ) -> None:
+        """Stream the rows of `X`, with their predictions in `column`, to a Parquet or CSV file.
+
+        `probabilities` adds a column `probability_<label>` for each class.
+        """
+        from sqltree.estimators.inputs import open_scoring_data
+
+        model, resources = self._fitted, self._resources()
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"the output must be the path of a file; got {path!r}")
+        FileFormat.of(Path(path))
+        outputs = _outputs(model, column, probabilities)
+        source = open_scoring_data(X, model, self._array_width)
+        _check_new(outputs, [field.name for field in source.fields], column)
+        with open_engine(self.backend, resources) as engine:
+            engine.write_predictions(model, source, Path(path), dict(outputs))
+
+    def to_sql(
+        self, *, dialect: str = "duckdb", output: str = "prediction", label: object = None
+    ) -> str:
+        """The model as one SQL expression.
+
+        `output` is "prediction", "leaf", or "probability": that of class `label`.
+        """
+        return export.to_sql(self._fitted, dialect=dialect, output=output, label=label)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `sqltree.load`."""
+        model_format.save(self._fitted, path)
+
+    @property
+    def _fitted(self) -> Model:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted; call fit first, or use sqltree.load"
+            )
+        return self.model_
+
+    def _resources(self) -> Resources:
+        check_backend(self.backend)
+        return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
+
+    def _leaves(self, X: object) -> NDArray[np.intp]:
+        model = self._fitted
+        records = [X] if isinstance(X, Mapping) else X
+        if _are_records(records):
+            return np.array(leaves_of(model, records), dtype=np.intp)
+
+        from sqltree.estimators.inputs import open_scoring_data
+
+        resources = self._resources()
+        source = open_scoring_data(X, model, self._array_width)
+        with open_engine(self.backend, resources) as engine:
+            return engine.leaves(model, source)
+
+
+def _are_records(X: object) -> TypeGuard[Sequence[Mapping[str, object]]]:
+    return isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping))
+
+
+def _outputs(model: Model, column: object, probabilities: bool) -> list[tuple[str, Output]]:
+    if not isinstance(column, str) or not column:
+        raise InputError(f"column must be a name for the predictions; got {column!r}")
+    outputs = [(column, resolve_output(model))]
+    if probabilities:
+        if not model.is_classifier:
+            raise InputError("a regression has no probabilities; only a classifier can add them")
+        labels = (to_text(label, model.target.kind) for label in model.target.classes)
+        outputs += [
+            (f"probability_{label}", resolve_output(model, "probability", label))
+            for label in labels
+        ]
+    return outputs
+
+
+def _check_new(outputs: Sequence[tuple[str, Output]], names: Sequence[str], column: str) -> None:
+    """Case does not count: SQL that reads the file could not tell the two columns apart."""
+    taken = {name.lower(): name for name in names}
+    for name, _ in outputs:
+        if name.lower() in taken:
+            remedy = "choose another name with column" if name == column else "rename it first"
+            raise InputError(
+                f"cannot add column {name!r}: there is already a column "
+                f"{taken[name.lower()]!r}; {remedy}"
+            )
+        taken[name.lower()] = name

@@ -1,0 +1,193 @@
+"""Which columns of a source a fit reads, and as what."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sqltree.errors import InputError, SqltreeWarning, listing, suggest
+from sqltree.model.columns import Field, Kind
+from sqltree.training.settings import MOST_FEATURES, Problem
+
+_USABLE = "numbers, booleans, strings, dates, times or timestamps"
+_CALLER_OF_FIT = 4  # frames from `_remaining`, through `ColumnChoice.problem` and `fit`
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The names of the columns that are not features."""
+
+    target: str
+    weight: str | None
+    target_is_named: bool
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """The parameters that choose features."""
+
+    features: tuple[str, ...] | None
+    exclude: tuple[str, ...]
+    categorical: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, features: object, exclude: object, categorical_features: object) -> Self:
+        """Check all that can be checked without the data."""
+        choice = cls(
+            None if features is None else _names("features", features),
+            _names("exclude", exclude),
+            _names("categorical_features", categorical_features),
+        )
+        if choice.features == ():
+            raise InputError("features is empty; name at least one column, or pass None for all")
+        return choice
+
+    def problem(self, fields: Sequence[Field], roles: Roles, *, is_classifier: bool) -> Problem:
+        columns = _Columns(fields)
+        target = _target(columns.find(roles.target, "target"), roles, is_classifier)
+        weight = None if roles.weight is None else _weight(columns, roles)
+        for name in self.exclude:
+            columns.check_present(name, "excluded column")
+        if self.features is None:
+            features = _remaining(columns, {*self.exclude, roles.target, roles.weight})
+        else:
+            features = [_named(columns, name, roles) for name in self.features]
+            features = [field for field in features if field.name not in self.exclude]
+        _check_count(features)
+        categorical = self._categorical(columns, features)
+        typed = tuple(_typed(field) for field in features)
+        return Problem(typed, categorical, target, weight, roles.target_is_named)
+
+    def _categorical(self, columns: "_Columns", features: Sequence[Field]) -> frozenset[str]:
+        names = {field.name for field in features}
+        for name in self.categorical:
+            _check_usable(columns.find(name, "categorical feature"), "categorical feature")
+            if name not in names:
+                raise InputError(
+                    f"categorical_features names {name!r}, which is not among the features; "
+                    f"choose from {listing(field.name for field in features)}"
+                )
+        strings = (field.name for field in features if field.kind is Kind.STRING)
+        return frozenset({*self.categorical, *strings})
+
+
+class _Columns:
+    """A source's columns, by name."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = fields
+        self._by_name = {field.name: field for field in fields}
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for field in fields:
+            self._spellings[field.name.lower()].append(field.name)
+
+    def check_present(self, name: str, role: str) -> None:
+        if name not in self._by_name:
+            raise InputError(f"{role} {name!r} is not a column; {suggest(name, self._by_name)}")
+
+    def find(self, name: str, role: str) -> Field:
+        """A column that the fit will read, which SQL must be able to tell from the others."""
+        self.check_present(name, role)
+        spellings = self._spellings[name.lower()]
+        if spellings.count(name) > 1:
+            raise InputError(f"more than one column is named {name!r}; rename all but one")
+        if len(spellings) > 1:
+            raise InputError(
+                f"the names of columns {listing(spellings)} differ only in case, so SQL cannot "
+                f"tell them apart; rename one"
+            )
+        return self._by_name[name]
+
+
+def _names(parameter: str, value: object) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(
+            f"{parameter} must be column names (an array's are 'x0', 'x1', ...); got {value!r}"
+        )
+    if isinstance(value, set | frozenset):
+        names = sorted(value)  # a set's order differs between runs, and order breaks ties
+    return tuple(dict.fromkeys(str(name) for name in names))
+
+
+def _target(field: Field, roles: Roles, is_classifier: bool) -> Field:
+    subject = f"target {field.name!r}" if roles.target_is_named else "y"
+    if field.is_untyped:
+        raise InputError(f"{subject} has no values: there are no rows, or it is missing in all")
+    if field.kind is None:
+        raise InputError(f"{subject} is of type {field.type_name}; it must hold {_USABLE}")
+    if not (is_classifier or _counts_as_number(field)):
+        raise InputError(
+            f"{subject} is of type {field.type_name}, but a regression needs a numeric target; "
+            f"to predict labels, use a classifier"
+        )
+    return field
+
+
+def _weight(columns: _Columns, roles: Roles) -> Field:
+    field = columns.find(str(roles.weight), "sample_weight")
+    if field.name == roles.target:
+        raise InputError(f"sample_weight {field.name!r} is the target; name another column")
+    if field.is_untyped:
+        raise InputError("sample_weight is missing in every row; weights must be numbers")
+    if not _counts_as_number(field):
+        raise InputError(f"sample_weight is of type {field.type_name}; weights must be numbers")
+    return field
+
+
+def _counts_as_number(field: Field) -> bool:
+    return field.kind is not None and (field.kind.is_number or field.kind is Kind.BOOLEAN)
+
+
+def _named(columns: _Columns, name: str, roles: Roles) -> Field:
+    field = columns.find(name, "feature")
+    if name in (roles.target, roles.weight):
+        role = "the target" if name == roles.target else "sample_weight"
+        raise InputError(f"{name!r} is {role}, so it cannot be a feature; remove it from features")
+    _check_usable(field, "feature")
+    return field
+
+
+def _remaining(columns: _Columns, taken: set[str | None]) -> list[Field]:
+    fields = [field for field in columns.fields if field.name not in taken]
+    if skipped := [f"{field.name!r} ({flaw})" for field in fields if (flaw := _flaw(field))]:
+        warnings.warn(
+            f"skipped columns that a tree cannot use: {', '.join(skipped)}",
+            SqltreeWarning,
+            stacklevel=_CALLER_OF_FIT,
+        )
+    return [columns.find(field.name, "feature") for field in fields if not _flaw(field)]
+
+
+def _flaw(field: Field) -> str | None:
+    if not field.name:
+        return "no name"
+    return f"type {field.type_name}" if field.kind is None and not field.is_untyped else None
+
+
+def _check_usable(field: Field, role: str) -> None:
+    if flaw := _flaw(field):
+        raise InputError(
+            f"{role} {field.name!r} cannot be used: it has {flaw}; "
+            f"a feature is a named column of {_USABLE}"
+        )
+
+
+def _check_count(features: Sequence[Field]) -> None:
+    if not features:
+        raise InputError(
+            f"no features are left: besides the target, a fit needs a column of {_USABLE}"
+        )
+    if len(features) > MOST_FEATURES:
+        raise InputError(
+            f"there are {len(features):,} features, and the limit is {MOST_FEATURES:,}; "
+            f"choose some with features or exclude"
+        )
+
+
+def _typed(field: Field) -> Field:
+    """An all-NULL column must give the same model whether or not its source calls it a float."""
+    return Field(field.name, Kind.FLOAT, "null") if field.is_untyped else field

@@ -1,0 +1,34 @@
+"""From a model file to a fitted estimator."""
+
+import os
+
+from sqltree.errors import InputError, suggest
+from sqltree.estimators.stored import restored_parameters
+from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from sqltree.model import format as model_format
+from sqltree.model.model import Model
+
+_ESTIMATORS = {
+    estimator.__name__: estimator for estimator in (DecisionTreeClassifier, DecisionTreeRegressor)
+}
+
+
+def load(path: str | os.PathLike[str]) -> DecisionTreeClassifier | DecisionTreeRegressor:
+    """The fitted estimator that `save` wrote to this file."""
+    model = model_format.load(path)
+    try:
+        return _estimator(model)
+    except InputError as error:
+        raise InputError(
+            f"model file {os.fspath(path)!r} is damaged, or from a newer sqltree: {error}"
+        ) from None
+
+
+def _estimator(model: Model) -> DecisionTreeClassifier | DecisionTreeRegressor:
+    if model.estimator not in _ESTIMATORS:
+        raise InputError(
+            f"estimator {model.estimator!r} is not known; {suggest(model.estimator, _ESTIMATORS)}"
+        )
+    estimator = _ESTIMATORS[model.estimator]().set_params(**restored_parameters(model))
+    estimator._adopt(model)
+    return estimator

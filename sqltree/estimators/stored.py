@@ -1,0 +1,52 @@
+"""An estimator's parameters as a model file holds them, and back."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+from sqltree.errors import InputError
+from sqltree.model.columns import Kind, Value
+from sqltree.model.model import Model, Target
+from sqltree.model.values import from_python, from_text, to_python, to_text
+from sqltree.training.settings import Settings
+
+
+def stored_parameters(settings: Settings, target: Target) -> dict[str, object]:
+    """JSON values that do not depend on how the caller spelt them."""
+    parameters = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    if not target.classes:
+        del parameters["class_weight"]
+    elif isinstance(settings.class_weight, Mapping):
+        parameters["class_weight"] = _weights_by_text(settings.class_weight, target)
+    return parameters
+
+
+def restored_parameters(model: Model) -> dict[str, Any]:
+    """The arguments with which an estimator would fit this model again."""
+    parameters = dict(model.parameters)
+    if isinstance(weights := parameters.get("class_weight"), Mapping):
+        kind = model.target.kind
+        parameters["class_weight"] = {
+            to_python(from_text(label, kind), kind): weight for label, weight in weights.items()
+        }
+    parameters["features"] = [feature.name for feature in model.features]
+    parameters["categorical_features"] = [
+        feature.name
+        for feature in model.features
+        if feature.categorical and feature.kind is not Kind.STRING
+    ] or None
+    return parameters
+
+
+def _weights_by_text(weights: Mapping[Value, float], target: Target) -> dict[str, float]:
+    """The weight of every class, under its label as text: JSON has no other kind of key."""
+    by_label = {}
+    for key, weight in weights.items():
+        with suppress(InputError):  # training has already judged keys that are not labels
+            by_label[_label(key, target.kind)] = weight
+    return {to_text(label, target.kind): by_label.get(label, 1.0) for label in target.classes}
+
+
+def _label(key: object, kind: Kind) -> Value:
+    return from_text(key, kind) if isinstance(key, str) else from_python(key, kind)

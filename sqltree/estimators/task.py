@@ -1,0 +1,80 @@
+"""Whether a target calls for a classifier or a regressor, where the caller has not said."""
+
+import math
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from sqltree.errors import InputError, suggest
+from sqltree.model.columns import Field
+
+if TYPE_CHECKING:
+    from sqltree.backends.sources import Source
+
+MOST_NUMERIC_CLASSES = 20
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+def infer_task(data: object, target: str) -> Task:
+    """Numbers regress, unless they are whole and few. Everything else classifies.
+
+    Only the target column is read, a batch at a time, and only until the answer is known.
+    `data` is anything that `fit` takes, but a one-shot stream is used up.
+    """
+    from sqltree.backends.sources import open_source
+
+    source = open_source(data, wanted=[target])
+    kind = target_field(source, target).kind
+    if kind and kind.is_number and not _are_labels(_numbers(source, target)):
+        return Task.REGRESSION
+    return Task.CLASSIFICATION
+
+
+def target_field(source: "Source", target: str) -> Field:
+    fields = {field.name: field for field in source.fields}
+    if target not in fields:
+        raise InputError(f"target {target!r} is not a column; {suggest(target, fields)}")
+    return fields[target]
+
+
+def _are_labels(numbers: Iterable[Any]) -> bool:
+    seen = set()
+    for number in numbers:
+        if number is None or math.isnan(number):
+            continue
+        seen.add(number)
+        if math.isinf(number) or number != int(number) or len(seen) > MOST_NUMERIC_CLASSES:
+            return False
+    return True
+
+
+def _numbers(source: "Source", name: str) -> Iterator[Any]:
+    """Every value of a column at least once."""
+    for chunk in _chunks(source, name):
+        yield from (scalar.as_py() for scalar in chunk.unique())
+
+
+def _chunks(source: "Source", name: str) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from sqltree.backends.sources import ArrowStream, ArrowTable
+    from sqltree.backends.sources.failures import reading
+    from sqltree.backends.sources.records import BATCH_ROWS
+
+    if isinstance(source, ArrowTable):
+        yield from (batch[name] for batch in source.table.to_batches(BATCH_ROWS))
+    elif isinstance(source, ArrowStream):
+        yield from (batch[name] for batch in source.batches([name]))
+    elif name in source.partitions:
+        yield pa.array(source.partitions[name].values())
+    else:
+        groups = (group for group in source.groups if name in group.schema.names)
+        for path in (path for group in groups for path in group.paths):
+            # Pre-buffering would hold the column of a whole file in memory.
+            with reading(f"'{path}' as Parquet"), pq.ParquetFile(path, pre_buffer=False) as file:
+                yield from (batch[name] for batch in file.iter_batches(BATCH_ROWS, columns=[name]))
