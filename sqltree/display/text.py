@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from sqltree.errors import InputError
-from sqltree.model import values
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
@@ -115,6 +114,8 @@ def _class_weights(model: Model, node: Node) -> str:
 
 
 def _spell(value: Value, kind: Kind) -> str:
+    from sqltree.model import values  # it imports NumPy, which `sqltree --help` does without
+
     if isinstance(value, str):
         return repr(value[:_LONGEST_STRING_SHOWN]) + "..." * (len(value) > _LONGEST_STRING_SHOWN)
     return values.to_text(value, kind)

@@ -1,0 +1,43 @@
+"""The `sqltree` command: a thin front over the estimators. Its help imports no engine."""
+
+import io
+import sys
+import warnings
+
+import typer
+
+from sqltree.cli.groups import expand_groups
+from sqltree.cli.train import train
+from sqltree.cli.use import export, predict, show
+from sqltree.display.text import visible
+from sqltree.errors import SqltreeError, SqltreeWarning
+
+app = typer.Typer(
+    help="Train decision trees where the data lives, and score with them in SQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain text, so that brackets in a user's words are never markup
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (train, predict, export, show):
+    app.command()(expand_groups(command))
+
+
+def main() -> None:
+    """Run a command. Typer itself exits with 130 on Ctrl-C, and quietly if a pipe closes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Exported SQL must hold the model's very strings, whatever the locale and the platform.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
+    warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+    warnings.simplefilter("default", SqltreeWarning)
+    try:
+        app(prog_name="sqltree")
+    except (SqltreeError, OSError) as error:
+        _report("error", error)
+        sys.exit(1)
+
+
+def _report(severity: str, message: object) -> None:
+    line = " ".join(filter(None, map(str.strip, str(message).splitlines())))
+    print(f"{severity}: {visible(line)}", file=sys.stderr)

@@ -1,0 +1,25 @@
+"""The check that a result can be written, made before the work that produces it."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from sqltree.errors import InputError
+
+
+def check_destination(out: Path, inputs: Sequence[str | Path]) -> None:
+    """Refuse a path that cannot be written, or that would overwrite one of the inputs."""
+    from sqltree.backends.sources.paths import find_files
+
+    path = out.expanduser()
+    if path.exists() and not path.is_file():
+        raise InputError(f"--out '{out}' is a directory or a device; give the path of a file")
+    if path.exists() and any(map(path.samefile, find_files(inputs).paths)):
+        raise InputError(f"--out '{out}' is also an input; write to another path")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"--out '{out}' cannot be written ({error.strerror}); "
+            f"'{out.parent}' must be a directory that you can write to"
+        ) from None

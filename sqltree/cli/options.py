@@ -1,0 +1,123 @@
+"""The flags that commands share. The estimators check their ranges; here they are only read."""
+
+import csv
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+import sqltree
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file that train wrote.")]
+DataPaths = Annotated[
+    list[str],
+    Argument(metavar="DATA", help="Parquet, Arrow IPC or CSV: files, globs or directories."),
+]
+
+
+def _limit(text: str) -> int | None:
+    try:
+        return None if text.lower() == "none" else int(text)
+    except ValueError:
+        raise BadParameter(f"expected a whole number or 'none'; got {text!r}") from None
+
+
+def _bins(text: str) -> int | str | None:
+    try:
+        return "auto" if text.lower() == "auto" else _limit(text)
+    except BadParameter:
+        raise BadParameter(f"expected a whole number, 'auto' or 'none'; got {text!r}") from None
+
+
+def _count_or_share(text: str) -> int | float:
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise BadParameter(f"expected a number of rows, or a share of them; got {text!r}") from None
+
+
+def _names(flags: list[str] | None) -> list[str] | None:
+    """Each flag is a line of CSV, so that a name with a comma in it can be quoted."""
+    if not flags:
+        return None
+    return [name for flag in flags for name in next(csv.reader([flag], skipinitialspace=True))]
+
+
+def _names_option(help: str) -> Any:
+    return Option(metavar="A,B", help=help, callback=_names)
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    features: Annotated[list[str] | None, _names_option("Use only these columns.")] = None
+    exclude: Annotated[list[str] | None, _names_option("Leave these columns out.")] = None
+    categorical_features: Annotated[
+        list[str] | None, _names_option("Numeric columns to treat as categories.")
+    ] = None
+
+    def named(self) -> list[str]:
+        """The columns that these flags ask for."""
+        return [*(self.features or ()), *(self.categorical_features or ())]
+
+
+@dataclass(frozen=True)
+class TreeOptions:
+    # Typer takes no unions: a flag with a parser is typed Any, and its default is text.
+    max_depth: Annotated[
+        Any, Option(parser=_limit, metavar="N|none", help="The most tests on the way to a leaf.")
+    ] = "8"
+    min_samples_split: Annotated[
+        Any,
+        Option(parser=_count_or_share, metavar="N|SHARE", help="The fewest rows to split a node."),
+    ] = "2"
+    min_samples_leaf: Annotated[
+        Any, Option(parser=_count_or_share, metavar="N|SHARE", help="The fewest rows in a leaf.")
+    ] = "1"
+    min_weight_fraction_leaf: Annotated[
+        float, Option(metavar="SHARE", help="The least share of all the weight in a leaf.")
+    ] = 0.0
+    min_impurity_decrease: Annotated[
+        float, Option(metavar="X", help="The least gain, times the node's share of the weight.")
+    ] = 0.0
+    max_bins: Annotated[
+        Any,
+        Option(parser=_bins, metavar="N|auto|none", help="Per column; none tries every value."),
+    ] = "auto"
+    min_samples_category: Annotated[
+        int, Option(metavar="N", help="Categories with fewer rows are pooled.")
+    ] = 10
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    backend: Annotated[str, Option(metavar="NAME", help="The engine: auto or duckdb.")] = "auto"
+    memory_limit: Annotated[
+        str | None, Option(metavar="SIZE", help="For the engine, such as 512MB.")
+    ] = None
+    threads: Annotated[int | None, Option(metavar="N", help="For the engine.")] = None
+    temp_directory: Annotated[
+        str | None, Option(metavar="DIR", help="Where the engine spills to disk.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    delimiter: Annotated[
+        str | None, Option(metavar="CHAR", help=r"CSV: between fields; '\t' is a tab.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="CSV: the decimal mark.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="CSV: such as latin-1.")] = None
+    date_format: Annotated[str | None, Option(metavar="FORMAT", help="CSV: such as %d/%m/%Y.")] = (
+        None
+    )
+    null_values: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="CSV: a missing value. Repeatable.")
+    ] = None
+
+    def source(self, paths: list[str]) -> Any:
+        """The paths as an estimator takes them. Any of these flags declares them to be CSV."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.delimiter == r"\t":
+            given["delimiter"] = "\t"
+        return sqltree.csv(paths, **given) if given else paths
