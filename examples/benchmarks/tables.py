@@ -1,0 +1,68 @@
+"""The synthetic table that the benchmark trains on.
+
+Twenty features: twelve float32 (f8 and f9 heavy-tailed, f10 and f11 a tenth NULL), four integers
+and four skewed strings. `y` is a binary label and `r` a regression target, from one signal.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+BATCH_ROWS = 500_000
+FLOAT_COLUMNS = 12
+HEAVY_TAILED = ("f8", "f9")
+NULLABLE = ("f10", "f11")
+INTEGER_LEVELS = {"i0": 2, "i1": 7, "i2": 24, "i3": 100}
+STRING_LEVELS = {"s0": 3, "s1": 10, "s2": 50, "s3": 200}
+# What each value of s2 adds to the signal: in no order, so that only a set of values finds it.
+S2_EFFECT = np.random.default_rng(0).integers(0, 7, STRING_LEVELS["s2"]) / 7
+
+Columns = dict[str, NDArray[Any]]
+
+
+def write_table(rows: int, path: Path) -> None:
+    """Write the table batch by batch. An interrupted run leaves nothing at `path`."""
+    random = np.random.default_rng(1)
+    schema = _batch(random, 1).schema
+    sizes = (min(BATCH_ROWS, rows - start) for start in range(0, rows, BATCH_ROWS))
+    stream = pa.RecordBatchReader.from_batches(schema, (_batch(random, size) for size in sizes))
+    unfinished = path.with_suffix(".unfinished")
+    duckdb.from_arrow(stream).write_parquet(str(unfinished))
+    unfinished.replace(path)
+
+
+def _batch(random: np.random.Generator, rows: int) -> pa.RecordBatch:
+    features = _features(random, rows)
+    missing = {name: random.random(rows) < 0.1 for name in NULLABLE}
+    signal = _signal(features) + missing["f10"]
+
+    columns = {name: pa.array(values, mask=missing.get(name)) for name, values in features.items()}
+    for name, levels in STRING_LEVELS.items():
+        columns[name] = pa.array([f"c{code}" for code in range(levels)]).take(columns[name])
+    columns["r"] = signal + random.uniform(-1, 1, rows)
+    columns["y"] = (random.logistic(scale=0.5, size=rows) < signal).astype(np.int32)
+    return pa.record_batch(columns)
+
+
+def _features(random: np.random.Generator, rows: int) -> Columns:
+    """Every feature, with no NULLs yet and with codes in place of strings."""
+    features: Columns = {}
+    for index in range(FLOAT_COLUMNS):
+        name, values = f"f{index}", random.triangular(0, index + 1, 2 * (index + 1), rows)
+        features[name] = (np.exp(values) if name in HEAVY_TAILED else values).astype(np.float32)
+    for name, levels in INTEGER_LEVELS.items():
+        features[name] = random.integers(0, levels, rows, dtype=np.int32)
+    for name, levels in STRING_LEVELS.items():
+        features[name] = (random.random(rows) ** 2 * levels).astype(np.int32)
+    return features
+
+
+def _signal(x: Columns) -> NDArray[Any]:
+    smooth = 2 * (x["f0"] - 1) + np.sin(2 * x["f1"]) + (np.log(x["f8"]) - 9) / 5
+    interactions = (x["f2"] - 3) * (x["f3"] - 4) / 2 + (x["i1"] > 3) * (x["f4"] - 5) / 3
+    steps = x["i3"] % 10 / 10 + S2_EFFECT[x["s2"]]
+    return np.asarray(smooth + interactions + steps - 1)

@@ -1,0 +1,46 @@
+"""The examples, and the code in the README, run as a reader would run them."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+CHECKOUT = Path(__file__).parent.parent
+EXAMPLES = CHECKOUT / "examples"
+
+
+def run(*command, cwd):
+    result = subprocess.run(
+        [sys.executable, *command], cwd=cwd, capture_output=True, encoding="utf-8"
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_the_quick_start_learns_its_loans_and_leaves_no_file(tmp_path):
+    output = run(EXAMPLES / "quickstart.py", cwd=tmp_path)
+    for test in ("income <= ", "purpose in {", "opened <= 202", "CASE"):
+        assert test in output
+    cells = re.findall(r"│ (true|false) +│ (true|false) +│ +(\d+) │", output)
+    assert sum(int(loans) for actual, predicted, loans in cells if actual == predicted) > 4_500
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_python_in_the_readme_runs(tmp_path):
+    make_loans = runpy.run_path(EXAMPLES / "quickstart.py")["make_loans"]
+    (tmp_path / "loans").mkdir()
+    pq.write_table(make_loans(500, seed=0), tmp_path / "loans" / "2024.parquet")
+    [code] = re.findall(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text("utf-8"), re.S)
+    assert "CASE" in run("-c", code, cwd=tmp_path)
+    assert pq.read_metadata(tmp_path / "scored.parquet").num_rows == 500
+
+
+def test_the_benchmark_reports_one_model_under_either_memory_limit(tmp_path):
+    flags = "--rows 500 --repeats 1 --shapes regression --contenders sqltree sqltree-256MB"
+    output = run(EXAMPLES / "benchmarks" / "run.py", "--tables", ".", *flags.split(), cwd=tmp_path)
+    unlimited, limited = re.findall(r"\| ([0-9a-f]{12}) \|$", output, re.M)
+    assert unlimited == limited
+    assert [path.name for path in tmp_path.iterdir()] == ["standard-500.parquet"]
