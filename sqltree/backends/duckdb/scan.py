@@ -1,0 +1,181 @@
+"""A source as a SELECT. This is the only place where DuckDB meets the user's files and types."""
+
+import glob
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from sqltree.backends.duckdb.session import Session
+from sqltree.backends.sources import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.backends.sources.arrow_types import plain_type
+from sqltree.backends.sources.records import FileGroup
+from sqltree.errors import EngineError, InputError
+from sqltree.sqlgen.dialects import DUCKDB
+from sqltree.sqlgen.quoting import text
+
+_TYPE_NAMES = {
+    pa.bool_(): "BOOLEAN",
+    pa.int8(): "TINYINT",
+    pa.int16(): "SMALLINT",
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.uint8(): "UTINYINT",
+    pa.uint16(): "USMALLINT",
+    pa.uint32(): "UINTEGER",
+    pa.uint64(): "UBIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.string(): "VARCHAR",
+    pa.date32(): "DATE",
+    pa.time64("us"): "TIME",
+    pa.time64("ns"): "TIME_NS",
+    pa.timestamp("us"): "TIMESTAMP",
+    pa.timestamp("ns"): "TIMESTAMP_NS",
+    pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
+    pa.timestamp("ns", "UTC"): "TIMESTAMPTZ_NS",
+}
+
+
+def scan(session: Session, source: Source, names: Sequence[str]) -> str:
+    """A SELECT of the named columns, as in0, in1, ..., in row order and with NaN visible.
+
+    Numbers have their unified type and text is VARCHAR. Clocks of scale 6 are TIME, TIMESTAMP or
+    TIMESTAMPTZ; those of scale 9 are TIME_NS, TIMESTAMP_NS or TIMESTAMPTZ_NS. Columns without a
+    kind are as DuckDB reads them. With no names there is one column of NULLs, called `nothing`.
+    The SELECT of a stream can be run once.
+    """
+    if not names:
+        return f"SELECT NULL AS nothing FROM range({_count_rows(source)})"
+    if isinstance(source, ParquetFiles):
+        selects = (_select_files(source, group, names) for group in _groups(source))
+        return "\nUNION ALL\n".join(selects)
+    return _select_arrow(session, source, names)
+
+
+@contextmanager
+def naming_files(session: Session, source: Source, names: Sequence[str]) -> Iterator[None]:
+    """Put this around statements that scan `source`: DuckDB's errors seldom say which file.
+
+    It costs nothing unless a statement fails. Then each file is read alone, to find the culprit.
+    """
+    try:
+        yield
+    except EngineError:
+        if isinstance(source, ParquetFiles) and names:
+            for group in source.groups:
+                for path in group.paths:
+                    _check_file(session, source, replace(group, paths=(path,)), names)
+        raise
+
+
+def _check_file(
+    session: Session, source: ParquetFiles, file: FileGroup, names: Sequence[str]
+) -> None:
+    def failure(columns: Sequence[str]) -> EngineError | None:
+        select = _select_files(source, file, columns)
+        try:
+            session.execute(f"SELECT max(hash(COLUMNS(*))) FROM ({select})")
+        except EngineError as error:
+            return error
+        return None
+
+    if failure(names):
+        for name in names:
+            if error := failure([name]):
+                message = f"cannot read column {name!r} of '{file.paths[0]}': {error}"
+                raise InputError(message) from error
+
+
+def _count_rows(source: Source) -> int:
+    if isinstance(source, ArrowStream):
+        return sum(batch.num_rows for batch in source.batches([]))
+    return source.rows
+
+
+def _select_arrow(session: Session, source: ArrowTable | ArrowStream, names: Sequence[str]) -> str:
+    # Renamed before DuckDB sees them, since it matches names without regard to case.
+    aliases = [f"in{position}" for position in range(len(names))]
+    types = [source.schema.field(name).type for name in names]
+    if isinstance(source, ArrowTable):
+        data = source.table.select(names).rename_columns(aliases)
+    else:
+        batches = (batch.rename_columns(aliases) for batch in source.batches(names))
+        data = pa.RecordBatchReader.from_batches(
+            pa.schema(zip(aliases, types, strict=True)), batches
+        )
+    columns = [_conformed(alias, each, each) for alias, each in zip(aliases, types, strict=True)]
+    return _select(columns, session.register(data))
+
+
+def _groups(source: ParquetFiles) -> Iterator[FileGroup]:
+    """A stored `file_index` hides the one that partitions need; a lone file needs none."""
+    for group in source.groups:
+        if source.partitions and "file_index" in map(str.lower, group.schema.names):
+            yield from (replace(group, paths=(path,)) for path in group.paths)
+        else:
+            yield group
+
+
+def _select_files(source: ParquetFiles, group: FileGroup, names: Sequence[str]) -> str:
+    paths = ", ".join(text(glob.escape(str(path)), DUCKDB) for path in group.paths)
+    return _select(
+        [_file_column(source, group, name) for name in names],
+        f"read_parquet([{paths}], can_have_nan = true, hive_partitioning = false)",
+    )
+
+
+def _file_column(source: ParquetFiles, group: FileGroup, name: str) -> str:
+    unified = source.schema.field(name).type
+    if name in source.partitions:
+        return _partition_column(source.partitions[name], group.paths, unified)
+    position = group.schema.get_field_index(name)
+    if position < 0:
+        return _cast("NULL", unified)
+    # By position, since a name may be empty or differ from another only in case.
+    return _conformed(f"#{position + 1}", group.schema.field(position).type, unified)
+
+
+def _partition_column(
+    values: Mapping[Path, pa.Scalar], paths: Sequence[Path], unified: pa.DataType
+) -> str:
+    scalars = [values[path] for path in paths]
+    texts = [text(str(each.as_py()), DUCKDB) if each.is_valid else "NULL" for each in scalars]
+    if len(set(texts)) == 1:
+        return _cast(texts[0], unified)
+    return f"CAST([{', '.join(texts)}] AS {_type_name(unified)}[])[file_index::BIGINT + 1]"
+
+
+def _conformed(column: str, stored: pa.DataType, unified: pa.DataType) -> str:
+    """Cast only where DuckDB may not read the stored type as the canonical one."""
+    values = stored.value_type if pa.types.is_dictionary(stored) else stored
+    is_uncertain = (
+        isinstance(values, pa.BaseExtensionType)
+        or (pa.types.is_timestamp(values) and values.unit in ("s", "ms"))
+        or pa.types.is_time(values)  # Parquet may mark it as UTC, which makes it TIMETZ
+    )
+    if is_uncertain or plain_type(stored) != plain_type(unified):
+        return _cast(column, unified)
+    return column
+
+
+def _cast(expression: str, target: pa.DataType) -> str:
+    type_name = _type_name(target)
+    return f"CAST({expression} AS {type_name})" if type_name else expression
+
+
+def _type_name(stored: pa.DataType) -> str | None:
+    plain = plain_type(stored)
+    if pa.types.is_decimal128(plain):
+        return f"DECIMAL({plain.precision}, {plain.scale})"
+    return None if isinstance(plain, pa.BaseExtensionType) else _TYPE_NAMES.get(plain)
+
+
+def _select(columns: Sequence[str], table: str) -> str:
+    aliased = (
+        column if column == f"in{position}" else f"{column} AS in{position}"
+        for position, column in enumerate(columns)
+    )
+    return f"SELECT {', '.join(aliased)}\nFROM {table}"

@@ -1,0 +1,20 @@
+"""Reading whatever a user passes as data into one of three records that any backend can scan.
+
+Which files count, what their columns are and which type each has is decided here and not by an
+engine, so that every backend sees the same table.
+"""
+
+from sqltree.backends.sources.memory import with_column
+from sqltree.backends.sources.opening import open_source
+from sqltree.backends.sources.records import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.backends.sources.spooling import spool
+
+__all__ = [
+    "ArrowStream",
+    "ArrowTable",
+    "ParquetFiles",
+    "Source",
+    "open_source",
+    "spool",
+    "with_column",
+]

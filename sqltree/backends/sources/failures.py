@@ -1,0 +1,22 @@
+"""Turning a reader's failure into an error that says what was being read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqltree.errors import InputError, ResourceError, SqltreeError
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Name `what` in any failure. Its type is open: a stream can run any library's code."""
+    try:
+        yield
+    except SqltreeError:
+        raise
+    except MemoryError as error:
+        raise ResourceError(f"there is too little memory to read {what}") from error
+    except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        cause = str(error).split("\n\n")[0].strip()  # what follows is advice about other APIs
+        raise InputError(f"cannot read {what}: {cause}") from error

@@ -1,0 +1,90 @@
+"""Choosing the reader for what the user passed."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from sqltree.backends.csv_options import Csv, Location
+from sqltree.backends.sources import memory, streams
+from sqltree.backends.sources.csv_file import open_csv
+from sqltree.backends.sources.file_streams import concatenate, open_ipc
+from sqltree.backends.sources.memory import is_instance
+from sqltree.backends.sources.parquet import open_parquet
+from sqltree.backends.sources.paths import find_files
+from sqltree.backends.sources.records import Source
+from sqltree.errors import InputError
+
+_CSV_SUFFIXES = (".csv", ".tsv", ".txt")
+_IPC_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+
+
+def open_source(data: Any, wanted: Collection[str] = ()) -> Source:
+    """Find out the columns of `data`, without consuming it.
+
+    `wanted` names the columns that the caller needs, so that `year=2024/part.parquet` can
+    supply `year` although the file was named directly.
+    """
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, Csv):
+        return open_csv(find_files(data.locations), data, wanted)
+    if isinstance(data, str | os.PathLike):
+        return _open_files([data], wanted)
+    if not isinstance(data, list | tuple):
+        return _open_object(data)
+    if not data:
+        raise InputError("the data is an empty list; pass at least one path or row")
+    if all(isinstance(item, str | os.PathLike) for item in data):
+        return _open_files(data, wanted)
+    return memory.from_rows(data)
+
+
+def _open_object(data: Any) -> Source:
+    # Most of these also offer a stream, which would lose projection or a second pass.
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return memory.from_arrow(pa.table(data))
+    if is_instance(data, "pandas", "DataFrame"):
+        return memory.from_pandas(data)
+    if is_instance(data, "polars", "DataFrame"):
+        return memory.from_polars(data)
+    if is_instance(data, "polars", "LazyFrame"):
+        return streams.lazy_frame_stream(data)
+    if is_instance(data, "duckdb", "DuckDBPyRelation"):
+        return streams.relation_stream(data, data.columns, "the DuckDB relation")
+    if is_instance(data, "pyarrow.dataset", "Dataset"):
+        return streams.dataset_stream(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return streams.one_shot_stream(data)
+    if hasattr(data, "__array__"):
+        return memory.from_array(data)
+    raise InputError(
+        f"cannot read data of type {type(data).__name__}; pass a path, a DuckDB relation, "
+        "an Arrow table, dataset or stream, a Polars or pandas frame, or a 2-D array"
+    )
+
+
+def _open_files(locations: Sequence[Location], wanted: Collection[str]) -> Source:
+    files = find_files(locations)
+    formats = {_format(path): path for path in files.paths}
+    if len(formats) > 1:
+        examples = " and ".join(f"'{path}' as {name}" for name, path in formats.items())
+        raise InputError(
+            f"the files are not of one format: their names mark {examples}; "
+            "choose among them with a glob such as '*.parquet'"
+        )
+    if "CSV" in formats:
+        return open_csv(files, Csv(), wanted)
+    if "Arrow IPC" in formats:
+        return concatenate(files, open_ipc, wanted)
+    return open_parquet(files, wanted)
+
+
+def _format(path: Path) -> str:
+    """Parquet is the default, since warehouses export it with no suffix."""
+    name = path.name.lower()
+    if name.removesuffix(".gz").removesuffix(".zst").endswith(_CSV_SUFFIXES):
+        return "CSV"
+    return "Arrow IPC" if name.endswith(_IPC_SUFFIXES) else "Parquet"
