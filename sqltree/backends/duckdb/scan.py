@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.sources import ArrowStream, ArrowTable, ParquetFiles, Source
-from sqltree.backends.sources.arrow_types import plain_type
+from sqltree.backends.sources.arrow_types import converted, plain_type
 from sqltree.backends.sources.records import FileGroup
 from sqltree.errors import EngineError, InputError
 from sqltree.sqlgen.dialects import DUCKDB
@@ -98,16 +98,23 @@ def _count_rows(source: Source) -> int:
 def _select_arrow(session: Session, source: ArrowTable | ArrowStream, names: Sequence[str]) -> str:
     # Renamed before DuckDB sees them, since it matches names without regard to case.
     aliases = [f"in{position}" for position in range(len(names))]
-    types = [source.schema.field(name).type for name in names]
+    types = [_importable(source.schema.field(name).type) for name in names]
+    schema = pa.schema(zip(aliases, types, strict=True))
+
+    def renamed(data: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+        return data.from_arrays(list(map(converted, data.columns, types)), schema=schema)
+
     if isinstance(source, ArrowTable):
-        data = source.table.select(names).rename_columns(aliases)
+        data = renamed(source.table.select(names))
     else:
-        batches = (batch.rename_columns(aliases) for batch in source.batches(names))
-        data = pa.RecordBatchReader.from_batches(
-            pa.schema(zip(aliases, types, strict=True)), batches
-        )
-    columns = [_conformed(alias, each, each) for alias, each in zip(aliases, types, strict=True)]
+        data = pa.RecordBatchReader.from_batches(schema, map(renamed, source.batches(names)))
+    columns = [_conformed(field.name, field.type, field.type) for field in schema]
     return _select(columns, session.register(data))
+
+
+def _importable(stored: pa.DataType) -> pa.DataType:
+    """DuckDB has no decimal of over 38 digits. Text keeps them all."""
+    return pa.string() if pa.types.is_decimal256(stored) else stored
 
 
 def _groups(source: ParquetFiles) -> Iterator[FileGroup]:

@@ -16,6 +16,8 @@ from sqltree.backends.sources.records import ArrowStream
 from sqltree.backends.sources.schemas import check_names
 from sqltree.backends.sources.streams import relation_stream
 from sqltree.errors import InputError
+from sqltree.sqlgen.dialects import DUCKDB
+from sqltree.sqlgen.quoting import text
 
 # Left to guess these, the sniffer drops whatever lines do not fit its guess.
 _EVERY_LINE_COUNTS = {"header": True, "skip": 0, "comment": ""}
@@ -36,12 +38,11 @@ def _open_file(connection: Any, path: Path, options: Csv) -> ArrowStream:
     with reading(description):
         if not path.stat().st_size:
             raise InputError(f"'{path}' is empty; a CSV file starts with a line of column names")
-        pattern = glob.escape(str(path))
-        settings = _sniff(connection, pattern, options)
-        names = _header(connection, pattern, settings)
+        settings = _sniff(connection, path, options)
+        names = _header(connection, path, settings)
         check_names(names, f"'{path}'")
-        relation = connection.read_csv(pattern, **settings)
-        counts = relation.aggregate("count(COLUMNS(*))").fetchone()
+        relation = connection.sql(_call("read_csv", path, settings))
+        [counts] = relation.aggregate("count(COLUMNS(*))").fetchall()
     stream = relation_stream(relation, names, description)
     # DuckDB calls a column with no values text, which would clash with its kind elsewhere.
     fields = [
@@ -51,42 +52,49 @@ def _open_file(connection: Any, path: Path, options: Csv) -> ArrowStream:
     return replace(stream, schema=pa.schema(fields))
 
 
-def _sniff(connection: Any, pattern: str, options: Csv) -> dict[str, Any]:
+def _sniff(connection: Any, path: Path, options: Csv) -> dict[str, Any]:
     """Arguments for `read_csv` that leave it nothing to detect."""
-    nulls = ["", *options.null_values]
     told = {
         "delim": options.delimiter,
         "decimal_separator": options.decimal,
         "encoding": options.encoding,
         "dateformat": options.date_format,
-        "nullstr": nulls,
+        "nullstr": ["", *options.null_values],
+        **_EVERY_LINE_COUNTS,
     }
-    given = {name: value for name, value in told.items() if value is not None} | _EVERY_LINE_COUNTS
-    arguments = ", ".join(f"{name} = ${name}" for name in given)
-    delimiter, quote, escape, date_format, timestamp_format, columns = connection.execute(
-        "SELECT Delimiter, Quote, Escape, DateFormat, TimestampFormat, Columns "
-        f"FROM sniff_csv($path, sample_size = -1, {arguments})",
-        {"path": pattern, **given},
-    ).fetchone()
-    return {
+    sniff = _call("sniff_csv", path, told | {"sample_size": -1})
+    [(delimiter, quote, escape, date_format, timestamp_format, columns)] = connection.sql(
+        f"SELECT Delimiter, Quote, Escape, DateFormat, TimestampFormat, Columns {sniff}"
+    ).fetchall()
+    return told | {
         "auto_detect": False,
         "hive_partitioning": False,
-        "header": True,
         "columns": {column["name"]: column["type"] for column in columns},
-        "delimiter": delimiter,
-        "quotechar": "" if quote in _NOT_FOUND else quote,
-        "escapechar": "" if escape in _NOT_FOUND else escape,
-        "date_format": date_format,
-        "timestamp_format": timestamp_format,
-        "decimal": options.decimal,
-        "encoding": options.encoding,
-        "na_values": nulls,
+        "delim": options.delimiter or delimiter,
+        "quote": "" if quote in _NOT_FOUND else quote,
+        "escape": "" if escape in _NOT_FOUND else escape,
+        "dateformat": date_format,
+        "timestampformat": timestamp_format,
     }
 
 
-def _header(connection: Any, pattern: str, settings: dict[str, Any]) -> list[str]:
+def _header(connection: Any, path: Path, settings: dict[str, Any]) -> list[str]:
     """The names as written: DuckDB renames those that repeat or differ only in case."""
     columns = dict.fromkeys(settings["columns"], "VARCHAR")
-    as_text = settings | {"header": False, "columns": columns, "na_values": [""]}
-    (written,) = connection.read_csv(pattern, **as_text).limit(1).fetchall()
+    as_text = settings | {"header": False, "columns": columns, "nullstr": None}
+    [written] = connection.sql(_call("read_csv", path, as_text)).limit(1).fetchall()
     return [(name or "").strip() or made for name, made in zip(written, columns, strict=True)]
+
+
+def _call(function: str, path: Path, arguments: dict[str, Any]) -> str:
+    """As text, because a query with parameters is not streamed."""
+    named = [f"{name} = {_sql(value)}" for name, value in arguments.items() if value is not None]
+    return f"FROM {function}({_sql(glob.escape(str(path)))}, {', '.join(named)})"
+
+
+def _sql(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_sql, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_sql(key)}: {_sql(item)}" for key, item in value.items()) + "}"
+    return text(value, DUCKDB) if isinstance(value, str) else str(value)
