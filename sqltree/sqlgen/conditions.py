@@ -54,9 +54,17 @@ class Conditions:
             return self._is_missing() if takes_missing else self._is_present()
         if may_be_missing and takes_missing:
             return f"{test} OR {self._is_missing()}"
-        if may_be_missing and self._stored is Kind.FLOAT:
+        if may_be_missing and self._missing_may_pass(split, left):
             return f"{test} AND {self._is_present()}"
         return test
+
+    def _missing_may_pass(self, split: Split, left: bool) -> bool:
+        """NaN may pass any comparison, and NULL has no position in a list."""
+        return self._stored is Kind.FLOAT or (
+            isinstance(split, CategorySplit)
+            and split.categories_left != left
+            and len(split.categories) in self._dialect.slow_in_lengths
+        )
 
     def _is_missing(self) -> str:
         if self._stored is Kind.FLOAT:
@@ -91,11 +99,11 @@ class Conditions:
             return not is_member
         if len(held) == 1:
             return f"{self._operand} {'=' if is_member else '<>'} {held[0]}"
-        negation, values = "" if is_member else "NOT ", ", ".join(held)
-        if len(held) in self._dialect.slow_in_lengths:
-            search = self._dialect.list_contains.format(values=values, column=self._operand)
-            return negation + search
-        return f"{self._operand} {negation}IN ({values})"
+        values = ", ".join(held)
+        if len(categories) in self._dialect.slow_in_lengths:
+            position = self._dialect.list_position.format(values=values, column=self._operand)
+            return f"{position} {'IS NOT NULL' if is_member else 'IS NULL'}"
+        return f"{self._operand} {'IN' if is_member else 'NOT IN'} ({values})"
 
     def _comparable_column(self) -> str:
         if self._kind is Kind.STRING:

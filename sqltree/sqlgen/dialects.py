@@ -38,8 +38,9 @@ class Dialect:
     exact_time: str
     """A time column of any unit, made to compare with a nanosecond literal."""
     slow_in_lengths: range
-    """Lengths at which `list_contains` is written in place of IN."""
-    list_contains: str
+    """Lengths at which `list_position` is written in place of IN."""
+    list_position: str
+    """NULL for a value that is not in the list, and for NULL."""
 
 
 DUCKDB = Dialect(
@@ -78,10 +79,10 @@ DUCKDB = Dialect(
     not_nan="(isfinite({0}) OR isinf({0}))",
     exact_text='CAST({} AS VARCHAR) COLLATE "binary"',
     exact_time="CAST({} AS TIME_NS)",
-    # From six values up, each IN becomes a join that every row passes through. That pays only
-    # for the few lists that are too long to search one value at a time.
-    slow_in_lengths=range(6, 1000),
-    list_contains="list_contains([{values}], {column})",
+    # From five values up, each IN or `list_contains` becomes a join that every row passes through.
+    # That pays only for the few lists that are too long to search one value at a time.
+    slow_in_lengths=range(5, 1000),
+    list_position="list_position([{values}], {column})",
 )
 
 _DIALECTS = {dialect.name: dialect for dialect in (DUCKDB,)}
