@@ -45,9 +45,11 @@ def readable_type(stored: pa.DataType) -> pa.DataType:
 
 
 def converted(column: pa.Array, target: pa.DataType) -> pa.Array:
-    """A column, chunked or not, in a type that `readable_type` or `common_type` chose for it."""
+    """A column, chunked or not, in a type that was found to hold its values."""
     if column.type == target:
         return column
+    if types.is_null(target):
+        return pa.nulls(len(column))
     if types.is_run_end_encoded(column.type):
         import pyarrow.compute
 

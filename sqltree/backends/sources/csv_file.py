@@ -4,6 +4,7 @@ import glob
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -21,27 +22,36 @@ from sqltree.sqlgen.quoting import text
 
 # Left to guess these, the sniffer drops whatever lines do not fit its guess.
 _EVERY_LINE_COUNTS = {"header": True, "skip": 0, "comment": ""}
+# The sniffer keeps all that it has read until memory runs short, and each thread has buffers.
+_LIMITS: dict[str, Any] = {"memory_limit": "200MB", "threads": 2}
 _NOT_FOUND = (None, "(empty)")
 
 
 def open_csv(files: FileSet, options: Csv, wanted: Collection[str]) -> ArrowStream:
     """Each file's types are detected from all of its rows, once."""
+    reader = _connect(spill_directory="")
+    # What the sniffer has read of a compressed file cannot be dropped, only spilled.
+    with TemporaryDirectory(prefix="sqltree-") as directory, _connect(directory) as sniffer:
+        return concatenate(files, lambda path: _open_file(sniffer, reader, path, options), wanted)
+
+
+def _connect(spill_directory: str) -> Any:
     import duckdb
 
-    connection = duckdb.connect(config={"temp_directory": ""})
+    connection = duckdb.connect(config=_LIMITS | {"temp_directory": spill_directory})
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return concatenate(files, lambda path: _open_file(connection, path, options), wanted)
+    return connection
 
 
-def _open_file(connection: Any, path: Path, options: Csv) -> ArrowStream:
+def _open_file(sniffer: Any, reader: Any, path: Path, options: Csv) -> ArrowStream:
     description = f"'{path}' as CSV"
     with reading(description):
         if not path.stat().st_size:
             raise InputError(f"'{path}' is empty; a CSV file starts with a line of column names")
-        settings = _sniff(connection, path, options)
-        names = _header(connection, path, settings)
+        settings = _sniff(sniffer, path, options)
+        names = _header(reader, path, settings)
         check_names(names, f"'{path}'")
-        relation = connection.sql(_call("read_csv", path, settings))
+        relation = reader.sql(_call("read_csv", path, settings))
         [counts] = relation.aggregate("count(COLUMNS(*))").fetchall()
     stream = relation_stream(relation, names, description)
     # DuckDB calls a column with no values text, which would clash with its kind elsewhere.

@@ -16,7 +16,7 @@ def reading(what: str) -> Iterator[None]:
     except MemoryError as error:
         raise ResourceError(f"there is too little memory to read {what}") from error
     except Exception as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+        if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None
         cause = str(error).split("\n\n")[0].strip()  # what follows is advice about other APIs
         raise InputError(f"cannot read {what}: {cause}") from error
