@@ -1,6 +1,7 @@
 """The flags that commands share. The estimators check their ranges; here they are only read."""
 
 import csv
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,10 +39,15 @@ def _count_or_share(text: str) -> int | float:
 
 
 def _names(flags: list[str] | None) -> list[str] | None:
-    """Each flag is a line of CSV, so that a name with a comma in it can be quoted."""
-    if not flags:
-        return None
-    return [name for flag in flags for name in next(csv.reader([flag], skipinitialspace=True))]
+    return [name for flag in flags for name in _split_names(flag)] if flags else None
+
+
+def _split_names(flag: str) -> list[str]:
+    """A flag is a line of CSV, so that a name with a comma in it can be quoted."""
+    with suppress(csv.Error):
+        if names := next(csv.reader([flag], skipinitialspace=True, strict=True)):
+            return names
+    raise BadParameter(f'expected column names, such as a,b or "a,b",c; got {flag!r}')
 
 
 def _names_option(help: str) -> Any:

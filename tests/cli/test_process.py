@@ -34,9 +34,15 @@ def test_a_mistake_is_one_line_on_standard_error(start, tmp_path, command, messa
     assert [path.name for path in tmp_path.iterdir()] == ["data.parquet"]
 
 
-def test_a_malformed_flag_is_a_usage_error(start):
-    process = start(*TRAIN.split(), "--target", "bad", "--max-bins", "[/many]")
-    assert "'auto' or 'none'; got '[/many]'" in process.communicate()[1]
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--max-bins", "[/many]"), ("--features", ""), ("--exclude", "a\nb"), ("--exclude", '"x')],
+)
+def test_a_malformed_flag_is_a_usage_error(start, flag, value):
+    process = start(*TRAIN.split(), "--target", "bad", flag, value)
+    last_line = process.communicate()[1].splitlines()[-1]
+    assert flag in last_line
+    assert last_line.endswith(f"got {value!r}")
     assert process.returncode == 2
 
 
