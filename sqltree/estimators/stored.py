@@ -1,14 +1,13 @@
 """An estimator's parameters as a model file holds them, and back."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from sqltree.errors import InputError
-from sqltree.model.columns import Kind, Value
+from sqltree.errors import InputError, listing
+from sqltree.model.columns import Kind
 from sqltree.model.model import Model, Target
-from sqltree.model.values import from_python, from_text, to_python, to_text
+from sqltree.model.values import from_text, to_python, to_text
 from sqltree.training.settings import Settings
 
 
@@ -25,6 +24,8 @@ def stored_parameters(settings: Settings, target: Target) -> dict[str, object]:
 def restored_parameters(model: Model) -> dict[str, Any]:
     """The arguments with which an estimator would fit this model again."""
     parameters = dict(model.parameters)
+    if unknown := sorted(parameters.keys() - {field.name for field in fields(Settings)}):
+        raise InputError(f"it has unknown parameters: {listing(unknown)}")
     if isinstance(weights := parameters.get("class_weight"), Mapping):
         kind = model.target.kind
         parameters["class_weight"] = {
@@ -39,14 +40,9 @@ def restored_parameters(model: Model) -> dict[str, Any]:
     return parameters
 
 
-def _weights_by_text(weights: Mapping[Value, float], target: Target) -> dict[str, float]:
+def _weights_by_text(weights: Mapping[Any, float], target: Target) -> dict[str, float]:
     """The weight of every class, under its label as text: JSON has no other kind of key."""
-    by_label = {}
-    for key, weight in weights.items():
-        with suppress(InputError):  # training has already judged keys that are not labels
-            by_label[_label(key, target.kind)] = weight
-    return {to_text(label, target.kind): by_label.get(label, 1.0) for label in target.classes}
-
-
-def _label(key: object, kind: Kind) -> Value:
-    return from_text(key, kind) if isinstance(key, str) else from_python(key, kind)
+    return {
+        to_text(label, target.kind): weights.get(to_python(label, target.kind), 1.0)
+        for label in target.classes
+    }

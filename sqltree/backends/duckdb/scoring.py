@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sqltree.backends.duckdb.scan import scan
+from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
 from sqltree.backends.sources import ArrowStream, Source
@@ -45,7 +45,8 @@ class DuckDBEngine:
         names = [model.features[index].name for index in model.used_features]
         rows, columns = self._scan(model, source, names)
         leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
-        table = self.session.fetch(f"WITH input AS ({rows})\nSELECT {leaf} AS leaf\nFROM input")
+        with naming_files(self.session, source, names):
+            table = self.session.fetch(f"SELECT {leaf} AS leaf\nFROM ({rows}) AS input")
         return np.array(table.column(0), dtype=np.intp)
 
     def write_predictions(
@@ -64,9 +65,9 @@ class DuckDBEngine:
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in (kept | added).items()
         )
         # The path is replaced only after the last row is read, so it may be one of the inputs.
-        with atomic_path(path) as temporary:
+        with atomic_path(path) as temporary, naming_files(self.session, source, names):
             self.session.execute(
-                f"COPY (\nWITH input AS ({rows})\nSELECT {selection}\nFROM input\n) "
+                f"COPY (\nSELECT {selection}\nFROM ({rows}) AS input\n) "
                 f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
             )
 

@@ -6,6 +6,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -20,6 +21,7 @@ _log = logging.getLogger("sqltree.sql")
 _Result = TypeVar("_Result")
 
 _LONGEST_MESSAGE = 500
+_POLL_SECONDS = 0.05
 _NO_SPACE = (
     *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
     "max_temp_directory_size",
@@ -43,6 +45,7 @@ class Session:
         with ExitStack() as cleanup:
             self.directory = Path(cleanup.enter_context(self._scratch_directory()))
             self._connection = cleanup.enter_context(duckdb.connect(config=self._config()))
+            self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
             self.execute("SET enable_progress_bar = false")
             self.execute("SET python_enable_replacements = false")
             self.execute("SET TimeZone = 'UTC'")
@@ -68,14 +71,10 @@ class Session:
     def register(self, data: object) -> str:
         """Give Arrow data a fresh table name.
 
-        A stream is a `RecordBatchReader`, good for one scan, or a function that opens one for each
-        scan. What a stream raises comes out of the statement that scans it, unchanged.
+        A `RecordBatchReader` is good for one scan. What it raises comes out of that scan unchanged.
         """
         if isinstance(data, pa.RecordBatchReader):
             data = self._watched(data)
-        elif callable(data):
-            open_reader = data
-            data = _Rescannable(lambda: self._watched(open_reader()))
         name = next(self._names)
         try:
             self._connection.register(name, data)
@@ -85,10 +84,19 @@ class Session:
 
     def _run(self, sql: str, run: Callable[[], _Result]) -> _Result:
         _log.debug("%s", sql)
+        # DuckDB looks for Ctrl-C only between tasks, and one task can last for minutes. So another
+        # thread runs the statement, and this one stays free to take the signal.
+        statement = self._runner.submit(run)
         try:
-            return run()
-        except (duckdb.Error, RuntimeError, OSError, MemoryError, KeyboardInterrupt) as error:
-            self._connection.interrupt()  # after Ctrl-C, other threads may still be at work
+            while not wait([statement], _POLL_SECONDS).done:
+                pass
+        finally:
+            while not statement.done():  # repeated, in case the statement had not yet begun
+                self._connection.interrupt()
+                wait([statement], _POLL_SECONDS)
+        try:
+            return statement.result()
+        except (duckdb.Error, OSError, MemoryError) as error:
             failure = self._translate(error, sql)
         raise failure
 
@@ -96,15 +104,13 @@ class Session:
         failure, self._stream_failure = self._stream_failure, None
         if failure is not None:
             return failure
-        if _is_interrupt(error):
-            return KeyboardInterrupt()
         message = _summary(error)
         if isinstance(error, duckdb.OperationalError | OSError) and any(
             sign in str(error) for sign in _NO_SPACE
         ):
             return ResourceError(
-                f"the disk is full; free some space, or set temp_directory to a larger disk "
-                f"({message})"
+                f"the disk is full; free some space, or put the output or temp_directory on a "
+                f"larger one ({message})"
             )
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             return ResourceError(
@@ -150,23 +156,6 @@ class Session:
         if self._resources.threads:
             config["threads"] = self._resources.threads
         return config
-
-
-class _Rescannable:
-    """DuckDB asks an object like this for a new stream on every scan."""
-
-    def __init__(self, open_reader: Callable[[], pa.RecordBatchReader]) -> None:
-        self._open_reader = open_reader
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._open_reader().__arrow_c_stream__(requested_schema)
-
-
-def _is_interrupt(error: BaseException) -> bool:
-    """DuckDB's Python client reports Ctrl-C as a plain RuntimeError."""
-    return isinstance(error, KeyboardInterrupt | duckdb.InterruptException) or (
-        type(error) is RuntimeError and str(error) == "Query interrupted"
-    )
 
 
 def _summary(error: BaseException) -> str:
