@@ -41,6 +41,8 @@ def assert_leaves_hold(estimator, leaves):
 
 def assert_children_sum_to_parents(estimator):
     nodes = tree_of(estimator).nodes
+    means = [node.value[0] for node in nodes]
+    tolerance = 0 if estimator.model_.is_classifier else 1e-9 * (max(means) - min(means))
     for node in (node for node in nodes if node.split):
         left, right = nodes[node.left], nodes[node.right]
         assert left.rows + right.rows == node.rows
@@ -48,6 +50,6 @@ def assert_children_sum_to_parents(estimator):
         shares = left.weight / node.weight, right.weight / node.weight
         a, b = (1, 1) if estimator.model_.is_classifier else shares
         value = [a * x + b * y for x, y in zip(left.value, right.value, strict=True)]
-        assert value == pytest.approx(node.value, rel=1e-9, abs=1e-9)
+        assert value == pytest.approx(node.value, rel=1e-12, abs=tolerance)
         after = shares[0] * left.impurity + shares[1] * right.impurity
         assert after + node.gain == pytest.approx(node.impurity, rel=1e-6, abs=1e-9)

@@ -88,14 +88,16 @@ def test_leaf_means_are_right_to_a_billionth_of_the_spread(backend, offset, spre
     assert root_of(estimator).impurity == pytest.approx(np.var(y - offset), rel=1e-6, abs=0)
 
 
-@pytest.mark.parametrize("wild", [9_999_999_999.0, -1e12])
-def test_one_wild_target_does_not_flatten_the_rest(backend, wild):
-    x = np.arange(500)
-    y = np.append(np.sin(x[:-1] / 40), wild)
-    table = pa.table({"x": x, "y": y})
-    estimator = fit(backend, "squared_error", table, max_depth=6)
-    assert np.abs(estimator.predict(table) - y)[:-1].mean() < 0.1
-    assert_leaf_means(estimator, table, 0.01)
+@pytest.mark.parametrize("wild", [9_999_999_999.0, -1e30])
+@pytest.mark.parametrize("zeros", [0, 2_000])
+def test_one_wild_target_does_not_flatten_the_rest(backend, wild, zeros):
+    """The root cuts the wild row off, so what remains is the tree of the others."""
+    y = np.concatenate([np.zeros(zeros), np.sin(np.arange(500) / 40), [wild]])
+    table = pa.table({"x": np.arange(len(y)), "y": y})
+    others = table.slice(0, len(y) - 1)
+    found = fit(backend, "squared_error", table, max_depth=5).predict(others)
+    expected = fit(backend, "squared_error", others, max_depth=4).predict(others)
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("y", [[0, 1, 2**40, 2**40 + 1], [-(2**52), 0, 1, 2**52], [1e15, 3.0, 4.0]])
