@@ -1,7 +1,7 @@
 """What the estimators ask of an engine, and the choice of one."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
@@ -59,11 +59,8 @@ def check_backend(name: object) -> None:
         raise InputError(f"backend {name!r} is not known; {suggest(name, BACKENDS)}")
 
 
-@contextmanager
-def open_engine(name: str, resources: Resources) -> Iterator[Engine]:
+def open_engine(name: str, resources: Resources) -> AbstractContextManager[Engine]:
     check_backend(name)
-    from sqltree.backends.duckdb.scoring import DuckDBEngine
-    from sqltree.backends.duckdb.session import Session
+    from sqltree.backends.duckdb.scoring import open_duckdb
 
-    with Session(resources) as session:
-        yield DuckDBEngine(session)
+    return open_duckdb(resources)

@@ -1,6 +1,7 @@
 """DuckDB as an engine. It scores with the same CASE that `to_sql` exports."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
+from sqltree.backends.resources import Resources
 from sqltree.backends.sources import ArrowStream, Source
 from sqltree.errors import InputError, listing
 from sqltree.files import atomic_path
@@ -30,23 +32,33 @@ if TYPE_CHECKING:
 _COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT csv, HEADER"}
 
 
+@contextmanager
+def open_duckdb(resources: Resources) -> Iterator["DuckDBEngine"]:
+    with Session(resources) as session, ExitStack() as diagnoses:
+        yield DuckDBEngine(session, diagnoses)
+
+
 @dataclass(frozen=True)
 class DuckDBEngine:
     """Rows keep their order because the session preserves it, as DuckDB does by default."""
 
     session: Session
+    diagnoses: ExitStack
+    """They see any failure before the session closes, and name the file that caused it."""
 
     def trainer(self, source: Source, problem: Problem) -> "Backend":
         from sqltree.backends.duckdb.trainer import open_trainer
 
+        fields = (*problem.features, problem.target, problem.weight)
+        names = [field.name for field in fields if field]
+        self.diagnoses.enter_context(naming_files(self.session, source, names))
         return open_trainer(self.session, source, problem)
 
     def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
         names = [model.features[index].name for index in model.used_features]
         rows, columns = self._scan(model, source, names)
         leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
-        with naming_files(self.session, source, names):
-            table = self.session.fetch(f"SELECT {leaf} AS leaf\nFROM ({rows}) AS input")
+        table = self.session.fetch(f"SELECT {leaf} AS leaf\nFROM ({rows}) AS input")
         return np.array(table.column(0), dtype=np.intp)
 
     def write_predictions(
@@ -65,7 +77,7 @@ class DuckDBEngine:
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in (kept | added).items()
         )
         # The path is replaced only after the last row is read, so it may be one of the inputs.
-        with atomic_path(path) as temporary, naming_files(self.session, source, names):
+        with atomic_path(path) as temporary:
             self.session.execute(
                 f"COPY (\nSELECT {selection}\nFROM ({rows}) AS input\n) "
                 f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
@@ -75,6 +87,7 @@ class DuckDBEngine:
         self, model: Model, source: Source, names: Sequence[str]
     ) -> tuple[str, dict[int, ScoredColumn]]:
         """A SELECT of the named columns, and where in it each of the model's features is."""
+        self.diagnoses.enter_context(naming_files(self.session, source, names))
         if isinstance(source, ArrowStream):
             fields = check_fields(model, source.fields, is_all_missing=lambda field: True)
             source = _verifying_missing(source, model, fields)
