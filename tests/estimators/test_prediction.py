@@ -125,7 +125,8 @@ class TestPredictTo:
             "infinite": pa.array([np.inf, -np.inf], pa.float32()),
             "nothing": pa.nulls(2),
         }
-        table = pa.table(loans.slice(0, 2).to_pydict() | extras | {"nan": [np.nan, None]})
+        others = {"nan": [np.nan, None], "wait": pa.array([1, 2], pa.duration("ns"))}
+        table = pa.table(loans.slice(0, 2).to_pydict() | extras | others)
         pq.write_table(table, tmp_path / "in.parquet")
         for data in (table, table.to_reader(), tmp_path / "in.parquet"):
             fitted.predict_to(data, tmp_path / "out.parquet")
@@ -134,6 +135,15 @@ class TestPredictTo:
             for name, values in extras.items():
                 assert written[name].to_pylist() == values.to_pylist(), name
             assert repr(written["nan"].to_pylist()) == "[nan, None]"
+            assert written["wait"].to_pylist() == [1, 2]
+
+    def test_a_row_group_whose_text_exceeds_the_memory_limit(self, classifier, tmp_path):
+        estimator = classifier().fit(pa.table({"x": [0, 1], "y": [0, 1]}), "y")
+        table = pa.table({"x": np.arange(500_000), "note": pa.repeat("n" * 200, 500_000)})
+        pq.write_table(table, tmp_path / "in.parquet")
+        estimator.set_params(memory_limit="64MB", threads=2)
+        estimator.predict_to(tmp_path / "in.parquet", tmp_path / "out.csv")
+        assert (tmp_path / "out.csv").read_bytes().count(b"\n") == 500_001
 
     def test_csv_with_probabilities_under_another_name(self, fitted, loans, tmp_path):
         fitted.predict_to(loans, tmp_path / "it's.CSV", column="risk", probabilities=True)
@@ -145,7 +155,7 @@ class TestPredictTo:
 
     def test_the_output_may_be_the_input_and_rows_keep_their_order(self, classifier, tmp_path):
         estimator = classifier().fit(pa.table({"x": [0, 1], "y": [0, 1]}), "y")
-        estimator.set_params(threads=2, memory_limit="100MB")
+        estimator.set_params(threads=2)
         ids, path = np.arange(600_000), tmp_path / "rows.parquet"
         pq.write_table(pa.table({"id": ids, "x": ids % 7 // 6}), path, row_group_size=20_000)
         assert np.array_equal(estimator.predict(path), ids % 7 // 6)

@@ -14,7 +14,7 @@ from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
 from sqltree.backends.resources import Resources
-from sqltree.backends.sources import ArrowStream, Source
+from sqltree.backends.sources import ArrowStream, ParquetFiles, Source
 from sqltree.errors import InputError, listing
 from sqltree.files import atomic_path
 from sqltree.model.columns import Field, Kind
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from sqltree.training.backend import Backend
 
 _COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT csv, HEADER"}
+# To keep rows in order, each of several writers holds a whole row group of the input, and cannot
+# spill it. A lone writer streams.
+_BYTES_PER_WRITER = 1000**3
 
 
 @contextmanager
@@ -67,7 +70,7 @@ class DuckDBEngine:
         options = _COPY_OPTIONS[FileFormat.of(path)]
         names = [field.name for field in source.fields]
         _check_distinct(names)
-        rows, columns = self._scan(model, source, names)
+        rows, columns = self._scan(model, _with_counted_durations(source), names)
         kept = {name: f"input.in{position}" for position, name in enumerate(names)}
         added = {
             name: _storable(case_expression(model, output, DUCKDB, columns), output)
@@ -76,6 +79,8 @@ class DuckDBEngine:
         selection = ",\n".join(
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in (kept | added).items()
         )
+        writers = min(self.session.threads, self.session.memory_bytes // _BYTES_PER_WRITER)
+        self.session.execute(f"SET threads = {max(writers, 1)}")
         # The path is replaced only after the last row is read, so it may be one of the inputs.
         with atomic_path(path) as temporary:
             self.session.execute(
@@ -127,6 +132,17 @@ def _verifying_missing(
             yield batch
 
     return replace(stream, read=read)
+
+
+def _with_counted_durations(source: Source) -> Source:
+    """Durations as counts of their unit, as in Parquet files. DuckDB would write whole ms."""
+    if isinstance(source, ParquetFiles):
+        return source
+    fields = (
+        field.with_type(pa.int64()) if pa.types.is_duration(field.type) else field
+        for field in source.schema
+    )
+    return replace(source, schema=pa.schema(fields))
 
 
 def _check_distinct(names: Sequence[str]) -> None:
