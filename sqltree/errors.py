@@ -1,6 +1,8 @@
 """The errors and the warning that sqltree raises on purpose."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
 
 _MOST_CHOICES_SHOWN = 20
@@ -32,6 +34,14 @@ class EngineError(SqltreeError, RuntimeError):
 
 class SqltreeWarning(UserWarning):
     """Something was skipped or looks wrong, and the work went on."""
+
+
+def warn(message: str) -> None:
+    """Issue a SqltreeWarning that points at the caller's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sqltree":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SqltreeWarning, stacklevel=level)
 
 
 def suggest(received: object, choices: Iterable[object]) -> str:

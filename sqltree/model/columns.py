@@ -60,6 +60,12 @@ class Field:
     """A decimal type's precision; 20 for an unsigned 64-bit integer; otherwise 0."""
 
     @property
+    def usable_kind(self) -> Kind:
+        """The kind of a column that has been accepted for training or scoring."""
+        assert self.kind is not None
+        return self.kind
+
+    @property
     def is_untyped(self) -> bool:
         return self.type_name == "null"
 

@@ -1,0 +1,117 @@
+"""DuckDB as the database of a fit."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+
+from sqltree.backends.duckdb.scan import scan
+from sqltree.backends.duckdb.session import Session
+from sqltree.backends.sources import ArrowTable, Source, spool
+from sqltree.backends.sql_trainer import SqlTrainer
+from sqltree.model.columns import Field, Kind
+from sqltree.sqlgen.fit.query import Columns, inline, named, select
+from sqltree.sqlgen.fit.spelling import DUCKDB_SPELLING
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.keys import key_fields
+from sqltree.training.settings import Problem
+
+_MOST_INLINE_ROWS = 64
+_MOST_COPIED_VALUES = 4_000_000
+_MOST_HISTOGRAM_BYTES = 512 * 2**20
+
+
+def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrainer:
+    names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
+    source = spool(source, names, session.directory)
+    rows = source.table.num_rows if isinstance(source, ArrowTable) else source.rows
+    database = DuckDBDatabase(session, problem, lambda names: scan(session, source, names))
+    if rows * len(names) <= _MOST_COPIED_VALUES:
+        database.copy_keys()
+    return SqlTrainer(database, problem)
+
+
+class DuckDBDatabase:
+    spelling = DUCKDB_SPELLING
+
+    def __init__(
+        self, session: Session, problem: Problem, read: Callable[[Sequence[str]], str]
+    ) -> None:
+        """`read` gives a query for the source's named columns, as in0, in1 and so on."""
+        self._session = session
+        self._fields = key_fields(problem)
+        self._read = read
+        self._copy: str | None = None
+        self._a = SqlAlgebra(self.spelling)
+        self._serial = count()
+        self._supplied: list[str] = []
+        self.histogram_bytes = min(session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+        session.execute("SET preserve_insertion_order = false")
+        session.execute("SET max_expression_depth = 100000")
+        # Every join is written with its small side on the right, which no estimate should undo.
+        session.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        session.execute("SET perfect_ht_threshold = 18")
+
+    def copy_keys(self) -> None:
+        """Read a small source once: opening it again would cost more than scanning it."""
+        self._copy = self.store("keys", self.keyed(list(self._fields)))
+
+    def keyed(self, names: Sequence[str]) -> str:
+        if self._copy:
+            return select(names, self._copy)
+        fields = [self._fields[name] for name in names]
+        keys = {
+            name: _key(f"in{i}", field)
+            for i, (name, field) in enumerate(zip(names, fields, strict=True))
+        }
+        return select(named(keys), f"({self._read([field.name for field in fields])})")
+
+    def supply(self, columns: Columns) -> str:
+        if all(len(values) <= _MOST_INLINE_ROWS for _, values in columns.values()):
+            return inline(self._a, columns)
+        arrays = {
+            name: pa.array(list(map(str, values)) if type_name == "HUGEINT" else values)
+            for name, (type_name, values) in columns.items()
+        }
+        self._supplied.append(self._session.register(pa.table(arrays)))
+        typed = {name: self._a.cast(name, type_name) for name, (type_name, _) in columns.items()}
+        return select(named(typed), self._supplied[-1])
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        rows = self._session.rows(sql)
+        while self._supplied:
+            self._session.execute(f"DROP VIEW {self._supplied.pop()}")
+        return rows
+
+    def fetch(self, sql: str) -> pa.Table:
+        return self._session.fetch(sql)
+
+    def store(self, name: str, sql: str) -> str:
+        self.rows(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
+        return name
+
+    def drop(self, table: str) -> None:
+        self._session.execute(f"DROP TABLE {table}")
+
+
+def _key(column: str, field: Field) -> str:
+    """A column of `scan` as a key; see `sqltree.training.keys`."""
+    match field.kind:
+        case Kind.STRING:
+            return column
+        case Kind.FLOAT:
+            return f"nullif(CAST({column} AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE))"
+        case Kind.DATE:
+            return f"{column} - DATE '1970-01-01'"
+        case Kind.TIME | Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
+            ticks = f"{'epoch_ns' if field.scale == 9 else 'epoch_us'}({column})"
+            if field.kind is Kind.TIME:
+                return ticks
+            infinite = f"CASE WHEN {column} = 'infinity' THEN 1 ELSE -1 END * {2**63 - 1}"
+            return f"CASE WHEN isinf({column}) THEN {infinite} ELSE {ticks} END"
+        case Kind.DECIMAL if field.digits + field.scale < 18:
+            column = f"{column} * {10**field.scale}"
+        case Kind.DECIMAL:  # multiplying would overflow the decimal
+            column = f"replace(CAST({column} AS VARCHAR), '.', '')"
+    return f"CAST({column} AS {'HUGEINT' if field.is_wide else 'BIGINT'})"

@@ -1,0 +1,199 @@
+"""The training backend of every engine that speaks SQL."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import count
+from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
+
+from sqltree.backends.cells import read_cells
+from sqltree.model.columns import Field
+from sqltree.sqlgen.fit import nodes as node_statements
+from sqltree.sqlgen.fit import staging, survey
+from sqltree.sqlgen.fit.histograms import Histograms
+from sqltree.sqlgen.fit.query import Columns, Query, select
+from sqltree.sqlgen.fit.routing import STEPS_IN_CASE
+from sqltree.sqlgen.fit.search import Search
+from sqltree.sqlgen.fit.spelling import Spelling
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.algebra import Key
+from sqltree.training.backend import Batch, Candidate, Limits, Plan, Spread, Summary
+from sqltree.training.codings import Ranks
+from sqltree.training.grid import Cells, Grid
+from sqltree.training.keys import TARGET, WEIGHT, key_name
+from sqltree.training.nodes import GrowingNode
+from sqltree.training.routing import Route, find_route
+from sqltree.training.settings import Problem
+from sqltree.training.statistics import Sums
+from sqltree.training.weighting import Weighting
+
+_Item = TypeVar("_Item")
+
+_COLUMNS_PER_SURVEY = 32
+# Past this many joins, storing each row's node costs less than routing it again at every level.
+_MOST_JOINS = 4
+
+
+class Database(Protocol):
+    """The little that differs between running a fit in one SQL engine and in another."""
+
+    spelling: Spelling
+    histogram_bytes: int
+
+    def keyed(self, names: Sequence[str]) -> str:
+        """A query for these key columns of the source."""
+
+    def supply(self, columns: Columns) -> str:
+        """A query for a small table, good until the next statement has run."""
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    def fetch(self, sql: str) -> pa.Table: ...
+
+    def store(self, name: str, sql: str) -> str:
+        """Keep a query's result, and return the name to read it by."""
+
+    def drop(self, table: str) -> None: ...
+
+
+class SqlTrainer:
+    def __init__(self, database: Database, problem: Problem) -> None:
+        self._database = database
+        self._problem = problem
+        self._a = SqlAlgebra(database.spelling)
+        self._row_keys = [TARGET, WEIGHT] if problem.weight else [TARGET]
+        self._serial = count(1)
+        self._dictionaries: dict[int, str] = {}
+        self._histograms: defaultdict[int, list[str]] = defaultdict(list)
+        self._stored_at: set[GrowingNode] = set()
+
+    @property
+    def histogram_bytes(self) -> int:
+        return self._database.histogram_bytes
+
+    def summarize(self) -> Summary:
+        [row] = self._database.rows(survey.summary(self._a, self._keyed([]), self._problem.weight))
+        return Summary(*row)
+
+    def count_values(
+        self, fields: Mapping[str, Field], most: int, weighting: Weighting
+    ) -> Mapping[str, Mapping[Key, int]]:
+        counts: dict[str, dict[Key, int]] = {name: {} for name in fields}
+        for names in _alike(fields, lambda name: self._key_type(fields[name])):
+            sql = survey.value_counts(self._a, self._keyed(names), names, most, weighting)
+            for index, key, rows in self._database.rows(sql):
+                counts[names[index]][_as_key(key)] = rows
+        return counts
+
+    def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]:
+        cells: dict[Grid, Cells] = {}
+        for group in _alike(grids, lambda grid: (self._key_type(grid.field), not grid.origins)):
+            keyed = self._keyed([grid.column for grid in group])
+            table = self._database.fetch(survey.cell_counts(self._a, keyed, group, weighting))
+            cells |= dict(zip(group, read_cells(table, group, weighting), strict=True))
+        return [cells[grid] for grid in grids]
+
+    def stage(self, plan: Plan) -> None:
+        a, database, fields = self._a, self._database, self._problem.features
+        self._plan = plan
+        ranked = [
+            feature for feature, coding in enumerate(plan.codings) if isinstance(coding, Ranks)
+        ]
+        for features in _alike(ranked, lambda feature: self._key_type(fields[feature])):
+            keyed = self._keyed(map(key_name, features))
+            table = self._store(
+                "ranks", staging.ranks(a, keyed, features, plan.statistics.weighting)
+            )
+            self._dictionaries |= dict.fromkeys(features, table)
+        keyed = self._keyed(map(key_name, range(len(fields))))
+        sql = staging.staged(a, keyed, fields, plan, self._dictionaries, database.supply)
+        self._staged = self._store("staged", sql)
+
+    def total(self) -> Sums:
+        [sums] = self._database.rows(node_statements.total(self._a, self._plan, self._staged))
+        return sums
+
+    def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
+        a, supply = self._a, self._database.supply
+        for table in self._histograms.pop(batch.level - 2, ()):
+            self._database.drop(table)
+        route = self._route(batch.scanned)
+        query = Query(a)
+        parents = self._histograms[batch.level - 1]
+        histogram = Histograms(a, self._plan, supply).add(
+            query, self._staged, route, batch, parents
+        )
+        if batch.kept:
+            histogram = self._store("histograms", query.finish(f"SELECT * FROM {histogram}"))
+            self._histograms[batch.level].append(histogram)
+            query = Query(a)
+        if len(batch.searched) < len(batch.scanned) + len(batch.derived):
+            query.add(
+                "open_nodes",
+                supply({"node": ("INTEGER", [node.number for node in batch.searched])}),
+            )
+            histogram += " SEMI JOIN open_nodes USING (node)"
+        sql = Search(a, self._plan, supply).statement(query, select(["*"], histogram), limits)
+        found = defaultdict(list)
+        for node, candidate in map(Search.read, self._database.rows(sql)):
+            found[node].append(candidate)
+        return found
+
+    def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
+        route = self._route(nodes)
+        sql = node_statements.spreads(
+            self._a, self._plan, self._staged, route, self._database.supply
+        )
+        return [
+            Spread(low, high, tuple(squares)) for _, low, high, *squares in self._database.rows(sql)
+        ]
+
+    def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
+        keys: dict[tuple[int, int], Key] = {}
+        for table in dict.fromkeys(self._dictionaries[feature] for feature, _ in codes):
+            wanted = [pair for pair in codes if self._dictionaries[pair[0]] == table]
+            rows = self._database.rows(
+                staging.ranked_keys(self._a, table, wanted, self._database.supply)
+            )
+            keys |= {(feature, code): _as_key(key) for feature, code, key in rows}
+        return keys
+
+    def _route(self, nodes: Sequence[GrowingNode]) -> Route:
+        route = find_route(nodes, self._stored_at)
+        if len(route.steps) <= _MOST_JOINS + (0 if self._stored_at else STEPS_IN_CASE):
+            return route
+        leaves = nodes[0].root().leaves()
+        route = find_route(leaves, self._stored_at)
+        sql = node_statements.settled(
+            self._a, self._plan, self._staged, route, leaves, self._database.supply
+        )
+        previous, self._staged = self._staged, self._store("staged", sql)
+        self._database.drop(previous)
+        self._stored_at = set(leaves)
+        return find_route(nodes, self._stored_at)
+
+    def _keyed(self, names: Iterable[str]) -> str:
+        return self._database.keyed(list(dict.fromkeys([*names, *self._row_keys])))
+
+    def _key_type(self, field: Field) -> str:
+        return staging.key_type(field, self._database.spelling)
+
+    def _store(self, stem: str, sql: str) -> str:
+        return self._database.store(f"{stem}{next(self._serial)}", sql)
+
+
+def _alike(items: Iterable[_Item], kind: Callable[[_Item], Hashable]) -> Iterator[list[_Item]]:
+    """Groups that can share a UNION ALL."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[kind(item)].append(item)
+    for group in groups.values():
+        for start in range(0, len(group), _COLUMNS_PER_SURVEY):
+            yield group[start : start + _COLUMNS_PER_SURVEY]
+
+
+def _as_key(value: Key | Decimal) -> Key:
+    """Some drivers return their widest integers as decimals."""
+    return int(value) if isinstance(value, Decimal) else value

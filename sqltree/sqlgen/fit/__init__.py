@@ -1,0 +1,1 @@
+"""The statements of a fit, shared by every engine that speaks SQL."""

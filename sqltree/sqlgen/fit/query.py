@@ -1,0 +1,78 @@
+"""Statements built from named steps, laid out for a person to read."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+
+_LINE = 92
+# Text is indented as it is built. Indenting it later would alter literals with line breaks.
+_CLAUSE, _ITEM = "\n    ", "\n        "
+
+Columns: TypeAlias = Mapping[str, tuple[str, Sequence[Any] | NDArray[Any]]]
+"""A small table: each column's SQL type and its values."""
+
+Supply: TypeAlias = Callable[[Columns], str]
+"""Hands a small table to the engine, and returns a query that reads it."""
+
+
+class Query:
+    """A queue of CTEs."""
+
+    def __init__(self, a: SqlAlgebra) -> None:
+        self._shared = a.spelling.shared
+        self._steps: list[str] = []
+
+    def add(self, name: str, select: str, *, shared: bool = False) -> str:
+        self._steps.append(f"{name} AS {self._shared * shared}(\n    {select}\n)")
+        return name
+
+    def finish(self, select: str) -> str:
+        return "WITH " + ",\n".join(self._steps) + f"\n    {select}" if self._steps else select
+
+
+def select(items: Iterable[object], source: str, *clauses: str) -> str:
+    """Empty clauses are left out."""
+    texts = [str(item) for item in items]
+    on_one_line = f"SELECT {', '.join(texts)}"
+    head = on_one_line if len(on_one_line) <= _LINE else f"SELECT{_ITEM}" + f",{_ITEM}".join(texts)
+    parts = [head, f"FROM {source}", *filter(None, clauses)]
+    return " ".join(parts) if sum(map(len, parts)) <= _LINE else _CLAUSE.join(parts)
+
+
+def named(terms: Mapping[str, object]) -> list[str]:
+    return [name if str(term) == name else f"{term} AS {name}" for name, term in terms.items()]
+
+
+def summed(terms: Mapping[str, object]) -> list[str]:
+    """Limbs are cut so that their sums fit 64 bits; engines would widen them."""
+    return [f"CAST(sum({term}) AS BIGINT) AS {name}" for name, term in terms.items()]
+
+
+def same(names: Iterable[str]) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def where(condition: object | None) -> str:
+    return "" if condition is None else f"WHERE {condition}"
+
+
+def group_by(*names: str) -> str:
+    return f"GROUP BY {', '.join(names)}"
+
+
+def union_all(selects: Iterable[str]) -> str:
+    return f"{_CLAUSE}UNION ALL{_CLAUSE}".join(selects)
+
+
+def inline(a: SqlAlgebra, columns: Columns) -> str:
+    """A small table written out in the statement."""
+    rows = zip(
+        *(np.asarray(values, dtype=object).tolist() for _, values in columns.values()), strict=True
+    )
+    written = ", ".join(f"({', '.join(str(a.constant(value)) for value in row)})" for row in rows)
+    typed = named({name: a.cast(name, type_name) for name, (type_name, _) in columns.items()})
+    return select(typed, f"(VALUES {written}) AS given({', '.join(columns)})")

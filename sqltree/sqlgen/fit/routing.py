@@ -1,0 +1,123 @@
+"""The CTEs that take staged rows to their nodes.
+
+The first few steps from the root are one nested CASE, which is the cheapest while each branch
+still holds many rows. Every later step is a join to a table of that step's splits, whose cost and
+text do not grow with the number of nodes.
+"""
+
+from collections.abc import Sequence
+
+from sqltree.sqlgen.fit.query import Columns, Query, Supply, select
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.codings import MISSING, Coding, code_name
+from sqltree.training.nodes import CutRule, GrowingNode, SetRule
+from sqltree.training.routing import Route, Turn
+
+STEPS_IN_CASE = 5
+
+
+class Router:
+    def __init__(self, a: SqlAlgebra, codings: Sequence[Coding], supply: Supply) -> None:
+        self._a = a
+        self._codings = codings
+        self._supply = supply
+
+    def add(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
+        """Add the steps, and name the last: the `columns` of the wanted rows, with their `slot`.
+
+        `table` has a `node` column unless the route starts at the root. Rows that are not wanted
+        get the slot `route.width`, which nothing joins.
+        """
+        steps, nowhere = route.steps, route.width
+        tested = {code_name(turn.rule.feature) for step in steps for turn in step if turn.rule}
+        carried = list(dict.fromkeys([*columns, *sorted(tested)]))
+        if route.starts[0].parent is None:
+            slot = self._case(steps[:STEPS_IN_CASE], 0, nowhere)
+            steps = steps[STEPS_IN_CASE:]
+        else:
+            starts = slots_of(self._a, route.starts, nowhere)
+            table += f" JOIN {query.add('starts', self._supply(starts))} USING (node)"
+            slot = "slot"
+        last = query.add("step0", select([f"{slot} AS slot", *carried], table))
+        for number, turns in enumerate(steps, 1):
+            splits = query.add(f"splits{number}", self._supply(self._splits(turns, nowhere)))
+            slot = f"CASE WHEN {self._joined_goes_left(turns)} THEN left_slot ELSE right_slot END"
+            source = f"{last} JOIN {splits} USING (slot)"
+            last = query.add(f"step{number}", select([f"{slot} AS slot", *carried], source))
+        return query.add("arrived", select(["slot", *columns], last, f"WHERE slot < {nowhere}"))
+
+    def _case(self, steps: Sequence[Sequence[Turn]], slot: int | None, nowhere: int) -> str:
+        if slot is None or not steps:
+            return str(self._a.narrow(nowhere if slot is None else slot, nowhere))
+        rule, left, right = steps[0][slot]
+        if rule is None:
+            return self._case(steps[1:], left, nowhere)
+        sides = (self._case(steps[1:], side, nowhere) for side in (left, right))
+        return "CASE WHEN {} THEN {} ELSE {} END".format(self._goes_left(rule), *sides)
+
+    def _goes_left(self, rule: CutRule | SetRule) -> str:
+        code, coding = code_name(rule.feature), self._codings[rule.feature]
+        if isinstance(rule, SetRule):
+            flags = self._a.cast(self._a.constant(self._flags(rule)), self._a.spelling.flags_type)
+            return self._a.spelling.flag_is_set.format(flags=flags, position=code)
+        if rule.missing_left or not coding.has_missing:
+            return f"{code} <= {rule.last_left}"
+        return f"{code} BETWEEN {MISSING + 1} AND {rule.last_left}"
+
+    def _flags(self, rule: SetRule) -> str:
+        return "".join("01"[left] for left in rule.sides(self._codings[rule.feature]))
+
+    def _splits(self, turns: Sequence[Turn], nowhere: int) -> Columns:
+        spelling = self._a.spelling
+        slot_type = spelling.integer_holding(nowhere)
+        code_type = spelling.integer_holding(max(coding.last_code for coding in self._codings))
+        rules = [turn.rule for turn in turns]
+        cuts = [rule if isinstance(rule, CutRule) else None for rule in rules]
+        # A turn with no rule leads to one slot, whatever is tested.
+        lefts = [turn.left for turn in turns]
+        rights = [turn.right if turn.rule else turn.left for turn in turns]
+        return {
+            "slot": (slot_type, range(len(turns))),
+            "tested": ("SMALLINT", [rule.feature if rule else None for rule in rules]),
+            "first_left": (code_type, [cut and MISSING + (not cut.missing_left) for cut in cuts]),
+            "last_left": (code_type, [cut and cut.last_left for cut in cuts]),
+            "flags": (
+                spelling.flags_type,
+                [self._flags(rule) if isinstance(rule, SetRule) else None for rule in rules],
+            ),
+            "left_slot": (slot_type, [nowhere if slot is None else slot for slot in lefts]),
+            "right_slot": (slot_type, [nowhere if slot is None else slot for slot in rights]),
+        }
+
+    def _joined_goes_left(self, turns: Sequence[Turn]) -> str:
+        cuts, sets = (
+            sorted({turn.rule.feature for turn in turns if isinstance(turn.rule, kind)})
+            for kind in (CutRule, SetRule)
+        )
+        tests = []
+        if cuts:
+            tests.append(f"{_tested_code(cuts)} BETWEEN first_left AND last_left")
+        if sets:
+            tests.append(
+                self._a.spelling.flag_is_set.format(flags="flags", position=_tested_code(sets))
+            )
+        return (
+            tests[0]
+            if len(tests) == 1
+            else "CASE WHEN flags IS NULL THEN {} ELSE {} END".format(*tests)
+        )
+
+
+def slots_of(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> Columns:
+    return {
+        "slot": (a.spelling.integer_holding(width), range(len(nodes))),
+        "node": ("INTEGER", [node.number for node in nodes]),
+    }
+
+
+def _tested_code(features: Sequence[int]) -> str:
+    if len(features) == 1:
+        return code_name(features[0])
+    middle = len(features) // 2
+    low, high = _tested_code(features[:middle]), _tested_code(features[middle:])
+    return f"CASE WHEN tested < {features[middle]} THEN {low} ELSE {high} END"

@@ -1,0 +1,75 @@
+"""The statements that look at the key columns before anything is staged."""
+
+from collections.abc import Sequence
+
+from sqltree.model.columns import Field
+from sqltree.sqlgen.fit.query import Query, group_by, named, select, summed, union_all, where
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.grid import Grid
+from sqltree.training.keys import TARGET, WEIGHT, as_double
+from sqltree.training.weighting import Weighting
+
+
+def summary(a: SqlAlgebra, keyed: str, weight: Field | None) -> str:
+    """One row, with the fields of a `Summary`."""
+    query = Query(a)
+    query.add("keyed", keyed)
+    if weight is None:
+        counts = {"total": "count(*)", "positive": "count(*)", "kept": f"count({TARGET})"}
+        return query.finish(select(named(counts), "keyed"))
+    query.add("weighed", select([TARGET, f"{as_double(a, WEIGHT, weight)} AS weight"], "keyed"))
+    kept = f"FILTER (WHERE weight > 0 AND {TARGET} IS NOT NULL)"
+    is_valid = f"weight >= 0 AND weight < {a.constant(float('inf'))}"
+    counts = {
+        "total": "count(*)",
+        "positive": "count(*) FILTER (WHERE weight > 0)",
+        "kept": f"count(*) {kept}",
+        "bad": f"count(*) - count(*) FILTER (WHERE {is_valid})",
+        "fractional": f"count(CASE WHEN weight > {a.floor(a.column('weight'))} THEN 1 END) {kept}",
+        "lightest": f"min(weight) {kept}",
+        "heaviest": f"max(weight) {kept}",
+    }
+    return query.finish(select(named(counts), "weighed"))
+
+
+def value_counts(
+    a: SqlAlgebra, keyed: str, columns: Sequence[str], most: int, weighting: Weighting
+) -> str:
+    """Rows of (position in `columns`, key, rows). The keys have one type."""
+    query = Query(a)
+    query.add("keyed", keyed)
+    query.add("kept", select(columns, "keyed", where(weighting.keeps(a))), shared=True)
+    counts = (
+        select(
+            [f"{index} AS feature", name, "count(*) AS n"],
+            "kept",
+            f"WHERE {name} IS NOT NULL",
+            group_by(name),
+            f"ORDER BY n DESC, {name} LIMIT {most}",
+        )
+        for index, name in enumerate(columns)
+    )
+    return query.finish(union_all(f"({count})" for count in counts))
+
+
+def cell_counts(a: SqlAlgebra, keyed: str, grids: Sequence[Grid], weighting: Weighting) -> str:
+    """Rows of (position in `grids`, low, high, place..., weight limbs...).
+
+    The keys have one type, and the places one length. The cell of missing keys has a NULL low.
+    """
+    weights = {}
+    if not weighting.is_uniform:
+        limbs = weighting.limbs.split(a, weighting.units(a))
+        weights = {f"weight{i}": limb for i, limb in enumerate(limbs)}
+    query = Query(a)
+    query.add("keyed", keyed)
+    columns = [*(grid.column for grid in grids), *named(weights)]
+    query.add("kept", select(columns, "keyed", where(weighting.keeps(a))), shared=True)
+    totals = summed({name: name for name in weights}) or ["count(*) AS weight0"]
+    counts = []
+    for index, grid in enumerate(grids):
+        place = {f"place{i}": term for i, term in enumerate(grid.place(a))}
+        extremes = [f"min({grid.column}) AS low", f"max({grid.column}) AS high"]
+        items = [f"{index} AS feature", *extremes, *named(place), *totals]
+        counts.append(select(items, "kept", group_by(*place)))
+    return query.finish(union_all(counts))

@@ -1,0 +1,91 @@
+"""The algebra that turns a formula into SQL."""
+
+from collections.abc import Callable
+
+from sqltree.model.columns import Kind
+from sqltree.sqlgen.fit.spelling import Spelling
+from sqltree.sqlgen.quoting import literal
+from sqltree.training.algebra import Key
+
+_OR, _AND, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(6)
+_KINDS = {int: Kind.INTEGER, float: Kind.FLOAT, str: Kind.STRING, bool: Kind.BOOLEAN}
+
+
+def _binary(symbol: str, binding: int) -> Callable[["Sql", "Sql"], "Sql"]:
+    # The right side keeps its parentheses even in a sum: doubles are not associative.
+    return lambda left, right: Sql(
+        f"{left.within(binding)} {symbol} {right.within(binding + 1)}", binding
+    )
+
+
+class Sql:
+    """An expression, with only the parentheses that it needs."""
+
+    def __init__(self, text: str, binding: int = _ATOM) -> None:
+        self._text = text
+        self._binding = binding
+
+    def __str__(self) -> str:
+        return self._text
+
+    def within(self, binding: int) -> str:
+        return self._text if self._binding >= binding else f"({self._text})"
+
+    def __neg__(self) -> "Sql":
+        return Sql(f"-({self})", _PRODUCT)
+
+    def __abs__(self) -> "Sql":
+        return Sql(f"abs({self})")
+
+    __add__ = _binary("+", _SUM)
+    __sub__ = _binary("-", _SUM)
+    __mul__ = _binary("*", _PRODUCT)
+    __truediv__ = _binary("/", _PRODUCT)
+    __eq__ = _binary("=", _COMPARISON)  # type: ignore[assignment]
+    __lt__ = _binary("<", _COMPARISON)
+    __le__ = _binary("<=", _COMPARISON)
+    __gt__ = _binary(">", _COMPARISON)
+    __ge__ = _binary(">=", _COMPARISON)
+    __and__ = _binary("AND", _AND)
+    __or__ = _binary("OR", _OR)
+
+
+class SqlAlgebra:
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+
+    def column(self, name: str) -> Sql:
+        return Sql(name)
+
+    def constant(self, value: Key | None) -> Sql:
+        if value is None:
+            return Sql("NULL")
+        return Sql(literal(value, _KINDS[type(value)], self.spelling.dialect))
+
+    def real(self, whole: Sql, *, wide: bool = False) -> Sql:
+        # A direct cast from 128 bits rounds twice in some engines; parsing text never does.
+        source = self.cast(whole, self.spelling.dialect.type_names[Kind.STRING]) if wide else whole
+        return self.cast(source, "DOUBLE")
+
+    def times_ln(self, factor: Sql, argument: Sql) -> Sql:
+        product = factor * Sql(f"ln({argument})")
+        return self.where(factor > self.constant(0.0), product, self.constant(0.0))
+
+    def floor(self, real: Sql) -> Sql:
+        return Sql(self.spelling.floor.format(real))
+
+    def whole(self, term: Sql) -> Sql:
+        return self.cast(term, "BIGINT")
+
+    def is_present(self, term: Sql) -> Sql:
+        return Sql(f"{term.within(_ATOM)} IS NOT NULL", _COMPARISON)
+
+    def where(self, condition: Sql, then: Sql, otherwise: Sql) -> Sql:
+        return Sql(f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END")
+
+    def cast(self, term: object, type_name: str) -> Sql:
+        return Sql(f"CAST({term} AS {type_name})")
+
+    def narrow(self, term: object, greatest: int) -> Sql:
+        """A count or code in the fewest bytes, which also lets an engine group by array index."""
+        return self.cast(term, self.spelling.integer_holding(greatest))

@@ -1,0 +1,124 @@
+"""What the training loop asks of an engine. No answer grows with the number of rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from sqltree.model.columns import Field
+from sqltree.training.algebra import Arithmetic, Key, Term
+from sqltree.training.codings import Coding
+from sqltree.training.criteria import Criterion
+from sqltree.training.grid import Cells, Grid
+from sqltree.training.nodes import GrowingNode
+from sqltree.training.statistics import Statistics, Sums
+from sqltree.training.weighting import Weighting
+
+
+class Summary(NamedTuple):
+    """A first look at the target and the weights. Without a weight column, all weigh 1."""
+
+    rows: int
+    positive: int
+    """Rows whose weight is above zero."""
+    kept: int
+    """Those of them that have a target."""
+    bad_weights: int = 0
+    """Rows whose weight is missing, negative or infinite."""
+    fractional_weights: int = 0
+    lightest: float = 1.0
+    heaviest: float = 1.0
+    """The last three are of the kept rows."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How rows are staged, and how a split of them is judged."""
+
+    codings: Sequence[Coding]
+    statistics: Statistics
+    criterion: Criterion
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The least that each side of a split must hold."""
+
+    rows: int
+    weight: float
+
+    def allow(self, a: Arithmetic, rows: Term, weight: Term) -> Term:
+        enough = rows >= a.constant(self.rows)
+        return enough & (weight >= a.constant(self.weight)) if self.weight else enough
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Nodes whose histograms fit in memory together."""
+
+    level: int
+    scanned: Sequence[GrowingNode]
+    """Their histograms are counted from the rows."""
+    derived: Sequence[GrowingNode]
+    """Theirs are a parent's, kept from the level before, less a scanned sibling's."""
+    searched: Sequence[GrowingNode]
+    """Those of both that need candidates."""
+    kept: Sequence[GrowingNode]
+    """Those whose histograms the next level may ask for."""
+
+
+class Candidate(NamedTuple):
+    """A split that is within rounding of its node's best. Ties go to the least of these tuples."""
+
+    feature: int
+    ordering: int
+    """Which order of categories; 0 for an ordered feature."""
+    position: int
+    """The last code on the left, or how many categories are."""
+    missing_left: bool
+    next_position: int | None
+    """None if only missing values are on the right."""
+    saw_missing: bool
+    left: Sums
+    order: Sequence[int]
+    """The codes of the node's categories in order, with the pool as one."""
+
+
+class Spread(NamedTuple):
+    """What a regression needs to know of a node besides its sums."""
+
+    lowest: float
+    highest: float
+    squares: Sums
+
+
+class Backend(Protocol):
+    """An engine with one source open, whose columns it shows as in `sqltree.training.keys`."""
+
+    @property
+    def histogram_bytes(self) -> int:
+        """How much memory the histograms of one batch may take."""
+
+    def summarize(self) -> Summary: ...
+
+    def count_values(
+        self, fields: Mapping[str, Field], most: int, weighting: Weighting
+    ) -> Mapping[str, Mapping[Key, int]]:
+        """The rows of each key column's `most` frequent keys. Equal counts go to the lower key."""
+
+    def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]: ...
+
+    def stage(self, plan: Plan) -> None:
+        """Store the kept rows as codes. The methods below read only those."""
+
+    def total(self) -> Sums: ...
+
+    def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
+        """By node number, each allowed split whose score plus slack reaches the greatest score
+        less slack. Of those with the same sums only the first is returned, and so too of those
+        that a criterion's zero floor makes equal.
+        """
+
+    def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]: ...
+
+    def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
+        """The keys behind these (feature, code) pairs, whose features are coded by `Ranks`."""

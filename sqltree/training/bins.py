@@ -1,0 +1,74 @@
+"""Bins of nearly equal weight, from exact counts on a grid."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.model.columns import Field
+from sqltree.training.backend import Backend
+from sqltree.training.codings import Bins
+from sqltree.training.grid import Cells, Grid
+from sqltree.training.weighting import Weighting
+
+
+def find_bins(
+    backend: Backend, fields: Mapping[str, Field], max_bins: int, weighting: Weighting
+) -> dict[str, Bins]:
+    """Bin these key columns. Most need one pass; a cluster far from zero needs another."""
+    bits = max(max_bins.bit_length(), 8) + 3
+    grids = [Grid(column, field, bits) for column, field in fields.items()]
+    found = {}
+    while grids:
+        counted = zip(grids, backend.count_cells(grids, weighting), strict=True)
+        grids = []
+        for grid, cells in counted:
+            crowded = _crowded(cells, max_bins)
+            if crowded.any():
+                grids.append(grid.tightened(cells).refined(cells, crowded))
+            else:
+                found[grid.column] = _bins(grid.tightened(cells), cells, max_bins)
+    return found
+
+
+def _crowded(cells: Cells, max_bins: int) -> NDArray[np.bool_]:
+    """The cells of several values that are too coarse to build bins from."""
+    divisible: NDArray[np.bool_] = cells.lows != cells.highs
+    if len(cells.weights) <= max_bins:
+        return divisible
+    return divisible & (cells.weights > _fair_share(cells.weights, ~divisible, max_bins) / 2)
+
+
+def _fair_share(weights: NDArray[np.float64], single: NDArray[np.bool_], bins: int) -> float:
+    """A bin's weight, once each value too heavy to share a bin has taken one."""
+    heaviest = np.sort(weights[single])[::-1]
+    rest = np.concatenate([weights[~single], heaviest[bins - 1 :]]).sum()
+    heaviest = heaviest[: bins - 1]
+    # Summed from the light end, so that a dominant value does not swallow the others.
+    remaining = rest + np.append(np.cumsum(heaviest[::-1])[::-1], 0.0)
+    shares = remaining / (bins - np.arange(len(remaining)))
+    return float(shares[np.argmax(np.append(heaviest, 0.0) <= shares)])
+
+
+def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
+    opens = np.ones(len(cells.weights), dtype=bool)
+    if len(opens) > max_bins:
+        share = _fair_share(cells.weights, cells.lows == cells.highs, max_bins)
+        while (opens := _openings(cells.weights, share)).sum() > max_bins:
+            share *= 1 + 1 / min(max_bins, 256)
+    closes = np.roll(opens, -1)
+    lows, highs = cells.lows[opens].tolist(), cells.highs[closes].tolist()
+    return Bins(grid, cells.places, np.cumsum(opens), tuple(lows), tuple(highs), cells.has_missing)
+
+
+def _openings(weights: NDArray[np.float64], share: float) -> NDArray[np.bool_]:
+    """Which cells start a bin. A heavy one stands alone, and the runs between are cut evenly."""
+    opens = np.zeros(len(weights), dtype=bool)
+    heavy = np.flatnonzero(weights >= share).tolist()
+    for start, end in pairwise(sorted({0, len(weights), *heavy, *(cell + 1 for cell in heavy)})):
+        run = weights[start:end]
+        reached = np.cumsum(run)
+        width = reached[-1] / max(1, round(reached[-1] / share))
+        opens[start:end] = np.diff((reached - run / 2) // width, prepend=-1) > 0
+    return opens

@@ -1,0 +1,94 @@
+"""From a grown tree of codes and integer sums to the model's tree of values and floats."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from sqltree.model.columns import Field
+from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
+from sqltree.training.algebra import EXACT, Key
+from sqltree.training.backend import Backend, Plan, Spread
+from sqltree.training.codings import Bins, Categories, Coding, Ranks
+from sqltree.training.criteria import ClassCriterion
+from sqltree.training.keys import threshold_between, value_of
+from sqltree.training.nodes import CutRule, GrowingNode, SetRule
+from sqltree.training.statistics import MeanStatistics, Side
+
+
+def finish(root: GrowingNode, backend: Backend, plan: Plan, fields: Sequence[Field]) -> Tree:
+    ids = {node: index for index, node in enumerate(root.preorder())}
+    sides = {node: plan.statistics.side(EXACT, node.sums) for node in ids}
+    spreads = _spreads(root, backend) if isinstance(plan.statistics, MeanStatistics) else {}
+    keys = backend.ranked_keys(_ranked_codes(root, plan))
+    nodes = []
+    for node in ids:
+        finished = _leaf(node.rows, sides[node], spreads.get(node), plan)
+        if fork := node.fork:
+            feature = fork.rule.feature
+            gain = plan.criterion.gain(sides[node], sides[fork.left], sides[fork.right])
+            finished = replace(
+                finished,
+                gain=float(gain * plan.statistics.impurity_unit),
+                split=_split(fork.rule, plan.codings[feature], fields[feature], keys),
+                left=ids[fork.left],
+                right=ids[fork.right],
+            )
+        nodes.append(finished)
+    return Tree(tuple(nodes))
+
+
+def _leaf(rows: int, side: Side, spread: Spread | None, plan: Plan) -> Node:
+    statistics = plan.statistics
+    unit = Fraction(2) ** statistics.weighting.exponent
+    weight = float(side.weight * unit)
+    if isinstance(plan.criterion, ClassCriterion):
+        class_weights = tuple(float(part * unit) for part in side.parts)
+        return Node(rows, weight, class_weights, float(plan.criterion.impurity(side)) + 0.0)
+    assert spread and isinstance(statistics, MeanStatistics)
+    if spread.lowest == spread.highest:
+        return Node(rows, weight, (spread.lowest,), 0.0)
+    offset = side.parts[0] / side.weight
+    mean = float(Fraction(statistics.centre) + offset * Fraction(statistics.unit))
+    variance = statistics.square_limbs.join(EXACT, spread.squares) / side.weight - offset**2
+    impurity = float(max(0, variance) * statistics.impurity_unit)
+    return Node(rows, weight, (min(max(mean, spread.lowest), spread.highest),), impurity)
+
+
+def _spreads(root: GrowingNode, backend: Backend) -> dict[GrowingNode, Spread]:
+    leaves = root.leaves()
+    spreads = dict(zip(leaves, backend.spreads(leaves), strict=True))
+    for node in reversed(list(root.preorder())):
+        if node.fork:
+            left, right = spreads[node.fork.left], spreads[node.fork.right]
+            spreads[node] = Spread(
+                min(left.lowest, right.lowest),
+                max(left.highest, right.highest),
+                tuple(map(operator.add, left.squares, right.squares)),
+            )
+    return spreads
+
+
+def _ranked_codes(root: GrowingNode, plan: Plan) -> list[tuple[int, int]]:
+    codes = set()
+    for rule in (node.fork.rule for node in root.preorder() if node.fork):
+        is_ranked = isinstance(plan.codings[rule.feature], Ranks)
+        if is_ranked and isinstance(rule, CutRule) and rule.first_right is not None:
+            codes |= {(rule.feature, rule.last_left), (rule.feature, rule.first_right)}
+    return sorted(codes)
+
+
+def _split(
+    rule: CutRule | SetRule, coding: Coding, field: Field, keys: Mapping[tuple[int, int], Key]
+) -> Split:
+    if isinstance(rule, SetRule):
+        assert isinstance(coding, Categories)
+        values = tuple(value_of(coding.keys[code - 1], field) for code in sorted(rule.listed))
+        return CategorySplit(rule.feature, values, rule.listed_left, rule.missing_left)
+    if rule.first_right is None:
+        return MissingSplit(rule.feature)
+    if isinstance(coding, Bins):
+        left, right = coding.highs[rule.last_left - 1], coding.lows[rule.first_right - 1]
+    else:
+        left, right = keys[rule.feature, rule.last_left], keys[rule.feature, rule.first_right]
+    return ThresholdSplit(rule.feature, threshold_between(left, right, field), rule.missing_left)

@@ -1,0 +1,88 @@
+"""The fine grid on which a column is counted, so that its bins can be chosen exactly.
+
+A key's cell is the key rounded to a few significant bits. That needs no first pass for the range,
+and suits heavy tails, outliers and sentinels as it is. What it does not suit is a cluster far from
+zero, such as a year of timestamps. There the grid gains an origin, from which the keys above it
+are measured, and the column is counted again.
+"""
+
+from bisect import bisect_right, insort
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.model.columns import Field, Kind
+from sqltree.training.algebra import Algebra, Term, step
+from sqltree.training.keys import nanoseconds_per_key
+
+_TOO_LARGE_TO_ROUND = 1e290
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells of a grid that hold rows, in order. Their number does not grow with the rows."""
+
+    places: tuple[NDArray[Any], ...]
+    """One array for each term of `Grid.place`."""
+    lows: NDArray[Any]
+    highs: NDArray[Any]
+    weights: NDArray[np.float64]
+    has_missing: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    column: str
+    field: Field
+    bits: int
+    origins: tuple[int | float, ...] = ()
+    may_overflow: bool = True
+    """False once it is known that no key is infinite, or nearly so."""
+
+    def place(self, a: Algebra) -> list[Term]:
+        """The terms that together name a key's cell: its origin, if the grid has any, is first."""
+        key = a.column(self.column)
+        if not self.origins:
+            return [self._rounded(a, key)]
+        origin = step(a, key, self.origins, (self._zero, *self.origins))
+        return [origin, self._rounded(a, key - origin)]
+
+    def refined(self, cells: Cells, crowded: NDArray[np.bool_]) -> Self:
+        """A grid that divides each of the crowded cells."""
+        origins = list(self.origins)
+        for low, high in zip(
+            cells.lows[crowded].tolist(), cells.highs[crowded].tolist(), strict=True
+        ):
+            below = bisect_right(origins, low)
+            # An origin just added nearby already cuts this cell in sixteen or more.
+            if not below or high - origins[below - 1] > (high - low) * 2 ** (self.bits - 5):
+                insort(origins, low)
+        # No distance spans zero, so none overflows.
+        if origins[0] < 0 and 0 not in origins:
+            insort(origins, self._zero)
+        return replace(self, origins=tuple(origins))
+
+    @property
+    def _zero(self) -> int | float:
+        return 0.0 if self.field.kind is Kind.FLOAT else 0
+
+    def _rounded(self, a: Algebra, distance: Term) -> Term:
+        is_float = self.field.kind is Kind.FLOAT
+        if not is_float:
+            distance = a.real(distance, wide=self.field.is_wide)
+        if (factor := nanoseconds_per_key(self.field)) > 1:
+            distance = distance * a.constant(float(factor))  # the same cells in any time unit
+        # Veltkamp's splitting: rounding to significant bits in three operations.
+        shifted = distance * a.constant(2.0 ** (53 - self.bits) + 1)
+        rounded = shifted - (shifted - distance)
+        if not (is_float and self.may_overflow):
+            return rounded
+        return a.where(abs(distance) < a.constant(_TOO_LARGE_TO_ROUND), rounded, distance)
+
+    def tightened(self, cells: Cells) -> Self:
+        """The same cells by a cheaper formula, where the keys that were counted allow it."""
+        extremes = (*cells.lows[:1], *cells.highs[-1:])
+        large = any(abs(float(key)) >= _TOO_LARGE_TO_ROUND for key in extremes)
+        return replace(self, may_overflow=large)

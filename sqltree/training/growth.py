@@ -1,0 +1,108 @@
+"""Growing a tree, level by level.
+
+The engine routes the staged rows to a batch of open nodes, counts them by feature and code,
+accumulates the counts, scores every cut, and returns the few best. Python picks among those and
+decides which children stay open. It holds the nodes, and never a row or a histogram.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from sqltree.errors import InputError
+from sqltree.training.algebra import EXACT
+from sqltree.training.backend import Backend, Limits, Plan
+from sqltree.training.batches import Batcher
+from sqltree.training.choice import Choice, choose
+from sqltree.training.nodes import Fork, GrowingNode
+from sqltree.training.settings import MOST_DEPTH, MOST_NODES, Settings
+from sqltree.training.statistics import MeanStatistics, Side
+
+
+class Grower:
+    def __init__(self, backend: Backend, plan: Plan, settings: Settings) -> None:
+        self._backend = backend
+        self._plan = plan
+        self._settings = settings
+        self._numbers = count()
+        self._root = GrowingNode(next(self._numbers), backend.total())
+        self._weight = self._side(self._root).weight
+        self._limits = Limits(
+            rows=_as_rows(settings.min_samples_leaf, self._root.rows),
+            weight=settings.min_weight_fraction_leaf * float(self._weight),
+        )
+        self._rows_to_split = max(
+            _as_rows(settings.min_samples_split, self._root.rows), 2 * self._limits.rows
+        )
+
+    def grow(self, on_level: Callable[[int], None]) -> GrowingNode:
+        batcher = Batcher(self._plan, self._backend.histogram_bytes)
+        level = [self._root]
+        while level := [node for node in level if self._is_open(node)]:
+            depth = level[0].depth
+            on_level(depth)
+            choices = {}
+            for batch in batcher.next_level(level, is_last=depth + 1 == self._settings.max_depth):
+                found = self._backend.find_candidates(batch, self._limits)
+                for node in batch.searched:
+                    if node.number in found:
+                        choices[node] = choose(node.sums, found[node.number], self._plan)
+            choices = {n: choice for n, choice in choices.items() if self._gains_enough(n, choice)}
+            pure = self._pure([node for node in choices if self._changes_nothing(choices[node])])
+            split = [node for node in level if node in choices and node not in pure]
+            level = [child for node in split for child in self._split(node, choices[node])]
+        return self._root
+
+    def _side(self, node: GrowingNode) -> Side:
+        return self._plan.statistics.side(EXACT, node.sums)
+
+    def _is_open(self, node: GrowingNode) -> bool:
+        if node.depth == self._settings.max_depth or node.rows < self._rows_to_split:
+            return False
+        side = self._side(node)
+        is_one_class = not isinstance(self._plan.statistics, MeanStatistics) and (
+            side.weight in side.parts
+        )
+        return not is_one_class and side.weight >= 2 * self._limits.weight
+
+    def _gains_enough(self, node: GrowingNode, choice: Choice) -> bool:
+        if not self._settings.min_impurity_decrease:
+            return True
+        side = self._side(node)
+        gain = self._plan.criterion.gain(side, choice.left, choice.right)
+        decrease = gain * side.weight / self._weight * self._plan.statistics.impurity_unit
+        return bool(decrease + sys.float_info.epsilon >= self._settings.min_impurity_decrease)
+
+    def _changes_nothing(self, choice: Choice) -> bool:
+        criterion, sides = self._plan.criterion, (choice.left, choice.right)
+        return criterion.has_zero_floor and (
+            criterion.score(EXACT, *sides) <= criterion.slack(EXACT, *sides)
+        )
+
+    def _pure(self, nodes: Sequence[GrowingNode]) -> set[GrowingNode]:
+        """Sums alone cannot tell a constant target from one like XOR, so ask for its range."""
+        statistics = self._plan.statistics
+        if not nodes or not isinstance(statistics, MeanStatistics):
+            return set()
+        spreads = zip(nodes, self._backend.spreads(nodes), strict=True)
+        return {
+            node for node, spread in spreads if spread.highest - spread.lowest < statistics.unit
+        }
+
+    def _split(self, node: GrowingNode, choice: Choice) -> tuple[GrowingNode, GrowingNode]:
+        left, right = (
+            GrowingNode(next(self._numbers), sums, node.depth + 1, node)
+            for sums in (choice.left_sums, choice.right_sums)
+        )
+        if right.number >= MOST_NODES or right.depth > MOST_DEPTH:
+            raise InputError(
+                f"the tree grew past the limit of {MOST_NODES:,} nodes or {MOST_DEPTH:,} levels; "
+                "set max_depth or raise min_samples_leaf"
+            )
+        node.fork = Fork(choice.rule, left, right)
+        return left, right
+
+
+def _as_rows(count_or_share: int | float, rows: int) -> int:
+    return count_or_share if isinstance(count_or_share, int) else math.ceil(count_or_share * rows)

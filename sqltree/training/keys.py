@@ -1,0 +1,105 @@
+"""Keys: the form in which a backend shows a column to the training code.
+
+A key sorts as its value does, and is NULL where the value is missing.
+
+| Kind            | Key                                                    |
+|-----------------|--------------------------------------------------------|
+| float           | a double; NaN is NULL and -0.0 is 0.0                  |
+| string          | the text, compared by its bytes                        |
+| boolean         | 0 or 1                                                 |
+| date            | days since 1970-01-01                                  |
+| every other one | an integer count of units of `10 ** -field.scale`      |
+
+Integer keys have 64 bits, or 128 if the field is wide. The key columns are named by `key_name`,
+`TARGET` and `WEIGHT`, so that no user's name travels past the first projection.
+"""
+
+import math
+import sys
+from decimal import Decimal
+
+from sqltree.errors import InputError
+from sqltree.model.columns import Field, Kind, Value
+from sqltree.training.algebra import Algebra, Key, Term
+from sqltree.training.settings import Problem
+
+TARGET = "y"
+WEIGHT = "w"
+
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
+_DAY = 86_400 * 10**9
+
+
+def key_name(feature: int) -> str:
+    return f"x{feature}"
+
+
+def key_fields(problem: Problem) -> dict[str, Field]:
+    """The source's column behind each key column."""
+    fields = {key_name(index): field for index, field in enumerate(problem.features)}
+    return fields | {TARGET: problem.target} | ({WEIGHT: problem.weight} if problem.weight else {})
+
+
+def as_double(a: Algebra, name: str, field: Field) -> Term:
+    """A number column's value. Engines' own casts of a decimal differ in the last bit."""
+    if field.kind is Kind.FLOAT:
+        return a.column(name)
+    unscaled = a.real(a.column(name), wide=field.is_wide)
+    return unscaled / a.constant(float(10**field.scale)) if field.scale else unscaled
+
+
+def nanoseconds_per_key(field: Field) -> int:
+    """One for a column that has no clock."""
+    return int(10 ** (9 - field.scale)) if field.kind and field.kind.has_clock else 1
+
+
+def value_of(key: Key, field: Field) -> Value:
+    match field.kind:
+        case Kind.FLOAT | Kind.STRING:
+            return key
+        case Kind.BOOLEAN:
+            return bool(key)
+        case Kind.DECIMAL:
+            digits, scale = int(key), field.scale
+            while scale and digits % 10 == 0:
+                digits, scale = digits // 10, scale - 1
+            return Decimal(f"{digits}e-{scale}")
+        case _:
+            return int(key) * nanoseconds_per_key(field)
+
+
+def threshold_between(left: Key, right: Key, field: Field) -> Value:
+    """The threshold of the column's own kind that parts two neighbouring keys."""
+    if field.kind is Kind.FLOAT:
+        return _double_between(float(left), float(right))
+    if field.kind is Kind.DATE:
+        day = (int(left) + int(right)) // 2
+        return _on_calendar(day, int(left), int(right), field, units_per_day=1)
+    if field.kind and field.kind.has_clock:
+        low, high = (int(key) * nanoseconds_per_key(field) for key in (left, right))
+        unit = next(unit for unit in (10**9, 10**6, 10**3, 1) if low % unit == high % unit == 0)
+        return _on_calendar((low + high) // (2 * unit) * unit, low, high, field, _DAY)
+    return value_of((int(left) + int(right)) // 2, field)
+
+
+def _double_between(left: float, right: float) -> float:
+    if math.isinf(left):
+        return 0.0 if math.isinf(right) else math.nextafter(right, -math.inf) + 0.0
+    if math.isinf(right):
+        return left
+    halves_first = max(-left, right) > sys.float_info.max / 2
+    middle = left / 2 + right / 2 if halves_first else (left + right) / 2
+    return middle + 0.0 if middle < right else left
+
+
+def _on_calendar(middle: int, low: int, high: int, field: Field, units_per_day: int) -> int:
+    """Keep a threshold within the years that SQL can spell, as beside an infinite date."""
+    microsecond = 1 if units_per_day == 1 else 1000
+    last = (_LAST_DAY + 1) * units_per_day - microsecond
+    threshold = min(max(middle, _FIRST_DAY * units_per_day), last)
+    if not low <= threshold < high:
+        raise InputError(
+            f"column {field.name!r} has to be split outside the years 1 to 9999, which SQL "
+            "cannot spell; make such values missing, or exclude the column"
+        )
+    return threshold

@@ -1,0 +1,183 @@
+"""Everything before the first split: check the target, weigh the rows, choose each coding."""
+
+import math
+from collections.abc import Mapping
+
+from sqltree.errors import InputError, suggest, warn
+from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.model import Target
+from sqltree.model.values import to_python
+from sqltree.training.algebra import Key
+from sqltree.training.backend import Backend, Plan, Summary
+from sqltree.training.bins import find_bins
+from sqltree.training.codings import Categories, Coding, Ranks
+from sqltree.training.criteria import CRITERIA, ClassCriterion
+from sqltree.training.keys import TARGET, key_name, value_of
+from sqltree.training.settings import MOST_CATEGORIES, MOST_CLASSES, Problem, Settings
+from sqltree.training.statistics import ClassStatistics, MeanStatistics, Statistics
+from sqltree.training.weighting import Weighting
+
+_MOST_ROWS_SEARCHED_EXACTLY = 100_000
+_DEFAULT_BINS = 255
+_MOST_UNPOOLED = 254
+_FEW_CATEGORIES = 16
+_TARGET_QUANTILES = 16
+_LARGEST = 1e150  # so that squares are finite
+
+
+def prepare(backend: Backend, problem: Problem, settings: Settings) -> tuple[Target, Plan]:
+    summary = backend.summarize()
+    _check_rows(summary, problem)
+    name = problem.target.name if problem.target_is_named else None
+    criterion = CRITERIA[settings.criterion]
+    statistics: Statistics
+    if isinstance(criterion, ClassCriterion):
+        statistics = _class_statistics(backend, problem, settings, summary)
+        labels = tuple(value_of(key, problem.target) for key in statistics.classes)
+        target = Target(name, problem.target.usable_kind, labels)
+    else:
+        statistics = _mean_statistics(backend, problem, _weighting(problem, summary))
+        target = Target(name, Kind.FLOAT)
+    codings = _codings(backend, problem, settings, statistics.weighting)
+    return target, Plan(codings, statistics, criterion)
+
+
+def _target_words(problem: Problem) -> str:
+    return f"target {problem.target.name!r}" if problem.target_is_named else "the target y"
+
+
+def _check_rows(summary: Summary, problem: Problem) -> None:
+    target = _target_words(problem)
+    if not summary.rows:
+        raise InputError("the data has no rows")
+    if summary.bad_weights:
+        raise InputError(
+            f"sample_weight is negative, missing or infinite in {summary.bad_weights:,} of "
+            f"{summary.rows:,} rows; weights must be finite numbers of zero or more"
+        )
+    if not summary.positive:
+        raise InputError("sample_weight is zero in every row; at least one must be positive")
+    if not summary.kept:
+        raise InputError(f"{target} is missing in every row")
+    if not 1 / _LARGEST < summary.heaviest < _LARGEST:
+        raise InputError(f"the greatest sample_weight is {summary.heaviest:g}; scale it toward 1")
+    if skipped := summary.positive - summary.kept:
+        counted = f"{target} is missing (NULL or NaN) in {skipped:,} of {summary.rows:,} rows"
+        if not problem.target_is_named:
+            raise InputError(f"{counted}; drop them, or name a target column to have them skipped")
+        warn(f"{counted}, which are skipped")
+
+
+def _weighting(problem: Problem, summary: Summary) -> Weighting:
+    weighting = Weighting(summary.kept, summary.kept < summary.rows, problem.weight)
+    if weighting.is_uniform:
+        return weighting
+    whole = not summary.fractional_weights
+    return weighting.covering(summary.lightest, summary.heaviest, whole=whole)
+
+
+def _class_statistics(
+    backend: Backend, problem: Problem, settings: Settings, summary: Summary
+) -> ClassStatistics:
+    weighting = _weighting(problem, summary)
+    counts = backend.count_values({TARGET: problem.target}, MOST_CLASSES + 1, weighting)[TARGET]
+    _check_classes(counts, problem)
+    rows = dict(sorted(counts.items()))
+    classes = tuple(rows)
+    if settings.class_weight is None:
+        return ClassStatistics(weighting, classes)
+    if settings.class_weight == "balanced":
+        factors = [summary.kept / (len(rows) * count) for count in rows.values()]
+    else:
+        factors = _class_factors(settings.class_weight, classes, problem.target)
+    kept = sum(count for count, factor in zip(rows.values(), factors, strict=True) if factor)
+    if not kept:
+        raise InputError("class_weight is zero for every class; at least one must be positive")
+    weighting = Weighting(kept, kept < summary.rows, problem.weight, classes, tuple(factors))
+    weighting = weighting.covering(
+        summary.lightest * min(filter(None, factors)),
+        summary.heaviest * max(factors),
+        whole=not summary.fractional_weights and all(map(float.is_integer, factors)),
+    )
+    return ClassStatistics(weighting, classes)
+
+
+def _check_classes(counts: Mapping[Key, int], problem: Problem) -> None:
+    target = _target_words(problem)
+    floats = [key for key in counts if isinstance(key, float)]
+    if not all(map(math.isfinite, floats)):
+        raise InputError(f"{target} holds infinite values, which cannot be labels")
+    if not problem.target_is_named and not all(map(float.is_integer, floats)):
+        raise InputError(f"{target} holds continuous values, not labels; use a regressor")
+    if len(counts) > MOST_CLASSES:
+        raise InputError(
+            f"{target} has more than {MOST_CLASSES:,} distinct values, the most classes that a "
+            "classifier takes; use a regressor for a quantity, or group the rarer labels"
+        )
+
+
+def _class_factors(
+    given: Mapping[Value, float], classes: tuple[Key, ...], field: Field
+) -> list[float]:
+    kind = field.usable_kind
+    factors = {value_of(key, field): 1.0 for key in classes}
+    by_label = {to_python(value, kind): value for value in factors}
+    unknown = [label for label in given if label not in by_label]
+    # As in scikit-learn, a fold that lacks a class is no mistake if all its own are weighted.
+    if unknown and len(given) - len(unknown) < len(factors):
+        raise InputError(
+            f"class_weight names {unknown[0]!r}, which is not a class; "
+            + suggest(unknown[0], by_label)
+        )
+    factors |= {by_label[label]: float(given[label]) for label in given if label in by_label}
+    return list(factors.values())
+
+
+def _mean_statistics(backend: Backend, problem: Problem, weighting: Weighting) -> MeanStatistics:
+    field = problem.target
+    bins = find_bins(backend, {TARGET: field}, _TARGET_QUANTILES, weighting)[TARGET]
+    *quantiles, highest = (float(key) / 10**field.scale for key in (*bins.lows, bins.highs[-1]))
+    extreme = max(quantiles[0], highest, key=abs)
+    if abs(extreme) >= _LARGEST:
+        raise InputError(
+            f"{_target_words(problem)} holds "
+            + ("infinite values" if math.isinf(extreme) else f"the value {extreme:g}")
+            + f"; a regression needs finite numbers within ±{_LARGEST:g}"
+        )
+    return MeanStatistics.covering(weighting, field, quantiles, highest)
+
+
+def _codings(
+    backend: Backend, problem: Problem, settings: Settings, weighting: Weighting
+) -> list[Coding]:
+    fields = {key_name(index): field for index, field in enumerate(problem.features)}
+    categorical = {
+        name: field for name, field in fields.items() if field.name in problem.categorical
+    }
+    ordered = {name: field for name, field in fields.items() if name not in categorical}
+    max_bins = settings.max_bins
+    if max_bins == "auto":
+        max_bins = _DEFAULT_BINS if weighting.rows > _MOST_ROWS_SEARCHED_EXACTLY else None
+    codings: dict[str, Coding] = {}
+    codings |= _categories(backend, categorical, settings.min_samples_category, weighting)
+    if max_bins is None:
+        codings |= dict.fromkeys(ordered, Ranks(weighting.rows))
+    else:
+        codings |= find_bins(backend, ordered, max_bins, weighting)
+    return [codings[name] for name in fields]
+
+
+def _categories(
+    backend: Backend, fields: Mapping[str, Field], fewest_rows: int, weighting: Weighting
+) -> dict[str, Categories]:
+    most = _MOST_UNPOOLED if fewest_rows > 1 else MOST_CATEGORIES + 1
+    codings = {}
+    for name, counts in backend.count_values(fields, most, weighting).items():
+        if len(counts) > MOST_CATEGORIES:
+            raise InputError(
+                f"column {fields[name].name!r} has more than {MOST_CATEGORIES:,} categories, the "
+                "most that min_samples_category=1 can keep apart; raise it, or exclude the column"
+            )
+        pooled_below = fewest_rows if len(counts) > _FEW_CATEGORIES else 1
+        codings[name] = Categories(tuple(sorted(counts)), pooled_below)
+    return codings

@@ -1,0 +1,216 @@
+"""The integers that are summed over rows, for a classification and for a regression.
+
+A row of the staged table holds its codes, its `OUTCOME` and, unless all weigh the same, its
+`UNITS` of weight. Any set of rows is described by a tuple of sums: the count of rows, the limbs of
+their weight (if they are weighted), and the limbs of each of the criterion's parts.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Self, TypeAlias
+
+from sqltree.model.columns import Field, Kind
+from sqltree.training.algebra import Algebra, Arithmetic, Key, Term, nearest, scaled, step, total
+from sqltree.training.keys import TARGET, as_double
+from sqltree.training.limbs import Limbs
+from sqltree.training.weighting import Weighting
+
+OUTCOME = "outcome"
+UNITS = "units"
+ROWS = "n"
+
+Sums: TypeAlias = tuple[int, ...]
+
+_BITS_OF_SPREAD = 32
+_BITS_OF_TYPICAL_GAP = 20
+_MOST_BITS = 200
+
+
+class Side(NamedTuple):
+    """A set of rows as a criterion sees it."""
+
+    weight: Term
+    parts: Sequence[Term]
+    """The weight of each class, or the weighted sum of the target alone."""
+
+
+@dataclass(frozen=True)
+class Statistics(ABC):
+    weighting: Weighting
+
+    @cached_property
+    def weight_names(self) -> tuple[str, ...]:
+        if self.weighting.is_uniform:
+            return (ROWS,)
+        return _limb_names("weight", self.weighting.limbs)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each sum."""
+        return tuple(dict.fromkeys((ROWS, *self.weight_names, *self._part_names())))
+
+    @property
+    def impurity_unit(self) -> Fraction:
+        """What an impurity of 1, computed from these sums, is in the user's terms."""
+        return Fraction(1)
+
+    @property
+    def staged_names(self) -> tuple[str, ...]:
+        return (OUTCOME,) if self.weighting.is_uniform else (OUTCOME, UNITS)
+
+    def staged(self, a: Algebra) -> dict[str, Term]:
+        """The staged table's columns besides the codes, from the key columns."""
+        weight = {} if self.weighting.is_uniform else {UNITS: self.weighting.units(a)}
+        return {OUTCOME: self._outcome(a), **weight}
+
+    def weight_addends(self, a: Algebra) -> dict[str, Term]:
+        if self.weighting.is_uniform:
+            return {}
+        limbs = self.weighting.limbs.split(a, a.column(UNITS))
+        return dict(zip(self.weight_names, limbs, strict=True))
+
+    @abstractmethod
+    def addends(self, a: Algebra) -> dict[str, Term]:
+        """What a staged row adds to each sum but the count."""
+
+    @abstractmethod
+    def side(self, a: Arithmetic, sums: Sequence[Term]) -> Side: ...
+
+    @property
+    @abstractmethod
+    def ordering_parts(self) -> Sequence[int]:
+        """Categories are ordered once by the mean of each of these parts."""
+
+    @abstractmethod
+    def _outcome(self, a: Algebra) -> Term: ...
+
+    @abstractmethod
+    def _part_names(self) -> Sequence[str]: ...
+
+    def _weight_and_rest(self, sums: Sequence[Term]) -> tuple[Sequence[Term], Sequence[Term]]:
+        start = 0 if self.weighting.is_uniform else 1
+        end = start + len(self.weight_names)
+        return sums[start:end], sums[end:]
+
+
+@dataclass(frozen=True)
+class ClassStatistics(Statistics):
+    """The outcome is the class's index. The first class has no sum: it is what the others leave."""
+
+    classes: tuple[Key, ...]
+
+    def addends(self, a: Algebra) -> dict[str, Term]:
+        weights = self.weight_addends(a)
+        if self.weighting.is_uniform and len(self.classes) == 2:
+            return {self.names[1]: a.column(OUTCOME)}
+        return weights | self.by_class(a, list(weights.values()) or [a.constant(1)])
+
+    def by_class(self, a: Algebra, weight_limbs: Sequence[Term]) -> dict[str, Term]:
+        """Credit a weight to the class in `OUTCOME`."""
+        terms = (
+            a.where(a.column(OUTCOME) == a.constant(index), limb, a.constant(0))
+            for index in range(1, len(self.classes))
+            for limb in weight_limbs
+        )
+        return dict(zip(self._part_names(), terms, strict=True))
+
+    def side(self, a: Arithmetic, sums: Sequence[Term]) -> Side:
+        weight, rest = self._weight_and_rest(sums)
+        width, join = len(weight), self.weighting.limbs.join
+        first = [limb - total(rest[i::width]) if rest else limb for i, limb in enumerate(weight)]
+        others = [rest[start : start + width] for start in range(0, len(rest), width)]
+        return Side(join(a, weight), [join(a, limbs) for limbs in (first, *others)])
+
+    @property
+    def ordering_parts(self) -> Sequence[int]:
+        return (1,) if len(self.classes) == 2 else range(len(self.classes))
+
+    def _outcome(self, a: Algebra) -> Term:
+        return step(a, a.column(TARGET), self.classes[1:], range(len(self.classes)))
+
+    def _part_names(self) -> Sequence[str]:
+        indices = range(1, len(self.classes))
+        return [name for i in indices for name in _limb_names(f"class{i}", self.weighting.limbs)]
+
+
+@dataclass(frozen=True)
+class MeanStatistics(Statistics):
+    """The outcome is the target. It is summed in units of `2 ** exponent`, from `centre`."""
+
+    field: Field
+    centre: float
+    exponent: int
+    bits: int
+
+    @classmethod
+    def covering(
+        cls, weighting: Weighting, field: Field, quantiles: Sequence[float], highest: float
+    ) -> Self:
+        """With a unit that is small beside both the spread and the bulk of the target.
+
+        `quantiles` are distinct and start at the lowest value. Their median gap is the scale of
+        the ordinary rows, however wild a few others are.
+        """
+        spread = highest - quantiles[0]
+        gaps = sorted(high - low for low, high in pairwise(quantiles))
+        top = math.frexp(spread)[1]
+        exponent = 0  # at most, so that whole numbers are exact
+        if gaps and field.kind not in (Kind.INTEGER, Kind.BOOLEAN):
+            typical = math.frexp(gaps[(len(gaps) - 1) // 2])[1]
+            exponent = min(0, top - _BITS_OF_SPREAD, typical - _BITS_OF_TYPICAL_GAP)
+        exponent = max(exponent, top - _MOST_BITS, -1000)
+        return cls(weighting, field, quantiles[len(quantiles) // 2], exponent, top - exponent)
+
+    @property
+    def unit(self) -> float:
+        return 2.0**self.exponent
+
+    @property
+    def impurity_unit(self) -> Fraction:
+        return Fraction(self.unit) ** 2
+
+    @property
+    def limbs(self) -> Limbs:
+        return Limbs.holding(self.weighting.bits + self.bits, self.weighting.rows)
+
+    @property
+    def square_limbs(self) -> Limbs:
+        return Limbs.holding(self.weighting.bits + 2 * self.bits, self.weighting.rows)
+
+    def addends(self, a: Algebra) -> dict[str, Term]:
+        limbs = self.limbs.split(a, self._weighted(a, self._offset(a)))
+        return self.weight_addends(a) | dict(zip(self._part_names(), limbs, strict=True))
+
+    def square_addends(self, a: Algebra) -> dict[str, Term]:
+        """The weighted squares, which only a node's recorded variance needs."""
+        limbs = self.square_limbs.split(a, self._weighted(a, self._offset(a) * self._offset(a)))
+        return dict(zip(_limb_names("squares", self.square_limbs), limbs, strict=True))
+
+    def side(self, a: Arithmetic, sums: Sequence[Term]) -> Side:
+        weight, rest = self._weight_and_rest(sums)
+        return Side(self.weighting.limbs.join(a, weight), [self.limbs.join(a, rest)])
+
+    @property
+    def ordering_parts(self) -> Sequence[int]:
+        return (0,)
+
+    def _outcome(self, a: Algebra) -> Term:
+        return as_double(a, TARGET, self.field)
+
+    def _part_names(self) -> Sequence[str]:
+        return _limb_names("target", self.limbs)
+
+    def _offset(self, a: Algebra) -> Term:
+        return nearest(a, scaled(a, a.column(OUTCOME) - a.constant(self.centre), -self.exponent))
+
+    def _weighted(self, a: Algebra, term: Term) -> Term:
+        return term if self.weighting.is_uniform else term * a.column(UNITS)
+
+
+def _limb_names(stem: str, limbs: Limbs) -> tuple[str, ...]:
+    return (stem,) if limbs.count == 1 else tuple(f"{stem}_{i}" for i in range(limbs.count))

@@ -1,0 +1,69 @@
+"""Which rows a fit uses, and the whole number that each one weighs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sqltree.model.columns import Field
+from sqltree.training.algebra import Algebra, Key, Term, nearest, scaled, step
+from sqltree.training.keys import TARGET, WEIGHT, as_double
+from sqltree.training.limbs import Limbs
+
+_BITS_OF_LIGHTEST = 30
+_MOST_BITS = 160
+
+
+@dataclass(frozen=True)
+class Weighting:
+    rows: int
+    """How many rows are kept."""
+    drops_rows: bool
+    column: Field | None = None
+    classes: tuple[Key, ...] = ()
+    class_factors: tuple[float, ...] = ()
+    """One for each of `classes`; both are empty unless classes are weighted."""
+    exponent: int = 0
+    """A unit of weight is `2 ** exponent`."""
+    bits: int = 0
+    """No row weighs more than `2 ** bits` units."""
+
+    def covering(self, lightest: float, heaviest: float, *, whole: bool) -> Self:
+        """With a unit that suits weights in this range."""
+        top = math.frexp(heaviest)[1]
+        bits = top
+        if not whole:
+            limbs = Limbs.holding(top - math.frexp(lightest)[1] + _BITS_OF_LIGHTEST, self.rows)
+            bits = limbs.count * limbs.width  # the rest of the last limb is precision for free
+        bits = min(bits, _MOST_BITS)
+        return replace(self, exponent=top - bits, bits=bits)
+
+    @property
+    def is_uniform(self) -> bool:
+        return not (self.column or self.class_factors)
+
+    @property
+    def limbs(self) -> Limbs:
+        return Limbs.holding(self.bits, self.rows)
+
+    def keeps(self, a: Algebra) -> Term | None:
+        """The filter over key columns, unless every row passes it."""
+        if not self.drops_rows:
+            return None
+        kept = a.is_present(a.column(TARGET))
+        for factor in self._factors(a):
+            kept = kept & (factor > a.constant(0.0))
+        return kept
+
+    def units(self, a: Algebra) -> Term:
+        """A kept row's weight as a whole double, never zero. Not for uniform weights."""
+        first, *others = self._factors(a)
+        units = nearest(a, scaled(a, math.prod(others, start=first), -self.exponent))
+        if self.bits < _MOST_BITS:
+            return units
+        return a.where(units > a.constant(0.0), units, a.constant(1.0))
+
+    def _factors(self, a: Algebra) -> list[Term]:
+        factors = [as_double(a, WEIGHT, self.column)] if self.column else []
+        if self.class_factors:
+            factors.append(step(a, a.column(TARGET), self.classes[1:], self.class_factors))
+        return factors
