@@ -12,14 +12,13 @@ from sqltree.training.weighting import Weighting
 
 
 def read_cells(table: pa.Table, grids: Sequence[Grid], weighting: Weighting) -> Iterator[Cells]:
-    """The columns are feature (a position in `grids`), low, high, place0... and weight0....
+    """The columns are feature (a position in `grids`), low, high, and the weight's limbs.
 
     The cell of missing keys has a NULL low.
     """
     present = table.filter(table["low"].is_valid())
     with_missing = set(table.filter(table["low"].is_null())["feature"].to_pylist())
     columns = {name: _as_numpy(present[name]) for name in present.column_names}
-    places = [values for name, values in columns.items() if name.startswith("place")]
     limbs = [values for name, values in columns.items() if name.startswith("weight")]
     weights = np.zeros(len(present))
     for limb in reversed(limbs):
@@ -28,7 +27,6 @@ def read_cells(table: pa.Table, grids: Sequence[Grid], weighting: Weighting) -> 
         rows = np.flatnonzero(columns["feature"] == index)
         rows = rows[np.argsort(columns["low"][rows])]
         yield Cells(
-            tuple(place[rows] for place in places),
             columns["low"][rows],
             columns["high"][rows],
             weights[rows],

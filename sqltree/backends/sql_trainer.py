@@ -13,14 +13,14 @@ from sqltree.model.columns import Field
 from sqltree.sqlgen.fit import nodes as node_statements
 from sqltree.sqlgen.fit import staging, survey
 from sqltree.sqlgen.fit.histograms import Histograms
-from sqltree.sqlgen.fit.query import Columns, Query, select
+from sqltree.sqlgen.fit.query import Columns, Query, select, union_all
 from sqltree.sqlgen.fit.routing import STEPS_IN_CASE
 from sqltree.sqlgen.fit.search import Search
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.algebra import Key
 from sqltree.training.backend import Batch, Candidate, Limits, Plan, Spread, Summary
-from sqltree.training.codings import Ranks
+from sqltree.training.codings import Categories, Ranks
 from sqltree.training.grid import Cells, Grid
 from sqltree.training.keys import TARGET, WEIGHT, key_name
 from sqltree.training.nodes import GrowingNode
@@ -31,7 +31,6 @@ from sqltree.training.weighting import Weighting
 
 _Item = TypeVar("_Item")
 
-_COLUMNS_PER_SURVEY = 32
 # Past this many joins, storing each row's node costs less than routing it again at every level.
 _MOST_JOINS = 4
 
@@ -41,6 +40,12 @@ class Database(Protocol):
 
     spelling: Spelling
     histogram_bytes: int
+    surveys_at_once: int
+    joins_at_once: int
+    aggregates_at_once: int
+    """How many features one statement may survey, join and count: each takes a hash table."""
+    columns_at_once: int
+    """How many it may stage if none needs a join."""
 
     def keyed(self, names: Sequence[str]) -> str:
         """A query for these key columns of the source."""
@@ -52,7 +57,7 @@ class Database(Protocol):
 
     def fetch(self, sql: str) -> pa.Table: ...
 
-    def store(self, name: str, sql: str) -> str:
+    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
         """Keep a query's result, and return the name to read it by."""
 
     def drop(self, table: str) -> None: ...
@@ -81,7 +86,7 @@ class SqlTrainer:
         self, fields: Mapping[str, Field], most: int, weighting: Weighting
     ) -> Mapping[str, Mapping[Key, int]]:
         counts: dict[str, dict[Key, int]] = {name: {} for name in fields}
-        for names in _alike(fields, lambda name: self._key_type(fields[name])):
+        for names in self._alike(fields, lambda name: self._key_type(fields[name])):
             sql = survey.value_counts(self._a, self._keyed(names), names, most, weighting)
             for index, key, rows in self._database.rows(sql):
                 counts[names[index]][_as_key(key)] = rows
@@ -89,7 +94,7 @@ class SqlTrainer:
 
     def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]:
         cells: dict[Grid, Cells] = {}
-        for group in _alike(grids, lambda grid: (self._key_type(grid.field), not grid.origins)):
+        for group in self._alike(grids, lambda grid: self._key_type(grid.field)):
             keyed = self._keyed([grid.column for grid in group])
             table = self._database.fetch(survey.cell_counts(self._a, keyed, group, weighting))
             cells |= dict(zip(group, read_cells(table, group, weighting), strict=True))
@@ -98,18 +103,36 @@ class SqlTrainer:
     def stage(self, plan: Plan) -> None:
         a, database, fields = self._a, self._database, self._problem.features
         self._plan = plan
+        for feature, coding in enumerate(plan.codings):
+            if isinstance(coding, Categories) and staging.is_enumerated(coding, a.spelling):
+                self._dictionaries[feature] = f"categories{feature}"
+                database.rows(
+                    staging.enumeration(self._dictionaries[feature], coding, database.supply)
+                )
         ranked = [
             feature for feature, coding in enumerate(plan.codings) if isinstance(coding, Ranks)
         ]
-        for features in _alike(ranked, lambda feature: self._key_type(fields[feature])):
+        for features in self._alike(ranked, lambda feature: self._key_type(fields[feature])):
             keyed = self._keyed(map(key_name, features))
             table = self._store(
                 "ranks", staging.ranks(a, keyed, features, plan.statistics.weighting)
             )
             self._dictionaries |= dict.fromkeys(features, table)
-        keyed = self._keyed(map(key_name, range(len(fields))))
-        sql = staging.staged(a, keyed, fields, plan, self._dictionaries, database.supply)
-        self._staged = self._store("staged", sql)
+        joins = any(staging.needs_join(coding, a.spelling) for coding in plan.codings)
+        most = database.joins_at_once if joins else database.columns_at_once
+        groups = _chunks(range(len(fields)), most)
+        parts = []
+        for features in groups:
+            keyed = self._keyed(map(key_name, features))
+            chosen = {feature: fields[feature] for feature in features}
+            sql = staging.staged(
+                a.spelling, keyed, chosen, plan, self._dictionaries, database.supply
+            )
+            parts.append(self._store("staged", sql, ordered=len(groups) > 1))
+        self._staged = parts[0]
+        if len(parts) > 1:
+            self._staged = self._store("staged", staging.side_by_side(parts), ordered=True)
+            self._drop(parts)
 
     def total(self) -> Sums:
         [sums] = self._database.rows(node_statements.total(self._a, self._plan, self._staged))
@@ -117,14 +140,10 @@ class SqlTrainer:
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         a, supply = self._a, self._database.supply
-        for table in self._histograms.pop(batch.level - 2, ()):
-            self._database.drop(table)
-        route = self._route(batch.scanned)
-        query = Query(a)
-        parents = self._histograms[batch.level - 1]
-        histogram = Histograms(a, self._plan, supply).add(
-            query, self._staged, route, batch, parents
-        )
+        self._drop(self._histograms.pop(batch.level - 2, ()))
+        histograms, query = Histograms(a, self._plan, supply), Query(a)
+        counts, parts = self._count(histograms, query, batch)
+        histogram = histograms.add(query, counts, batch, self._histograms[batch.level - 1])
         if batch.kept:
             histogram = self._store("histograms", query.finish(f"SELECT * FROM {histogram}"))
             self._histograms[batch.level].append(histogram)
@@ -139,6 +158,7 @@ class SqlTrainer:
         found = defaultdict(list)
         for node, candidate in map(Search.read, self._database.rows(sql)):
             found[node].append(candidate)
+        self._drop(parts)
         return found
 
     def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
@@ -160,6 +180,19 @@ class SqlTrainer:
             keys |= {(feature, code): _as_key(key) for feature, code, key in rows}
         return keys
 
+    def _count(self, histograms: Histograms, query: Query, batch: Batch) -> tuple[str, list[str]]:
+        """A SELECT of the scanned nodes' cells, and the tables that had to be made for it."""
+        route = self._route(batch.scanned)
+        groups = _chunks(range(len(self._plan.codings)), self._database.aggregates_at_once)
+        if len(groups) == 1:
+            return histograms.count(query, self._staged, route, batch, groups[0]), []
+        parts = []
+        for features in groups:
+            part = Query(self._a)
+            counts = histograms.count(part, self._staged, route, batch, features)
+            parts.append(self._store("counts", part.finish(counts)))
+        return union_all(select(["*"], part) for part in parts), parts
+
     def _route(self, nodes: Sequence[GrowingNode]) -> Route:
         route = find_route(nodes, self._stored_at)
         if len(route.steps) <= _MOST_JOINS + (0 if self._stored_at else STEPS_IN_CASE):
@@ -180,18 +213,26 @@ class SqlTrainer:
     def _key_type(self, field: Field) -> str:
         return staging.key_type(field, self._database.spelling)
 
-    def _store(self, stem: str, sql: str) -> str:
-        return self._database.store(f"{stem}{next(self._serial)}", sql)
+    def _store(self, stem: str, sql: str, *, ordered: bool = False) -> str:
+        return self._database.store(f"{stem}{next(self._serial)}", sql, ordered=ordered)
+
+    def _drop(self, tables: Iterable[str]) -> None:
+        for table in tables:
+            self._database.drop(table)
+
+    def _alike(
+        self, items: Iterable[_Item], kind: Callable[[_Item], Hashable]
+    ) -> Iterator[Sequence[_Item]]:
+        """Columns that can be surveyed in one UNION ALL."""
+        groups = defaultdict(list)
+        for item in items:
+            groups[kind(item)].append(item)
+        for group in groups.values():
+            yield from _chunks(group, self._database.surveys_at_once)
 
 
-def _alike(items: Iterable[_Item], kind: Callable[[_Item], Hashable]) -> Iterator[list[_Item]]:
-    """Groups that can share a UNION ALL."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[kind(item)].append(item)
-    for group in groups.values():
-        for start in range(0, len(group), _COLUMNS_PER_SURVEY):
-            yield group[start : start + _COLUMNS_PER_SURVEY]
+def _chunks(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
+    return [items[start : start + most] for start in range(0, len(items), most)]
 
 
 def _as_key(value: Key | Decimal) -> Key:

@@ -1,17 +1,15 @@
 """Which columns of a source a fit reads, and as what."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sqltree.errors import InputError, SqltreeWarning, listing, suggest
+from sqltree.errors import InputError, listing, suggest, warn
 from sqltree.model.columns import Field, Kind
 from sqltree.training.settings import MOST_FEATURES, Problem
 
 _USABLE = "numbers, booleans, strings, dates, times or timestamps"
-_CALLER_OF_FIT = 4  # frames from `_remaining`, through `ColumnChoice.problem` and `fit`
 
 
 @dataclass(frozen=True)
@@ -154,11 +152,7 @@ def _named(columns: _Columns, name: str, roles: Roles) -> Field:
 def _remaining(columns: _Columns, taken: set[str | None]) -> list[Field]:
     fields = [field for field in columns.fields if field.name not in taken]
     if skipped := [f"{field.name!r} ({flaw})" for field in fields if (flaw := _flaw(field))]:
-        warnings.warn(
-            f"skipped columns that a tree cannot use: {', '.join(skipped)}",
-            SqltreeWarning,
-            stacklevel=_CALLER_OF_FIT,
-        )
+        warn(f"skipped columns that a tree cannot use: {', '.join(skipped)}")
     return [columns.find(field.name, "feature") for field in fields if not _flaw(field)]
 
 

@@ -11,6 +11,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 Term: TypeAlias = Any
 """An engine's expression. It has Python's arithmetic, `abs`, comparisons, `&` and `|`."""
 
@@ -47,6 +50,14 @@ class Algebra(Arithmetic, Protocol):
     def where(self, condition: Term, then: Term, otherwise: Term) -> Term:
         """`otherwise` also where the condition is NULL."""
 
+    def one_if(self, condition: Term) -> Term:
+        """1 or 0 in a byte, or NULL."""
+
+    def or_else(self, term: Term, if_null: Term) -> Term: ...
+
+    def look_up(self, table: Sequence[int | float] | NDArray[np.intp], index: Term) -> Term:
+        """`table[index]`. Keys keep their type; an array holds codes, and gives a narrow type."""
+
 
 class _Exact:
     def constant(self, value: Key) -> Fraction:
@@ -73,13 +84,18 @@ def total(terms: Sequence[Term]) -> Term:
 
 def step(a: Algebra, term: Term, edges: Sequence[Key], values: Sequence[Key]) -> Term:
     """`values[i]`, where `i` of the sorted `edges` are at or below `term`."""
+    return choose_by(a, term, edges, [a.constant(value) for value in values])
+
+
+def choose_by(a: Algebra, term: Term, edges: Sequence[Key], values: Sequence[Term]) -> Term:
+    """A `step` whose values are terms. NULL gives the last."""
     if not edges:
-        return a.constant(values[0])
+        return values[0]
     middle = len(edges) // 2
     return a.where(
         term < a.constant(edges[middle]),
-        step(a, term, edges[:middle], values[: middle + 1]),
-        step(a, term, edges[middle + 1 :], values[middle + 1 :]),
+        choose_by(a, term, edges[:middle], values[: middle + 1]),
+        choose_by(a, term, edges[middle + 1 :], values[middle + 1 :]),
     )
 
 

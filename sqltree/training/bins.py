@@ -26,9 +26,9 @@ def find_bins(
         for grid, cells in counted:
             crowded = _crowded(cells, max_bins)
             if crowded.any():
-                grids.append(grid.tightened(cells).refined(cells, crowded))
+                grids.append(grid.refined(cells, crowded))
             else:
-                found[grid.column] = _bins(grid.tightened(cells), cells, max_bins)
+                found[grid.column] = _bins(cells, max_bins)
     return found
 
 
@@ -51,7 +51,7 @@ def _fair_share(weights: NDArray[np.float64], single: NDArray[np.bool_], bins: i
     return float(shares[np.argmax(np.append(heaviest, 0.0) <= shares)])
 
 
-def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
+def _bins(cells: Cells, max_bins: int) -> Bins:
     opens = np.ones(len(cells.weights), dtype=bool)
     if len(opens) > max_bins:
         share = _fair_share(cells.weights, cells.lows == cells.highs, max_bins)
@@ -59,7 +59,7 @@ def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
             share *= 1 + 1 / min(max_bins, 256)
     closes = np.roll(opens, -1)
     lows, highs = cells.lows[opens].tolist(), cells.highs[closes].tolist()
-    return Bins(grid, cells.places, np.cumsum(opens), tuple(lows), tuple(highs), cells.has_missing)
+    return Bins(tuple(lows), tuple(highs), cells.has_missing)
 
 
 def _openings(weights: NDArray[np.float64], share: float) -> NDArray[np.bool_]:

@@ -4,12 +4,9 @@ Code 0 is always a missing value, and the codes of present values count from 1 i
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
-
-from numpy.typing import NDArray
+from typing import TypeAlias
 
 from sqltree.training.algebra import Key
-from sqltree.training.grid import Grid
 
 MISSING = 0
 
@@ -29,14 +26,10 @@ class Ranks:
 
 @dataclass(frozen=True)
 class Bins:
-    """One code for each run of a grid's cells."""
+    """One code for each range of keys."""
 
-    grid: Grid
-    places: tuple[NDArray[Any], ...]
-    codes: NDArray[Any]
-    """The code of the cell at each of `places`."""
-    lows: tuple[Key, ...]
-    highs: tuple[Key, ...]
+    lows: tuple[int | float, ...]
+    highs: tuple[int | float, ...]
     """The least and the greatest key of each bin."""
     has_missing: bool
 

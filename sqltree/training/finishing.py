@@ -87,6 +87,8 @@ def _split(
         return CategorySplit(rule.feature, values, rule.listed_left, rule.missing_left)
     if rule.first_right is None:
         return MissingSplit(rule.feature)
+    left: Key
+    right: Key
     if isinstance(coding, Bins):
         left, right = coding.highs[rule.last_left - 1], coding.lows[rule.first_right - 1]
     else:

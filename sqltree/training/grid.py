@@ -24,8 +24,6 @@ _TOO_LARGE_TO_ROUND = 1e290
 class Cells:
     """The cells of a grid that hold rows, in order. Their number does not grow with the rows."""
 
-    places: tuple[NDArray[Any], ...]
-    """One array for each term of `Grid.place`."""
     lows: NDArray[Any]
     highs: NDArray[Any]
     weights: NDArray[np.float64]
@@ -38,8 +36,6 @@ class Grid:
     field: Field
     bits: int
     origins: tuple[int | float, ...] = ()
-    may_overflow: bool = True
-    """False once it is known that no key is infinite, or nearly so."""
 
     def place(self, a: Algebra) -> list[Term]:
         """The terms that together name a key's cell: its origin, if the grid has any, is first."""
@@ -77,12 +73,6 @@ class Grid:
         # Veltkamp's splitting: rounding to significant bits in three operations.
         shifted = distance * a.constant(2.0 ** (53 - self.bits) + 1)
         rounded = shifted - (shifted - distance)
-        if not (is_float and self.may_overflow):
+        if not is_float:
             return rounded
         return a.where(abs(distance) < a.constant(_TOO_LARGE_TO_ROUND), rounded, distance)
-
-    def tightened(self, cells: Cells) -> Self:
-        """The same cells by a cheaper formula, where the keys that were counted allow it."""
-        extremes = (*cells.lows[:1], *cells.highs[-1:])
-        large = any(abs(float(key)) >= _TOO_LARGE_TO_ROUND for key in extremes)
-        return replace(self, may_overflow=large)

@@ -138,12 +138,14 @@ def _mean_statistics(backend: Backend, problem: Problem, weighting: Weighting) -
     bins = find_bins(backend, {TARGET: field}, _TARGET_QUANTILES, weighting)[TARGET]
     *quantiles, highest = (float(key) / 10**field.scale for key in (*bins.lows, bins.highs[-1]))
     extreme = max(quantiles[0], highest, key=abs)
-    if abs(extreme) >= _LARGEST:
+    if abs(extreme) > _LARGEST:
         raise InputError(
             f"{_target_words(problem)} holds "
             + ("infinite values" if math.isinf(extreme) else f"the value {extreme:g}")
             + f"; a regression needs finite numbers within ±{_LARGEST:g}"
         )
+    if 0 < highest - quantiles[0] < 1 / _LARGEST:
+        raise InputError(f"{_target_words(problem)} varies by less than {1 / _LARGEST:g}; scale it")
     return MeanStatistics.covering(weighting, field, quantiles, highest)
 
 

@@ -150,6 +150,8 @@ class Session:
             "autoinstall_known_extensions": False,
             # The cache would fill the memory limit with files that are read once or twice.
             "enable_external_file_cache": False,
+            # Row groups that are read ahead cannot be spilled, and local files gain nothing by it.
+            "read_ahead_depth": 0,
         }
         if self._resources.memory_limit:
             config["memory_limit"] = f"{self._resources.memory_limit}B"

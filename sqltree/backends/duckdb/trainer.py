@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sqltree.backends.duckdb.scan import scan
@@ -17,9 +18,13 @@ from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.keys import key_fields
 from sqltree.training.settings import Problem
 
-_MOST_INLINE_ROWS = 64
+_MOST_INLINE_VALUES = 64
 _MOST_COPIED_VALUES = 4_000_000
 _MOST_HISTOGRAM_BYTES = 512 * 2**20
+_BYTES_PER_HASH_TABLE = 6 * 10**6  # of the memory limit, for each thread
+_MOST_AGGREGATES = 32
+_MOST_JOINS = 48  # each join carries every column, so their cost grows with the square
+_MOST_SURVEYS = 4  # more of these hash tables fall out of the processor's cache
 
 
 def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrainer:
@@ -47,8 +52,12 @@ class DuckDBDatabase:
         self._serial = count()
         self._supplied: list[str] = []
         self.histogram_bytes = min(session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+        hash_tables = max(1, session.memory_bytes // (session.threads * _BYTES_PER_HASH_TABLE))
+        self.aggregates_at_once = min(hash_tables, _MOST_AGGREGATES)
+        self.joins_at_once = min(hash_tables, _MOST_JOINS)
+        self.columns_at_once = 6 * hash_tables
+        self.surveys_at_once = min(hash_tables, _MOST_SURVEYS)
         session.execute("SET preserve_insertion_order = false")
-        session.execute("SET max_expression_depth = 100000")
         # Every join is written with its small side on the right, which no estimate should undo.
         session.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         session.execute("SET perfect_ht_threshold = 18")
@@ -68,10 +77,13 @@ class DuckDBDatabase:
         return select(named(keys), f"({self._read([field.name for field in fields])})")
 
     def supply(self, columns: Columns) -> str:
-        if all(len(values) <= _MOST_INLINE_ROWS for _, values in columns.values()):
+        if all(_size(values) <= _MOST_INLINE_VALUES for _, values in columns.values()):
             return inline(self._a, columns)
+        # Arrow has no 128-bit integer.
         arrays = {
-            name: pa.array(list(map(str, values)) if type_name == "HUGEINT" else values)
+            name: np.asarray(values, dtype=object).astype(str).tolist()
+            if "HUGEINT" in type_name
+            else values
             for name, (type_name, values) in columns.items()
         }
         self._supplied.append(self._session.register(pa.table(arrays)))
@@ -87,12 +99,21 @@ class DuckDBDatabase:
     def fetch(self, sql: str) -> pa.Table:
         return self._session.fetch(sql)
 
-    def store(self, name: str, sql: str) -> str:
+    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
+        if ordered:
+            self._session.execute("SET preserve_insertion_order = true")
         self.rows(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
+        if ordered:
+            self._session.execute("SET preserve_insertion_order = false")
         return name
 
     def drop(self, table: str) -> None:
         self._session.execute(f"DROP TABLE {table}")
+
+
+def _size(values: Sequence[Any]) -> int:
+    """A column of arrays has one row."""
+    return len(values[0]) if isinstance(values[0], tuple | np.ndarray) else len(values)
 
 
 def _key(column: str, field: Field) -> str:

@@ -20,26 +20,23 @@ class Histograms:
         self._supply = supply
         self._router = Router(a, plan.codings, supply)
 
-    def add(
-        self, query: Query, table: str, route: Route, batch: Batch, parents: Sequence[str]
-    ) -> str:
-        """Add the steps, and name the last: a row of `CELL` and sums for each cell with rows.
+    def add(self, query: Query, counts: str, batch: Batch, parents: Sequence[str]) -> str:
+        """Add the batch's derived histograms to its `counts`, and name the result.
 
         `parents` are the tables of histograms that the level before kept.
         """
-        counted = query.add(
-            "counted", self._count(query, table, route, batch), shared=bool(batch.derived)
-        )
+        counted = query.add("counted", counts, shared=bool(batch.derived))
         if not batch.derived:
             return counted
-        return query.add(
-            "histogram",
-            union_all([f"SELECT * FROM {counted}", self._subtract(query, batch, parents)]),
-        )
+        derived = self._subtract(query, batch, parents)
+        return query.add("histogram", union_all([select(["*"], counted), derived]))
 
-    def _count(self, query: Query, table: str, route: Route, batch: Batch) -> str:
+    def count(
+        self, query: Query, table: str, route: Route, batch: Batch, features: Sequence[int]
+    ) -> str:
+        """A SELECT of `CELL` and the sums, for each of these features' cells that has rows."""
         a, statistics = self._a, self._plan.statistics
-        codes = [code_name(feature) for feature in range(len(self._plan.codings))]
+        codes = list(map(code_name, features))
         arrived = self._router.add(query, table, route, [*codes, *statistics.staged_names])
         slots = len(batch.scanned)
         # With many classes, one more key is cheaper than one more sum for each of them.
@@ -63,7 +60,7 @@ class Histograms:
                     "routed",
                     group_by(*keys, code),
                 )
-                for feature, code in enumerate(codes)
+                for feature, code in zip(features, codes, strict=True)
             ),
         )
         query.add("slots", self._supply(slots_of(a, batch.scanned, slots)))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 
@@ -12,7 +11,7 @@ _LINE = 92
 # Text is indented as it is built. Indenting it later would alter literals with line breaks.
 _CLAUSE, _ITEM = "\n    ", "\n        "
 
-Columns: TypeAlias = Mapping[str, tuple[str, Sequence[Any] | NDArray[Any]]]
+Columns: TypeAlias = Mapping[str, tuple[str, Sequence[Any]]]
 """A small table: each column's SQL type and its values."""
 
 Supply: TypeAlias = Callable[[Columns], str]
@@ -70,9 +69,14 @@ def union_all(selects: Iterable[str]) -> str:
 
 def inline(a: SqlAlgebra, columns: Columns) -> str:
     """A small table written out in the statement."""
-    rows = zip(
-        *(np.asarray(values, dtype=object).tolist() for _, values in columns.values()), strict=True
-    )
-    written = ", ".join(f"({', '.join(str(a.constant(value)) for value in row)})" for row in rows)
+    rows = zip(*(values for _, values in columns.values()), strict=True)
+    written = ", ".join(f"({', '.join(_written(a, value) for value in row)})" for row in rows)
     typed = named({name: a.cast(name, type_name) for name, (type_name, _) in columns.items()})
     return select(typed, f"(VALUES {written}) AS given({', '.join(columns)})")
+
+
+def _written(a: SqlAlgebra, value: Any) -> str:
+    if isinstance(value, tuple | np.ndarray):
+        items = value.tolist() if isinstance(value, np.ndarray) else value
+        return a.spelling.array.format(", ".join(_written(a, item) for item in items))
+    return str(a.constant(value))

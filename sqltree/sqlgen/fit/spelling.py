@@ -19,8 +19,10 @@ class Spelling:
     """A row of flags, cast from the text of its ones and zeros."""
     flag_is_set: str
     element: str
-    """The item of an array at a position that counts from 1."""
+    """The item of an array at an index that counts from 0."""
     array: str
+    array_type: str
+    has_enums: bool
     shared: str
     """What makes a CTE that is read several times run once."""
 
@@ -40,7 +42,9 @@ DUCKDB_SPELLING = Spelling(
     floor="floor({})",
     flags_type="BIT",
     flag_is_set="get_bit({flags}, CAST({position} AS INTEGER)) = 1",
-    element="{array}[{position}]",
+    element="{array}[CAST({index} AS BIGINT) + 1]",
     array="[{}]",
+    array_type="{}[]",
+    has_enums=True,
     shared="MATERIALIZED ",
 )

@@ -1,25 +1,17 @@
-"""The statements that turn keys into codes, once, by joining each column to a small table."""
+"""The statements that turn keys into codes, once."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from sqltree.model.columns import Field, Kind
-from sqltree.sqlgen.fit.query import Query, Supply, named, select, union_all, where
+from sqltree.sqlgen.fit.query import Columns, Query, Supply, named, select, union_all, where
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Plan
 from sqltree.training.codings import MISSING, Bins, Categories, Coding, Ranks, code_name
 from sqltree.training.keys import key_name
+from sqltree.training.locator import Locator
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 from sqltree.training.weighting import Weighting
-
-
-class _Lookup(NamedTuple):
-    """A table of (place0, ..., code), what to match with its places, and the code if none does."""
-
-    table: str
-    places: Sequence[Sql]
-    otherwise: Sql
 
 
 def key_type(field: Field, spelling: Spelling) -> str:
@@ -29,20 +21,20 @@ def key_type(field: Field, spelling: Spelling) -> str:
 
 
 def ranks(a: SqlAlgebra, keyed: str, features: Sequence[int], weighting: Weighting) -> str:
-    """Rows of (feature, place0, code): the dictionary of features whose keys have one type."""
+    """Rows of (feature, value, code): the dictionary of features whose keys have one type."""
     query = Query(a)
     query.add("keyed", keyed)
     query.add(
         "kept", select(map(key_name, features), "keyed", where(weighting.keeps(a))), shared=True
     )
     distinct = (
-        f"SELECT DISTINCT {feature} AS feature, {key_name(feature)} AS place0 FROM kept"
+        f"SELECT DISTINCT {feature} AS feature, {key_name(feature)} AS value FROM kept"
         for feature in features
     )
     query.add("seen", union_all(distinct))
-    code = a.narrow("row_number() OVER (PARTITION BY feature ORDER BY place0)", weighting.rows)
+    code = a.narrow("row_number() OVER (PARTITION BY feature ORDER BY value)", weighting.rows)
     return query.finish(
-        select(["feature", "place0", f"{code} AS code"], "seen", "WHERE place0 IS NOT NULL")
+        select(["feature", "value", f"{code} AS code"], "seen", "WHERE value IS NOT NULL")
     )
 
 
@@ -53,64 +45,92 @@ def ranked_keys(
     features, wanted = zip(*codes, strict=True)
     query.add("wanted", supply({"feature": ("INTEGER", features), "code": ("BIGINT", wanted)}))
     joined = f"{dictionary} JOIN wanted USING (feature, code)"
-    return query.finish(select(["feature", "code", "place0"], joined))
+    return query.finish(select(["feature", "code", "value"], joined))
+
+
+def is_enumerated(coding: Coding, spelling: Spelling) -> bool:
+    """A cast to an enum looks a string up once for each page's dictionary, not for each row."""
+    is_text = isinstance(coding, Categories) and any(isinstance(key, str) for key in coding.keys)
+    return spelling.has_enums and is_text
+
+
+def needs_join(coding: Coding, spelling: Spelling) -> bool:
+    return not (isinstance(coding, Bins) or is_enumerated(coding, spelling))
+
+
+def enumeration(name: str, coding: Categories, supply: Supply) -> str:
+    listed = f"({supply(_category_codes(coding, 'VARCHAR', 'INTEGER'))})"
+    return f"CREATE TYPE {name} AS ENUM ({select(['value'], listed, 'ORDER BY code')})"
 
 
 def staged(
-    a: SqlAlgebra,
+    spelling: Spelling,
     keyed: str,
-    fields: Sequence[Field],
+    fields: Mapping[int, Field],
     plan: Plan,
     dictionaries: Mapping[int, str],
     supply: Supply,
 ) -> str:
-    """The kept rows as codes, with what the statistics need."""
+    """The kept rows as these features' codes. The first feature brings what the statistics need.
+
+    `dictionaries` names the table of ranks, or the enum, of each feature that has one. If `fields`
+    are only some of the features, the rows keep the source's order, for `side_by_side`.
+    """
+    a, statistics = SqlAlgebra(spelling), plan.statistics
     query = Query(a)
     query.add("keyed", keyed)
-    codes, joins = {}, []
-    for feature, (field, coding) in enumerate(zip(fields, plan.codings, strict=True)):
-        lookup = _lookup(a, feature, field, coding, dictionaries, supply)
-        code = lookup.otherwise
-        if lookup.table:
-            name = query.add(f"codes{feature}", lookup.table)
-            matches = (f"{name}.place{i} = {place}" for i, place in enumerate(lookup.places))
-            joins.append(f"LEFT JOIN {name} ON {' AND '.join(matches)}")
-            code = Sql(f"coalesce({name}.code, {code})")
-        codes[code_name(feature)] = a.narrow(code, coding.last_code)
-    statistics = plan.statistics
-    columns = statistics.staged(a)
-    if isinstance(statistics, ClassStatistics):
-        columns[OUTCOME] = a.narrow(columns[OUTCOME], len(statistics.classes))
-    kept = where(statistics.weighting.keeps(a))
-    return query.finish(select(named(codes | columns), "keyed", *joins, kept))
+    is_part = len(fields) < len(plan.codings)
+    items = ["*", "row_number() OVER () AS number"] if is_part else ["*"]
+    columns, joins = {}, []
+    for feature, field in fields.items():
+        coding, key = plan.codings[feature], a.column(key_name(feature))
+        if isinstance(coding, Bins):
+            locator = Locator(key_name(feature), coding)
+            items.append(f"{locator.edges_below(a)} AS below{feature}")
+            code = locator.code(a, a.column(f"below{feature}"))
+        elif is_enumerated(coding, spelling):
+            index = Sql(f"enum_code(TRY_CAST({key} AS {dictionaries[feature]}))")
+            code = a.or_else(index + a.constant(1), _unlisted(a, key, coding))
+        else:
+            codes = _codes(spelling, feature, field, coding, dictionaries, supply)
+            name = query.add(f"codes{feature}", codes)
+            joins.append(f"LEFT JOIN {name} ON {name}.value = {key}")
+            code = a.or_else(a.column(f"{name}.code"), _unlisted(a, key, coding))
+        columns[code_name(feature)] = a.narrow(code, coding.last_code)
+    if 0 in fields:
+        columns |= statistics.staged(a)
+        if isinstance(statistics, ClassStatistics):
+            columns[OUTCOME] = a.narrow(columns[OUTCOME], len(statistics.classes))
+    arrays = f"CROSS JOIN {query.add('arrays', supply(a.arrays))}" if a.arrays else ""
+    query.add("located", select(items, "keyed", arrays, where(statistics.weighting.keeps(a))))
+    order = "ORDER BY number" if is_part else ""
+    return query.finish(select(named(columns), "located", *joins, order))
 
 
-def _lookup(
-    a: SqlAlgebra,
+def side_by_side(parts: Sequence[str]) -> str:
+    return select(["*"], " POSITIONAL JOIN ".join(parts))
+
+
+def _codes(
+    spelling: Spelling,
     feature: int,
     field: Field,
-    coding: Coding,
+    coding: Ranks | Categories,
     dictionaries: Mapping[int, str],
     supply: Supply,
-) -> _Lookup:
-    key, missing = a.column(key_name(feature)), a.constant(MISSING)
-    place_type = key_type(field, a.spelling)
-    code_type = a.spelling.integer_holding(coding.last_code)
-    match coding:
-        case Ranks():
-            table = select(["place0", "code"], dictionaries[feature], f"WHERE feature = {feature}")
-            return _Lookup(table, [key], missing)
-        case Bins() if coding.last_code:
-            types = [place_type, "DOUBLE"][-len(coding.places) :]
-            places = {
-                f"place{i}": pair for i, pair in enumerate(zip(types, coding.places, strict=True))
-            }
-            table = supply(places | {"code": (code_type, coding.codes)})
-            return _Lookup(table, coding.grid.place(a), missing)
-        case Categories() if coding.keys:
-            codes = range(1, coding.last_code)
-            table = supply({"place0": (place_type, coding.keys), "code": (code_type, codes)})
-            return _Lookup(
-                table, [key], a.where(a.is_present(key), a.constant(coding.last_code), missing)
-            )
-    return _Lookup("", [], missing)
+) -> str:
+    if isinstance(coding, Ranks):
+        return select(["value", "code"], dictionaries[feature], f"WHERE feature = {feature}")
+    code_type = spelling.integer_holding(coding.last_code)
+    return supply(_category_codes(coding, key_type(field, spelling), code_type))
+
+
+def _category_codes(coding: Categories, value_type: str, code_type: str) -> Columns:
+    keys = coding.keys or (None,)  # a table needs a row, and NULL matches nothing
+    return {"value": (value_type, keys), "code": (code_type, range(1, len(keys) + 1))}
+
+
+def _unlisted(a: SqlAlgebra, key: Sql, coding: Coding) -> Sql:
+    if isinstance(coding, Ranks):
+        return a.constant(MISSING)
+    return a.where(a.is_present(key), a.constant(coding.last_code), a.constant(MISSING))

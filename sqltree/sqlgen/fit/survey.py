@@ -53,9 +53,9 @@ def value_counts(
 
 
 def cell_counts(a: SqlAlgebra, keyed: str, grids: Sequence[Grid], weighting: Weighting) -> str:
-    """Rows of (position in `grids`, low, high, place..., weight limbs...).
+    """Rows of (position in `grids`, low, high, weight limbs...).
 
-    The keys have one type, and the places one length. The cell of missing keys has a NULL low.
+    The keys have one type. The cell of missing keys has a NULL low.
     """
     weights = {}
     if not weighting.is_uniform:
@@ -68,8 +68,7 @@ def cell_counts(a: SqlAlgebra, keyed: str, grids: Sequence[Grid], weighting: Wei
     totals = summed({name: name for name in weights}) or ["count(*) AS weight0"]
     counts = []
     for index, grid in enumerate(grids):
-        place = {f"place{i}": term for i, term in enumerate(grid.place(a))}
         extremes = [f"min({grid.column}) AS low", f"max({grid.column}) AS high"]
-        items = [f"{index} AS feature", *extremes, *named(place), *totals]
-        counts.append(select(items, "kept", group_by(*place)))
+        items = [f"{index} AS feature", *extremes, *totals]
+        counts.append(select(items, "kept", group_by(*map(str, grid.place(a)))))
     return query.finish(union_all(counts))

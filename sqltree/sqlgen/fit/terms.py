@@ -1,6 +1,10 @@
 """The algebra that turns a formula into SQL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sqltree.model.columns import Kind
 from sqltree.sqlgen.fit.spelling import Spelling
@@ -53,6 +57,11 @@ class Sql:
 class SqlAlgebra:
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
+        self.arrays: dict[str, tuple[str, list[Any]]] = {}
+        """The columns of a one-row table, which a statement that looks anything up must join.
+
+        A literal would do, but DuckDB copies one for every vector of rows.
+        """
 
     def column(self, name: str) -> Sql:
         return Sql(name)
@@ -82,6 +91,23 @@ class SqlAlgebra:
 
     def where(self, condition: Sql, then: Sql, otherwise: Sql) -> Sql:
         return Sql(f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END")
+
+    def one_if(self, condition: Sql) -> Sql:
+        return self.narrow(condition, 1)
+
+    def or_else(self, term: Sql, if_null: Sql) -> Sql:
+        return Sql(f"coalesce({term}, {if_null})")
+
+    def look_up(self, table: Sequence[int | float] | NDArray[np.intp], index: Sql) -> Sql:
+        if isinstance(table, np.ndarray):
+            item_type = self.spelling.integer_holding(table.max() + 2)
+        elif isinstance(table[0], float):
+            item_type = "DOUBLE"
+        else:
+            item_type = "BIGINT" if max(map(abs, table)) < 2**63 else self.spelling.wide_integer
+        name = f"array{len(self.arrays)}"
+        self.arrays[name] = (self.spelling.array_type.format(item_type), [table])
+        return Sql(self.spelling.element.format(array=name, index=index))
 
     def cast(self, term: object, type_name: str) -> Sql:
         return Sql(f"CAST({term} AS {type_name})")

@@ -1,0 +1,460 @@
+CREATE TABLE loans AS
+    SELECT CAST(income AS DOUBLE) AS income, purpose, defaulted FROM (VALUES
+        (18, 'car', 1), (21, 'home', 1), (25, 'study', 1), (NULL, 'car', 1),
+        (NULL, 'home', 1), (40, 'car', 0), (44, 'home', 0), (47, 'boat', 1),
+        (52, 'study', 0), (58, 'car', 0), (63, 'home', 0), (71, 'boat', 1)
+    ) AS given(income, purpose, defaulted);
+
+SET preserve_insertion_order = false;
+
+SET disabled_optimizers = 'join_order,build_side_probe_side';
+
+SET perfect_ht_threshold = 18;
+
+WITH keyed AS (
+    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans)
+)
+    SELECT count(*) AS total, count(*) AS positive, count(y) AS kept FROM keyed;
+
+WITH keyed AS (
+    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans)
+),
+kept AS MATERIALIZED (
+    SELECT y FROM keyed
+)
+    (SELECT 0 AS feature, y, count(*) AS n
+    FROM kept
+    WHERE y IS NOT NULL
+    GROUP BY y
+    ORDER BY n DESC, y LIMIT 1001);
+
+WITH keyed AS (
+    SELECT in0 AS x1, CAST(in1 AS BIGINT) AS y
+    FROM (SELECT purpose AS in0, defaulted AS in1 FROM loans)
+),
+kept AS MATERIALIZED (
+    SELECT x1 FROM keyed
+)
+    (SELECT 0 AS feature, x1, count(*) AS n
+    FROM kept
+    WHERE x1 IS NOT NULL
+    GROUP BY x1
+    ORDER BY n DESC, x1 LIMIT 254);
+
+WITH keyed AS (
+    SELECT
+        nullif(CAST(in0 AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE)) AS x0,
+        CAST(in1 AS BIGINT) AS y
+    FROM (SELECT income AS in0, defaulted AS in1 FROM loans)
+),
+kept AS MATERIALIZED (
+    SELECT x0 FROM keyed
+)
+    SELECT 0 AS feature, min(x0) AS low, max(x0) AS high, count(*) AS weight0
+    FROM kept
+    GROUP BY CASE WHEN abs(x0) < 1e290 THEN x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) ELSE x0 END;
+
+CREATE TYPE categories1 AS ENUM (SELECT value
+    FROM (SELECT CAST(value AS VARCHAR) AS value, CAST(code AS INTEGER) AS code
+    FROM (VALUES ('boat', 1), ('car', 2), ('home', 3), ('study', 4)) AS given(value, code))
+    ORDER BY code);
+
+CREATE TEMPORARY TABLE staged1 AS
+WITH keyed AS (
+    SELECT
+        nullif(CAST(in0 AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE)) AS x0,
+        in1 AS x1,
+        CAST(in2 AS BIGINT) AS y
+    FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans)
+),
+arrays AS (
+    SELECT CAST(array0 AS UTINYINT[]) AS array0, CAST(array1 AS DOUBLE[]) AS array1
+    FROM (VALUES ([0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 4, 5, 5, 6, 6, 6, 7, 7, 8, 8, 8, 8], [21e0, 25e0, 40e0, 44e0, 47e0, 52e0, 58e0, 63e0, 71e0])) AS given(array0, array1)
+),
+located AS (
+    SELECT
+        *,
+        array0[CAST(CASE WHEN x0 < 71e0 THEN CASE WHEN x0 < 21e0 THEN 0 ELSE CAST(floor((x0 - 21e0) * 0.4166666666666667e0) AS BIGINT) + 1 END ELSE 22 END AS BIGINT) + 1] AS below0
+    FROM keyed
+    CROSS JOIN arrays
+)
+    SELECT
+        CAST(coalesce(below0 + CAST(x0 >= array1[CAST(below0 AS BIGINT) + 1] AS UTINYINT) + 1, 0) AS UTINYINT) AS c0,
+        CAST(coalesce(enum_code(TRY_CAST(x1 AS categories1)) + 1, CASE WHEN x1 IS NOT NULL THEN 5 ELSE 0 END) AS UTINYINT) AS c1,
+        CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
+    FROM located;
+
+SELECT count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
+
+WITH step0 AS (
+    SELECT CAST(0 AS UTINYINT) AS slot, c0, c1, outcome FROM staged1
+),
+arrived AS (
+    SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
+),
+routed AS MATERIALIZED (
+    SELECT CAST(slot % 1 AS UTINYINT) AS slot, c0, c1, outcome AS class1 FROM arrived
+),
+cells AS (
+    SELECT slot, 0 AS feature, c0 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    FROM routed
+    GROUP BY slot, c0
+    UNION ALL
+    SELECT slot, 1 AS feature, c1 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    FROM routed
+    GROUP BY slot, c1
+),
+slots AS (
+    SELECT CAST(slot AS UTINYINT) AS slot, CAST(node AS INTEGER) AS node
+    FROM (VALUES (0, 0)) AS given(slot, node)
+),
+counted AS (
+    SELECT node, feature, code, n, class1 FROM cells JOIN slots USING (slot)
+),
+searched AS MATERIALIZED (
+    SELECT * FROM counted
+),
+pools AS (
+    SELECT
+        CAST(feature AS INTEGER) AS feature,
+        CAST(pool AS INTEGER) AS pool,
+        CAST(fewest_rows AS BIGINT) AS fewest_rows
+    FROM (VALUES (1, 5, 1)) AS given(feature, pool, fewest_rows)
+),
+pooled AS (
+    SELECT
+        node,
+        feature,
+        CASE WHEN n < fewest_rows THEN pool ELSE code END AS code,
+        CAST(sum(n) AS BIGINT) AS n,
+        CAST(sum(class1) AS BIGINT) AS class1
+    FROM searched JOIN pools USING (feature)
+    WHERE searched.code > 0
+    GROUP BY 1, 2, 3
+),
+orderings AS (
+    SELECT CAST(ordering AS INTEGER) AS ordering FROM (VALUES (0)) AS given(ordering)
+),
+ranked AS MATERIALIZED (
+    SELECT
+        node,
+        feature,
+        ordering,
+        row_number() OVER (PARTITION BY node, feature, ordering ORDER BY CAST(class1 AS DOUBLE) / CAST(n AS DOUBLE), code) AS position,
+        code,
+        n,
+        class1
+    FROM pooled CROSS JOIN orderings
+),
+ladder AS (
+    SELECT node, feature, 0 AS ordering, code AS position, n, class1
+    FROM searched
+    WHERE code > 0 AND feature NOT IN (SELECT feature FROM pools)
+    UNION ALL
+    SELECT node, feature, ordering, position, n, class1 FROM ranked
+),
+cumulative AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        lead(position) OVER rungs AS next_position,
+        CAST(sum(n) OVER prefix AS BIGINT) AS n,
+        CAST(sum(class1) OVER prefix AS BIGINT) AS class1
+    FROM ladder
+    WINDOW rungs AS (PARTITION BY node, feature, ordering ORDER BY position), prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
+),
+totals AS (
+    SELECT
+        node,
+        feature,
+        CAST(sum(n) AS BIGINT) AS all_n,
+        CAST(sum(class1) AS BIGINT) AS all_class1,
+        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
+        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
+    FROM searched
+    GROUP BY node, feature
+),
+placements AS (
+    SELECT
+        node,
+        feature,
+        missing_left,
+        missing_n > 0 AS saw_missing,
+        all_n,
+        all_class1,
+        CASE WHEN missing_left THEN missing_n ELSE 0 END AS moved_n,
+        CASE WHEN missing_left THEN missing_class1 ELSE 0 END AS moved_class1
+    FROM totals CROSS JOIN (VALUES (FALSE), (TRUE)) AS sides(missing_left)
+    WHERE missing_n > 0 OR NOT missing_left
+),
+cuts AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        n + moved_n AS left_n,
+        class1 + moved_class1 AS left_class1,
+        all_n - n - moved_n AS right_n,
+        all_class1 - class1 - moved_class1 AS right_class1
+    FROM cumulative JOIN placements USING (node, feature)
+),
+allowed AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        CAST(left_n AS DOUBLE) AS left_mass,
+        CAST(left_n - left_class1 AS DOUBLE) AS left_part0,
+        CAST(left_class1 AS DOUBLE) AS left_part1,
+        CAST(right_n AS DOUBLE) AS right_mass,
+        CAST(right_n - right_class1 AS DOUBLE) AS right_part0,
+        CAST(right_class1 AS DOUBLE) AS right_part1
+    FROM cuts
+    WHERE left_n >= 1 AND right_n >= 1
+),
+scored AS MATERIALIZED (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        -((CASE WHEN left_part0 > 0e0 THEN left_part0 * ln(left_part0 / left_mass) ELSE 0e0 END + CASE WHEN left_part1 > 0e0 THEN left_part1 * ln(left_part1 / left_mass) ELSE 0e0 END) * (-1.4426950408889634e0) + (CASE WHEN right_part0 > 0e0 THEN right_part0 * ln(right_part0 / right_mass) ELSE 0e0 END + CASE WHEN right_part1 > 0e0 THEN right_part1 * ln(right_part1 / right_mass) ELSE 0e0 END) * (-1.4426950408889634e0)) / (left_mass + right_mass) AS score,
+        1e-12 AS slack
+    FROM allowed
+),
+best AS (
+    SELECT node, max(score - slack) AS bar FROM scored GROUP BY node
+),
+contenders AS (
+    SELECT
+        *,
+        row_number() OVER (PARTITION BY node, left_n, left_class1 ORDER BY feature, ordering, position, missing_left) AS turn
+    FROM scored JOIN best USING (node)
+    WHERE score + slack >= bar
+),
+finalists AS MATERIALIZED (
+    SELECT * FROM contenders WHERE turn = 1
+),
+rankings AS (
+    SELECT node, feature, ordering, array_agg(position * 1048576 + code) AS ranking
+    FROM ranked SEMI JOIN finalists USING (node, feature, ordering)
+    GROUP BY node, feature, ordering
+)
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        ranking
+    FROM finalists LEFT JOIN rankings USING (node, feature, ordering);
+
+WITH step0 AS (
+    SELECT
+        CASE WHEN c0 <= 3 THEN CAST(1 AS UTINYINT) ELSE CAST(0 AS UTINYINT) END AS slot,
+        c0,
+        c1,
+        outcome
+    FROM staged1
+),
+arrived AS (
+    SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
+),
+routed AS MATERIALIZED (
+    SELECT CAST(slot % 1 AS UTINYINT) AS slot, c0, c1, outcome AS class1 FROM arrived
+),
+cells AS (
+    SELECT slot, 0 AS feature, c0 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    FROM routed
+    GROUP BY slot, c0
+    UNION ALL
+    SELECT slot, 1 AS feature, c1 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    FROM routed
+    GROUP BY slot, c1
+),
+slots AS (
+    SELECT CAST(slot AS UTINYINT) AS slot, CAST(node AS INTEGER) AS node
+    FROM (VALUES (0, 2)) AS given(slot, node)
+),
+counted AS (
+    SELECT node, feature, code, n, class1 FROM cells JOIN slots USING (slot)
+),
+searched AS MATERIALIZED (
+    SELECT * FROM counted
+),
+pools AS (
+    SELECT
+        CAST(feature AS INTEGER) AS feature,
+        CAST(pool AS INTEGER) AS pool,
+        CAST(fewest_rows AS BIGINT) AS fewest_rows
+    FROM (VALUES (1, 5, 1)) AS given(feature, pool, fewest_rows)
+),
+pooled AS (
+    SELECT
+        node,
+        feature,
+        CASE WHEN n < fewest_rows THEN pool ELSE code END AS code,
+        CAST(sum(n) AS BIGINT) AS n,
+        CAST(sum(class1) AS BIGINT) AS class1
+    FROM searched JOIN pools USING (feature)
+    WHERE searched.code > 0
+    GROUP BY 1, 2, 3
+),
+orderings AS (
+    SELECT CAST(ordering AS INTEGER) AS ordering FROM (VALUES (0)) AS given(ordering)
+),
+ranked AS MATERIALIZED (
+    SELECT
+        node,
+        feature,
+        ordering,
+        row_number() OVER (PARTITION BY node, feature, ordering ORDER BY CAST(class1 AS DOUBLE) / CAST(n AS DOUBLE), code) AS position,
+        code,
+        n,
+        class1
+    FROM pooled CROSS JOIN orderings
+),
+ladder AS (
+    SELECT node, feature, 0 AS ordering, code AS position, n, class1
+    FROM searched
+    WHERE code > 0 AND feature NOT IN (SELECT feature FROM pools)
+    UNION ALL
+    SELECT node, feature, ordering, position, n, class1 FROM ranked
+),
+cumulative AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        lead(position) OVER rungs AS next_position,
+        CAST(sum(n) OVER prefix AS BIGINT) AS n,
+        CAST(sum(class1) OVER prefix AS BIGINT) AS class1
+    FROM ladder
+    WINDOW rungs AS (PARTITION BY node, feature, ordering ORDER BY position), prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
+),
+totals AS (
+    SELECT
+        node,
+        feature,
+        CAST(sum(n) AS BIGINT) AS all_n,
+        CAST(sum(class1) AS BIGINT) AS all_class1,
+        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
+        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
+    FROM searched
+    GROUP BY node, feature
+),
+placements AS (
+    SELECT
+        node,
+        feature,
+        missing_left,
+        missing_n > 0 AS saw_missing,
+        all_n,
+        all_class1,
+        CASE WHEN missing_left THEN missing_n ELSE 0 END AS moved_n,
+        CASE WHEN missing_left THEN missing_class1 ELSE 0 END AS moved_class1
+    FROM totals CROSS JOIN (VALUES (FALSE), (TRUE)) AS sides(missing_left)
+    WHERE missing_n > 0 OR NOT missing_left
+),
+cuts AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        n + moved_n AS left_n,
+        class1 + moved_class1 AS left_class1,
+        all_n - n - moved_n AS right_n,
+        all_class1 - class1 - moved_class1 AS right_class1
+    FROM cumulative JOIN placements USING (node, feature)
+),
+allowed AS (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        CAST(left_n AS DOUBLE) AS left_mass,
+        CAST(left_n - left_class1 AS DOUBLE) AS left_part0,
+        CAST(left_class1 AS DOUBLE) AS left_part1,
+        CAST(right_n AS DOUBLE) AS right_mass,
+        CAST(right_n - right_class1 AS DOUBLE) AS right_part0,
+        CAST(right_class1 AS DOUBLE) AS right_part1
+    FROM cuts
+    WHERE left_n >= 1 AND right_n >= 1
+),
+scored AS MATERIALIZED (
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        -((CASE WHEN left_part0 > 0e0 THEN left_part0 * ln(left_part0 / left_mass) ELSE 0e0 END + CASE WHEN left_part1 > 0e0 THEN left_part1 * ln(left_part1 / left_mass) ELSE 0e0 END) * (-1.4426950408889634e0) + (CASE WHEN right_part0 > 0e0 THEN right_part0 * ln(right_part0 / right_mass) ELSE 0e0 END + CASE WHEN right_part1 > 0e0 THEN right_part1 * ln(right_part1 / right_mass) ELSE 0e0 END) * (-1.4426950408889634e0)) / (left_mass + right_mass) AS score,
+        1e-12 AS slack
+    FROM allowed
+),
+best AS (
+    SELECT node, max(score - slack) AS bar FROM scored GROUP BY node
+),
+contenders AS (
+    SELECT
+        *,
+        row_number() OVER (PARTITION BY node, left_n, left_class1 ORDER BY feature, ordering, position, missing_left) AS turn
+    FROM scored JOIN best USING (node)
+    WHERE score + slack >= bar
+),
+finalists AS MATERIALIZED (
+    SELECT * FROM contenders WHERE turn = 1
+),
+rankings AS (
+    SELECT node, feature, ordering, array_agg(position * 1048576 + code) AS ranking
+    FROM ranked SEMI JOIN finalists USING (node, feature, ordering)
+    GROUP BY node, feature, ordering
+)
+    SELECT
+        node,
+        feature,
+        ordering,
+        position,
+        missing_left,
+        next_position,
+        saw_missing,
+        left_n,
+        left_class1,
+        ranking
+    FROM finalists LEFT JOIN rankings USING (node, feature, ordering);

@@ -1,0 +1,70 @@
+"""Write this folder's SQL files from a real fit: python sql/regenerate.py"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqltree.backends.duckdb.session import Session
+from sqltree.backends.duckdb.trainer import DuckDBDatabase
+from sqltree.backends.resources import Resources
+from sqltree.backends.sql_trainer import SqlTrainer
+from sqltree.model.columns import Field, Kind
+from sqltree.model.model import Model
+from sqltree.sqlgen.export import to_sql
+from sqltree.training.fit import fit_tree
+from sqltree.training.settings import Problem, Settings
+
+LOANS = """CREATE TABLE loans AS
+    SELECT CAST(income AS DOUBLE) AS income, purpose, defaulted FROM (VALUES
+        (18, 'car', 1), (21, 'home', 1), (25, 'study', 1), (NULL, 'car', 1),
+        (NULL, 'home', 1), (40, 'car', 0), (44, 'home', 0), (47, 'boat', 1),
+        (52, 'study', 0), (58, 'car', 0), (63, 'home', 0), (71, 'boat', 1)
+    ) AS given(income, purpose, defaulted)"""
+
+PROBLEM = Problem(
+    features=(Field("income", Kind.FLOAT, "double"), Field("purpose", Kind.STRING, "string")),
+    categorical=frozenset({"purpose"}),
+    target=Field("defaulted", Kind.INTEGER, "int32"),
+)
+SETTINGS = Settings("entropy", max_depth=2, max_bins=255)
+
+
+def files() -> dict[str, str]:
+    with Session(Resources()) as session, recording() as statements:
+        session.execute(LOANS)
+        trainer = SqlTrainer(DuckDBDatabase(session, PROBLEM, read_loans), PROBLEM)
+        target, features, tree = fit_tree(trainer, PROBLEM, SETTINGS, lambda *_: None)
+    model = Model("DecisionTreeClassifier", {}, target, features, (tree,))
+    return {
+        "fit.sql": "".join(f"{statement};\n\n" for statement in statements).rstrip() + "\n",
+        "score.duckdb.sql": f"SELECT *,\n{to_sql(model)} AS prediction\nFROM loans;\n",
+    }
+
+
+def read_loans(names: Sequence[str]) -> str:
+    return f"SELECT {', '.join(f'{name} AS in{i}' for i, name in enumerate(names))} FROM loans"
+
+
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    statements: list[str] = []
+
+    class Recorder(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            statements.append(record.getMessage())
+
+    logger, recorder = logging.getLogger("sqltree.sql"), Recorder()
+    level = logger.level
+    logger.addHandler(recorder)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield statements
+    finally:
+        logger.removeHandler(recorder)
+        logger.setLevel(level)
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (Path(__file__).parent / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,46 @@
+"""However the work is divided to fit in memory, the tree is the same."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sqltree
+from sqltree.training import batches
+
+
+def table(rows, width, classes):
+    random = np.random.default_rng(5)
+    columns = {f"x{i}": random.normal(size=rows).round(1) for i in range(width)}
+    columns["kind"] = random.choice(list("abcdefghijklmnopqrst"), rows)
+    signal = columns["x0"] + columns[f"x{width - 1}"] + (columns["kind"] > "k")
+    signal += random.normal(size=rows)
+    columns["x1"] = np.where(random.random(rows) < 0.1, np.nan, columns["x1"])
+    y = np.floor(signal).astype(int) % classes if classes else signal
+    return pa.table(columns | {"y": y, "weight": random.random(rows)})
+
+
+def fit(data, classes, **parameters):
+    kind = sqltree.DecisionTreeClassifier if classes else sqltree.DecisionTreeRegressor
+    return kind(max_depth=5, **parameters).fit(data, "y", "weight").model_
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_subtraction_and_batches_of_nodes_do_not_change_the_tree(backend, classes, monkeypatch):
+    data = table(3000, 3, classes)
+    monkeypatch.setattr(batches, "_ROWS_PER_CELL", float("inf"))
+    counted_whole = fit(data, classes, max_bins=32, backend=backend)
+    monkeypatch.setattr(batches, "_ROWS_PER_CELL", 2)
+    monkeypatch.setattr(batches.Batcher, "_cells", lambda self, node: self._budget_cells // 5)
+    assert fit(data, classes, max_bins=32, backend=backend) == counted_whole
+
+
+@pytest.mark.parametrize("max_bins", [None, 16])
+def test_a_table_staged_in_parts_gives_the_tree_of_one_staged_whole(max_bins, caplog):
+    data = table(2000, 40, 2)
+    whole = fit(data, 2, max_bins=max_bins)
+    with caplog.at_level(logging.DEBUG, logger="sqltree.sql"):
+        in_parts = fit(data, 2, max_bins=max_bins, memory_limit="70MB", threads=2)
+    assert "POSITIONAL JOIN" in caplog.text
+    assert in_parts == whole
