@@ -1,0 +1,53 @@
+"""The queries that turn keys into codes, once."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from sqltree.backends.polars.algebra import POLARS, integer_holding
+from sqltree.backends.polars.keys import key_type
+from sqltree.model.columns import Field
+from sqltree.training.backend import Plan
+from sqltree.training.codings import MISSING, Bins, Categories, code_name
+from sqltree.training.keys import key_name
+from sqltree.training.locator import Locator
+from sqltree.training.statistics import OUTCOME, ClassStatistics
+
+
+def dictionary(kept: pl.LazyFrame, name: str) -> pl.LazyFrame:
+    """A column's distinct keys in order, so that the key of a code is in row `code - 1`."""
+    return kept.select(name).unique().drop_nulls().sort(name)
+
+
+def staged(
+    kept: pl.LazyFrame, fields: Sequence[Field], plan: Plan, dictionaries: Mapping[int, pl.Series]
+) -> pl.LazyFrame:
+    """The rows as codes, and what the statistics need. `dictionaries` serve the `Ranks`."""
+    located, columns = {}, {}
+    for feature, (field, coding) in enumerate(zip(fields, plan.codings, strict=True)):
+        key = pl.col(key_name(feature))
+        if isinstance(coding, Bins) and coding.ruler:
+            code = coding.ruler.code(POLARS)
+        elif isinstance(coding, Bins):
+            locator = Locator(key_name(feature), coding)
+            located[f"below{feature}"] = locator.edges_below(POLARS)
+            code = locator.code(POLARS, pl.col(f"below{feature}"))
+        elif isinstance(coding, Categories):
+            listed = _position(key, pl.Series(coding.keys, dtype=key_type(field)))
+            code = pl.when(key.is_not_null()).then(listed.fill_null(coding.last_code))
+        else:
+            code = _position(key, dictionaries[feature])
+        code_type = integer_holding(coding.last_code)
+        columns[code_name(feature)] = code.cast(code_type).fill_null(MISSING)
+    columns |= plan.statistics.staged(POLARS)
+    if isinstance(plan.statistics, ClassStatistics):
+        columns[OUTCOME] = columns[OUTCOME].cast(integer_holding(len(plan.statistics.classes)))
+    return kept.with_columns(**located).with_columns(**columns).select(*columns)
+
+
+def _position(key: pl.Expr, listed: pl.Series) -> pl.Expr:
+    """Counted from 1, and null for a key that is not listed."""
+    if listed.dtype == pl.String:
+        return key.cast(pl.Enum(listed), strict=False).to_physical().cast(pl.UInt32) + 1
+    positions = pl.int_range(1, len(listed) + 1, dtype=pl.UInt32, eager=True)
+    return key.replace_strict(listed, positions, default=None, return_dtype=pl.UInt32)

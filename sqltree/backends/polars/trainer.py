@@ -1,0 +1,140 @@
+"""The training backend of Polars."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import polars as pl
+
+from sqltree.backends.cells import read_cells
+from sqltree.backends.polars import staging, survey
+from sqltree.backends.polars.algebra import POLARS
+from sqltree.backends.polars.histograms import Histograms, subtracted
+from sqltree.backends.polars.keys import Keys
+from sqltree.backends.polars.routing import NODE
+from sqltree.backends.polars.rows import StagedRows
+from sqltree.backends.polars.search import Search
+from sqltree.backends.polars.session import Session
+from sqltree.backends.sources import ArrowStream, Source, spool
+from sqltree.model.columns import Field
+from sqltree.training.algebra import Key
+from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan, Spread, Summary
+from sqltree.training.codings import Ranks
+from sqltree.training.grid import Cells, Grid
+from sqltree.training.keys import key_fields, key_name
+from sqltree.training.nodes import GrowingNode
+from sqltree.training.settings import Problem
+from sqltree.training.statistics import OUTCOME, MeanStatistics, Sums
+from sqltree.training.weighting import Weighting
+
+_Item = TypeVar("_Item")
+
+_MOST_HISTOGRAM_BYTES = 128 * 2**20
+_MOST_SURVEYS = 8
+
+
+def open_trainer(session: Session, source: Source, problem: Problem) -> Backend:
+    if isinstance(source, ArrowStream) and source.frame is None:
+        names = [field.name for field in key_fields(problem).values()]
+        source = spool(source, names, session.directory)
+    return PolarsTrainer(session, source, problem)
+
+
+class PolarsTrainer:
+    def __init__(self, session: Session, source: Source, problem: Problem) -> None:
+        self._session = session
+        self._problem = problem
+        self._keys = Keys(source, problem)
+        self._dictionaries: dict[int, pl.Series] = {}
+        self._kept_histograms: defaultdict[int, list[pl.LazyFrame]] = defaultdict(list)
+
+    @property
+    def histogram_bytes(self) -> int:
+        return min(self._session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+
+    def summarize(self) -> Summary:
+        query = survey.summary(self._keys.of_all_rows(), self._problem.weight)
+        return Summary(*self._session.collect(query).row(0))
+
+    def count_values(
+        self, fields: Mapping[str, Field], most: int, weighting: Weighting
+    ) -> Mapping[str, Mapping[Key, int]]:
+        counts: list[pl.DataFrame] = []
+        for names in _surveyed_together(list(fields)):
+            kept = self._keys.of_kept_rows(names, weighting)
+            counts += self._session.collect_all(survey.value_counts(kept, n, most) for n in names)
+        return {name: dict(frame.rows()) for name, frame in zip(fields, counts, strict=True)}
+
+    def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]:
+        cells: list[Cells] = []
+        for group in _surveyed_together(grids):
+            kept = self._keys.of_kept_rows((grid.column for grid in group), weighting)
+            counts = self._session.collect_all(survey.cell_counts(kept, group, weighting))
+            for grid, frame in zip(group, counts, strict=True):
+                cells += read_cells(survey.as_arrow(frame), [grid], weighting)
+        return cells
+
+    def stage(self, plan: Plan) -> None:
+        fields, weighting = self._problem.features, plan.statistics.weighting
+        ranked = [i for i, coding in enumerate(plan.codings) if isinstance(coding, Ranks)]
+        for features in _surveyed_together(ranked):
+            names = list(map(key_name, features))
+            kept = self._keys.of_kept_rows(names, weighting)
+            frames = self._session.collect_all(staging.dictionary(kept, name) for name in names)
+            self._dictionaries.update(
+                zip(features, map(pl.DataFrame.to_series, frames), strict=True)
+            )
+        kept = self._keys.of_kept_rows(map(key_name, range(len(fields))), weighting)
+        query = staging.staged(kept, fields, plan, self._dictionaries)
+        self._statistics = plan.statistics
+        self._rows = StagedRows(self._session, query, plan)
+        self._histograms = Histograms(self._session, plan)
+        self._search = Search(self._session, plan)
+
+    def total(self) -> Sums:
+        addends = self._statistics.addends(POLARS)
+        sums = [pl.len(), *(pl.col(name).cast(pl.Int64).sum() for name in addends)]
+        totals = (
+            self._session.collect(piece.with_columns(**addends).select(sums)).row(0)
+            for piece in self._rows.pieces()
+        )
+        return tuple(map(sum, zip(*totals, strict=True)))
+
+    def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
+        self._kept_histograms.pop(batch.level - 2, None)
+        histogram = self._histograms.count(self._rows.within(batch.scanned)).lazy()
+        if batch.derived:
+            parents = pl.concat(self._kept_histograms[batch.level - 1])
+            derived = self._session.collect(subtracted(parents, histogram, batch.derived))
+            histogram = pl.concat([histogram, derived.lazy()])
+        if batch.kept:
+            kept = self._session.collect(_of_nodes(histogram, batch.kept))
+            self._kept_histograms[batch.level].append(kept.lazy())
+        return self._search.candidates(_of_nodes(histogram, batch.searched), limits)
+
+    def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
+        assert isinstance(self._statistics, MeanStatistics)
+        squares = self._statistics.square_addends(POLARS)
+        summary = [pl.min("lowest"), pl.max("highest"), *map(pl.sum, squares)]
+        partial = [
+            self._session.collect(
+                piece.select(NODE, lowest=OUTCOME, highest=OUTCOME, **squares)
+                .group_by(NODE)
+                .agg(summary)
+            )
+            for piece in self._rows.within(nodes)
+        ]
+        merged = self._session.collect(pl.concat(partial).lazy().group_by(NODE).agg(summary))
+        found = {node: Spread(low, high, tuple(sums)) for node, low, high, *sums in merged.rows()}
+        return [found[node.number] for node in nodes]
+
+    def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
+        return {(feature, code): self._dictionaries[feature][code - 1] for feature, code in codes}
+
+
+def _surveyed_together(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    return (items[start : start + _MOST_SURVEYS] for start in range(0, len(items), _MOST_SURVEYS))
+
+
+def _of_nodes(histogram: pl.LazyFrame, nodes: Sequence[GrowingNode]) -> pl.LazyFrame:
+    return histogram.filter(pl.col(NODE).is_in([node.number for node in nodes]))
