@@ -52,7 +52,7 @@ kept AS MATERIALIZED (
 )
     SELECT 0 AS feature, min(x0) AS low, max(x0) AS high, count(*) AS weight0
     FROM kept
-    GROUP BY CASE WHEN abs(x0) < 1e290 THEN x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) ELSE x0 END;
+    GROUP BY x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0);
 
 CREATE TYPE categories1 AS ENUM (SELECT value
     FROM (SELECT CAST(value AS VARCHAR) AS value, CAST(code AS INTEGER) AS code
@@ -68,21 +68,18 @@ WITH keyed AS (
     FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans)
 ),
 arrays AS (
-    SELECT CAST(array0 AS UTINYINT[]) AS array0, CAST(array1 AS DOUBLE[]) AS array1
-    FROM (VALUES ([0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 4, 5, 5, 6, 6, 6, 7, 7, 8, 8, 8, 8], [21e0, 25e0, 40e0, 44e0, 47e0, 52e0, 58e0, 63e0, 71e0])) AS given(array0, array1)
+    SELECT CAST(array0 AS UTINYINT[]) AS array0 FROM arrow0
 ),
 located AS (
-    SELECT
-        *,
-        array0[CAST(CASE WHEN x0 < 71e0 THEN CASE WHEN x0 < 21e0 THEN 0 ELSE CAST(floor((x0 - 21e0) * 0.4166666666666667e0) AS BIGINT) + 1 END ELSE 22 END AS BIGINT) + 1] AS below0
-    FROM keyed
-    CROSS JOIN arrays
+    SELECT * FROM keyed CROSS JOIN arrays
 )
     SELECT
-        CAST(coalesce(below0 + CAST(x0 >= array1[CAST(below0 AS BIGINT) + 1] AS UTINYINT) + 1, 0) AS UTINYINT) AS c0,
+        CAST(array0[CAST(coalesce(1 - CAST(floor((x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) - 18e0) * (-1.2075471698113207e0)) AS BIGINT), 0) AS BIGINT) + 1] AS UTINYINT) AS c0,
         CAST(coalesce(enum_code(TRY_CAST(x1 AS categories1)) + 1, CASE WHEN x1 IS NOT NULL THEN 5 ELSE 0 END) AS UTINYINT) AS c1,
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
     FROM located;
+
+DROP VIEW arrow0;
 
 SELECT count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
 
@@ -159,11 +156,11 @@ cumulative AS (
         feature,
         ordering,
         position,
-        lead(position) OVER rungs AS next_position,
+        lead(position) OVER (PARTITION BY node, feature, ordering ORDER BY position) AS next_position,
         CAST(sum(n) OVER prefix AS BIGINT) AS n,
         CAST(sum(class1) OVER prefix AS BIGINT) AS class1
     FROM ladder
-    WINDOW rungs AS (PARTITION BY node, feature, ordering ORDER BY position), prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
+    WINDOW prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
 ),
 totals AS (
     SELECT
@@ -203,6 +200,7 @@ cuts AS (
         all_n - n - moved_n AS right_n,
         all_class1 - class1 - moved_class1 AS right_class1
     FROM cumulative JOIN placements USING (node, feature)
+    WHERE position IS NOT NULL
 ),
 allowed AS (
     SELECT
@@ -348,11 +346,11 @@ cumulative AS (
         feature,
         ordering,
         position,
-        lead(position) OVER rungs AS next_position,
+        lead(position) OVER (PARTITION BY node, feature, ordering ORDER BY position) AS next_position,
         CAST(sum(n) OVER prefix AS BIGINT) AS n,
         CAST(sum(class1) OVER prefix AS BIGINT) AS class1
     FROM ladder
-    WINDOW rungs AS (PARTITION BY node, feature, ordering ORDER BY position), prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
+    WINDOW prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
 ),
 totals AS (
     SELECT
@@ -392,6 +390,7 @@ cuts AS (
         all_n - n - moved_n AS right_n,
         all_class1 - class1 - moved_class1 AS right_class1
     FROM cumulative JOIN placements USING (node, feature)
+    WHERE position IS NOT NULL
 ),
 allowed AS (
     SELECT

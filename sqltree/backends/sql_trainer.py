@@ -32,7 +32,7 @@ from sqltree.training.weighting import Weighting
 _Item = TypeVar("_Item")
 
 # Past this many joins, storing each row's node costs less than routing it again at every level.
-_MOST_JOINS = 4
+_MOST_JOINS = 3
 
 
 class Database(Protocol):

@@ -42,6 +42,8 @@ class Algebra(Arithmetic, Protocol):
     def floor(self, real: Term) -> Term:
         """A double of any size, rounded down to a whole double."""
 
+    def sqrt(self, real: Term) -> Term: ...
+
     def whole(self, term: Term) -> Term:
         """A whole double or a small integer, as a 64-bit integer."""
 

@@ -1,6 +1,7 @@
 """Bins of nearly equal weight, from exact counts on a grid."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ from sqltree.model.columns import Field
 from sqltree.training.backend import Backend
 from sqltree.training.codings import Bins
 from sqltree.training.grid import Cells, Grid
+from sqltree.training.ruler import Ruler
 from sqltree.training.weighting import Weighting
 
 
@@ -24,11 +26,12 @@ def find_bins(
         counted = zip(grids, backend.count_cells(grids, weighting), strict=True)
         grids = []
         for grid, cells in counted:
-            crowded = _crowded(cells, max_bins)
-            if crowded.any():
+            if grid.overflowed(cells):
+                grids.append(replace(grid, guards_overflow=True))
+            elif (crowded := _crowded(cells, max_bins)).any():
                 grids.append(grid.refined(cells, crowded))
             else:
-                found[grid.column] = _bins(cells, max_bins)
+                found[grid.column] = _bins(grid, cells, max_bins)
     return found
 
 
@@ -51,15 +54,35 @@ def _fair_share(weights: NDArray[np.float64], single: NDArray[np.bool_], bins: i
     return float(shares[np.argmax(np.append(heaviest, 0.0) <= shares)])
 
 
-def _bins(cells: Cells, max_bins: int) -> Bins:
-    opens = np.ones(len(cells.weights), dtype=bool)
-    if len(opens) > max_bins:
-        share = _fair_share(cells.weights, cells.lows == cells.highs, max_bins)
-        while (opens := _openings(cells.weights, share)).sum() > max_bins:
+def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
+    count = len(cells.weights)
+    share = (
+        _fair_share(cells.weights, cells.lows == cells.highs, max_bins) if count > max_bins else 0
+    )
+    ruler, slots = _ruler(grid, cells, most_merged=share / 4)
+    firsts = np.flatnonzero(np.diff(slots, prepend=-1))
+    if len(firsts) > max_bins:
+        weights = np.add.reduceat(cells.weights, firsts)
+        while (opens := _openings(weights, share)).sum() > max_bins:
             share *= 1 + 1 / min(max_bins, 256)
-    closes = np.roll(opens, -1)
-    lows, highs = cells.lows[opens].tolist(), cells.highs[closes].tolist()
-    return Bins(tuple(lows), tuple(highs), cells.has_missing)
+        firsts = firsts[opens]
+    ends = np.append(firsts, count)[1:]
+    return Bins(
+        tuple(cells.lows[firsts].tolist()),
+        tuple(cells.highs[ends - 1].tolist()),
+        cells.has_missing,
+        ruler and ruler.marked(slots, np.searchsorted(firsts, np.arange(count), side="right")),
+    )
+
+
+def _ruler(grid: Grid, cells: Cells, most_merged: float) -> tuple[Ruler | None, NDArray[np.intp]]:
+    """The first ruler on which only light cells share a slot, and each cell's slot."""
+    for ruler in Ruler.candidates(grid, cells):
+        slots = ruler.slots_of(cells)
+        is_shared = np.bincount(slots) > 1
+        if not (np.bincount(slots, cells.weights)[is_shared] > most_merged).any():
+            return ruler, slots
+    return None, np.arange(len(cells.weights))
 
 
 def _openings(weights: NDArray[np.float64], share: float) -> NDArray[np.bool_]:

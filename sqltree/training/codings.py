@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from sqltree.training.algebra import Key
+from sqltree.training.ruler import Ruler
 
 MISSING = 0
 
@@ -32,6 +33,7 @@ class Bins:
     highs: tuple[int | float, ...]
     """The least and the greatest key of each bin."""
     has_missing: bool
+    ruler: Ruler | None = None
 
     @property
     def last_code(self) -> int:

@@ -36,6 +36,8 @@ class Grid:
     field: Field
     bits: int
     origins: tuple[int | float, ...] = ()
+    guards_overflow: bool = False
+    """Needed only if a key is infinite, or nearly so; those share one cell until it is set."""
 
     def place(self, a: Algebra) -> list[Term]:
         """The terms that together name a key's cell: its origin, if the grid has any, is first."""
@@ -44,6 +46,13 @@ class Grid:
             return [self._rounded(a, key)]
         origin = step(a, key, self.origins, (self._zero, *self.origins))
         return [origin, self._rounded(a, key - origin)]
+
+    def overflowed(self, cells: Cells) -> bool:
+        if self.guards_overflow or not len(cells.lows):
+            return False
+        return bool(
+            cells.lows[0] <= -_TOO_LARGE_TO_ROUND or cells.highs.max() >= _TOO_LARGE_TO_ROUND
+        )
 
     def refined(self, cells: Cells, crowded: NDArray[np.bool_]) -> Self:
         """A grid that divides each of the crowded cells."""
@@ -65,14 +74,13 @@ class Grid:
         return 0.0 if self.field.kind is Kind.FLOAT else 0
 
     def _rounded(self, a: Algebra, distance: Term) -> Term:
-        is_float = self.field.kind is Kind.FLOAT
-        if not is_float:
+        if self.field.kind is not Kind.FLOAT:
             distance = a.real(distance, wide=self.field.is_wide)
         if (factor := nanoseconds_per_key(self.field)) > 1:
             distance = distance * a.constant(float(factor))  # the same cells in any time unit
         # Veltkamp's splitting: rounding to significant bits in three operations.
         shifted = distance * a.constant(2.0 ** (53 - self.bits) + 1)
         rounded = shifted - (shifted - distance)
-        if not is_float:
+        if not self.guards_overflow:
             return rounded
         return a.where(abs(distance) < a.constant(_TOO_LARGE_TO_ROUND), rounded, distance)

@@ -64,7 +64,7 @@ class Locator:
         if len(self._lows) < 2:
             return a.one_if(a.is_present(key))
         passed = a.one_if(key >= a.look_up(self._lows[1:], edges_below))
-        return a.or_else(edges_below + passed + a.constant(1), a.constant(MISSING))
+        return a.or_else(a.whole(edges_below) + passed + a.constant(1), a.constant(MISSING))
 
     def _slot(self, a: Algebra, key: Term, piece: _Piece) -> Term:
         if not piece.slots_per_key:

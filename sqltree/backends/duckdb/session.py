@@ -48,6 +48,7 @@ class Session:
             self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
             self.execute("SET enable_progress_bar = false")
             self.execute("SET python_enable_replacements = false")
+            self.execute("SET disable_parquet_prefetching = true")
             self.execute("SET TimeZone = 'UTC'")
             [(memory, self.threads)] = self.rows(
                 "SELECT current_setting('memory_limit'), current_setting('threads')"

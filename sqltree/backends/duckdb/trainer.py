@@ -24,16 +24,20 @@ _MOST_HISTOGRAM_BYTES = 512 * 2**20
 _BYTES_PER_HASH_TABLE = 6 * 10**6  # of the memory limit, for each thread
 _MOST_AGGREGATES = 32
 _MOST_JOINS = 48  # each join carries every column, so their cost grows with the square
-_MOST_SURVEYS = 4  # more of these hash tables fall out of the processor's cache
+_MOST_SURVEYS = 8
+_ROWS_WORTH_A_STATEMENT = 500_000  # for each file that the statement has to open
 
 
 def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrainer:
     names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
     source = spool(source, names, session.directory)
-    rows = source.table.num_rows if isinstance(source, ArrowTable) else source.rows
+    rows = source.rows
+    files = 1 if isinstance(source, ArrowTable) else sum(len(g.paths) for g in source.groups)
     database = DuckDBDatabase(session, problem, lambda names: scan(session, source, names))
     if rows * len(names) <= _MOST_COPIED_VALUES:
         database.copy_keys()
+    elif rows >= _ROWS_WORTH_A_STATEMENT * files:
+        database.surveys_at_once = 1  # one hash table at a time stays in the processor's cache
     return SqlTrainer(database, problem)
 
 

@@ -13,7 +13,7 @@ from sqltree.training.codings import MISSING, Coding, code_name
 from sqltree.training.nodes import CutRule, GrowingNode, SetRule
 from sqltree.training.routing import Route, Turn
 
-STEPS_IN_CASE = 5
+STEPS_IN_CASE = 7
 
 
 class Router:

@@ -12,7 +12,7 @@ from typing import Any
 from sqltree.sqlgen.fit.query import Query, Supply, group_by, named, same, select, summed, union_all
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Candidate, Limits, Plan
-from sqltree.training.codings import MISSING, Categories
+from sqltree.training.codings import MISSING, Categories, Ranks
 from sqltree.training.statistics import ROWS, Side
 
 _LADDER = ("node", "feature", "ordering")
@@ -36,7 +36,7 @@ class Search:
     def statement(self, query: Query, histogram: str, limits: Limits) -> str:
         """Finish a query, given a SELECT of histogram cells. `read` understands its rows."""
         query.add("searched", histogram, shared=True)
-        self._add_ladder(query)
+        self._add_cumulative(query)
         self._add_cuts(query)
         self._add_scores(query, limits)
         self._add_finalists(query)
@@ -64,16 +64,36 @@ class Search:
     def _prefixed(self, prefix: str) -> list[str]:
         return [f"{prefix}_{name}" for name in self._names]
 
-    def _add_ladder(self, query: Query) -> None:
+    def _ladder(self, query: Query) -> str:
         items = ["node", "feature", "0 AS ordering", "code AS position", *self._names]
         ordered = f"WHERE code > {MISSING}"
         if not self._categories:
-            query.add("ladder", select(items, "searched", ordered))
-            return
+            return select(items, "searched", ordered)
         self._add_category_ranks(query)
         ordered += " AND feature NOT IN (SELECT feature FROM pools)"
         categories = select([*_LADDER, "position", *self._names], "ranked")
-        query.add("ladder", union_all([select(items, "searched", ordered), categories]))
+        return union_all([select(items, "searched", ordered), categories])
+
+    def _add_cumulative(self, query: Query) -> None:
+        """Each rung with the sums of its ladder up to it, and the position of the next."""
+        # A partitioned window runs in parallel, but pays for each sum by the partition's length.
+        is_long = any(isinstance(coding, Ranks) for coding in self._plan.codings)
+        streams = self._a.spelling.streams_windows and (is_long or len(self._names) > 3)
+        source = query.add("ladder", self._ladder(query), shared=streams)
+        ladder = ", ".join(_LADDER)
+        order = f"PARTITION BY {ladder} ORDER BY position "
+        if streams:
+            # One running sum serves all ladders if each ends in a row that takes its total back.
+            ends = [*_LADDER, "NULL", *summed({name: f"-{name}" for name in self._names})]
+            rungs = union_all([select(["*"], source), select(ends, source, group_by(*_LADDER))])
+            source = query.add("in_order", f"{rungs} ORDER BY {ladder}, position NULLS LAST")
+            order = ""
+        sums = {name: f"CAST(sum({name}) OVER prefix AS BIGINT)" for name in self._names}
+        following = f"lead(position) OVER ({order.strip()}) AS next_position"
+        window = f"WINDOW prefix AS ({order}ROWS UNBOUNDED PRECEDING)"
+        query.add(
+            "cumulative", select([*_LADDER, "position", following, *named(sums)], source, window)
+        )
 
     def _add_category_ranks(self, query: Query) -> None:
         a, statistics, codings = self._a, self._plan.statistics, self._categories.values()
@@ -105,21 +125,6 @@ class Search:
     def _add_cuts(self, query: Query) -> None:
         """Each prefix of a ladder, with missing values on the right and, if any, on the left."""
         names = self._names
-        window = f"PARTITION BY {', '.join(_LADDER)} ORDER BY position"
-        prefixes = {name: f"CAST(sum({name}) OVER prefix AS BIGINT)" for name in names}
-        query.add(
-            "cumulative",
-            select(
-                [
-                    *_LADDER,
-                    "position",
-                    "lead(position) OVER rungs AS next_position",
-                    *named(prefixes),
-                ],
-                "ladder",
-                f"WINDOW rungs AS ({window}), prefix AS ({window} ROWS UNBOUNDED PRECEDING)",
-            ),
-        )
         totals = {f"all_{name}": name for name in names}
         totals |= {
             f"missing_{name}": f"CASE WHEN code = {MISSING} THEN {name} ELSE 0 END"
@@ -150,7 +155,14 @@ class Search:
         sums = {f"left_{name}": f"{name} + moved_{name}" for name in names}
         sums |= {f"right_{name}": f"all_{name} - {name} - moved_{name}" for name in names}
         items = ["node", *_TIE_ORDER, "next_position", "saw_missing", *named(sums)]
-        query.add("cuts", select(items, "cumulative JOIN placements USING (node, feature)"))
+        query.add(
+            "cuts",
+            select(
+                items,
+                "cumulative JOIN placements USING (node, feature)",
+                "WHERE position IS NOT NULL",
+            ),
+        )
 
     def _add_scores(self, query: Query, limits: Limits) -> None:
         a, criterion = self._a, self._plan.criterion

@@ -23,6 +23,8 @@ class Spelling:
     array: str
     array_type: str
     has_enums: bool
+    streams_windows: bool
+    """Whether a window with no ORDER BY of its own sees a sorted subquery's rows in order."""
     shared: str
     """What makes a CTE that is read several times run once."""
 
@@ -46,5 +48,6 @@ DUCKDB_SPELLING = Spelling(
     array="[{}]",
     array_type="{}[]",
     has_enums=True,
+    streams_windows=True,
     shared="MATERIALIZED ",
 )

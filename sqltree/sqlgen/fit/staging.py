@@ -84,7 +84,9 @@ def staged(
     columns, joins = {}, []
     for feature, field in fields.items():
         coding, key = plan.codings[feature], a.column(key_name(feature))
-        if isinstance(coding, Bins):
+        if isinstance(coding, Bins) and coding.ruler:
+            code = coding.ruler.code(a)
+        elif isinstance(coding, Bins):
             locator = Locator(key_name(feature), coding)
             items.append(f"{locator.edges_below(a)} AS below{feature}")
             code = locator.code(a, a.column(f"below{feature}"))

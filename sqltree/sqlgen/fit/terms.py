@@ -83,6 +83,9 @@ class SqlAlgebra:
     def floor(self, real: Sql) -> Sql:
         return Sql(self.spelling.floor.format(real))
 
+    def sqrt(self, real: Sql) -> Sql:
+        return Sql(f"sqrt({real})")
+
     def whole(self, term: Sql) -> Sql:
         return self.cast(term, "BIGINT")
 
@@ -100,7 +103,7 @@ class SqlAlgebra:
 
     def look_up(self, table: Sequence[int | float] | NDArray[np.intp], index: Sql) -> Sql:
         if isinstance(table, np.ndarray):
-            item_type = self.spelling.integer_holding(table.max() + 2)
+            item_type = self.spelling.integer_holding(table.max())
         elif isinstance(table[0], float):
             item_type = "DOUBLE"
         else:
