@@ -2,7 +2,7 @@
 
 import pytest
 
-BACKENDS = ["duckdb"]
+BACKENDS = ["duckdb", "polars"]
 
 
 @pytest.fixture(params=BACKENDS, scope="session")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sqltree.training.backend import Backend
     from sqltree.training.settings import Problem
 
-BACKENDS = ("auto", "duckdb")
+BACKENDS = ("auto", "duckdb", "polars")
 
 
 class FileFormat(Enum):
@@ -61,6 +61,11 @@ def check_backend(name: object) -> None:
 
 def open_engine(name: str, resources: Resources) -> AbstractContextManager[Engine]:
     check_backend(name)
+    if name == "polars":
+        from sqltree.backends.polars.scoring import open_polars
+
+        return open_polars(resources)
+
     from sqltree.backends.duckdb.scoring import open_duckdb
 
     return open_duckdb(resources)

@@ -1,18 +1,22 @@
 """The memory, threads and disk that an engine may use. They never change a model."""
 
+import errno
 import os
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self, TypeGuard
 
-from sqltree.errors import InputError
+from sqltree.errors import InputError, ResourceError
 
 LEAST_MEMORY = 16 * 1000**2
 MOST_MEMORY = 1000**6
 MOST_THREADS = 1_024
+NO_SPACE = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+"""What an engine's message holds when a write found no room."""
 
 _SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>[a-z]+)\s*", re.ASCII)
 _UNITS = {
@@ -41,6 +45,21 @@ class Resources:
             None if threads is None else _threads(threads),
             None if temp_directory is None else _directory(temp_directory),
         )
+
+    def scratch_directory(self) -> TemporaryDirectory[str]:
+        try:
+            return TemporaryDirectory(prefix="sqltree-", dir=self.temp_directory)
+        except OSError as error:
+            raise ResourceError(
+                f"cannot make a temporary directory; set temp_directory to a writable one ({error})"
+            ) from None
+
+
+def disk_full(detail: str) -> ResourceError:
+    return ResourceError(
+        f"the disk is full; free some space, or put the output or temp_directory on a "
+        f"larger one ({detail})"
+    )
 
 
 def is_whole(value: object) -> TypeGuard[Integral]:

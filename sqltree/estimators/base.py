@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.records import leaves_of
 from sqltree.model.values import to_text
 from sqltree.sqlgen import export
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class NotFittedError(SqltreeError, ValueError, AttributeError):
@@ -76,6 +79,13 @@ class Estimator(Parameterized):
         `output` is "prediction", "leaf", or "probability": that of class `label`.
         """
         return export.to_sql(self._fitted, dialect=dialect, output=output, label=label)
+
+    def to_polars(self, *, output: str = "prediction", label: object = None) -> "pl.Expr":
+        """The model as one Polars expression, named after `output`, which is as for `to_sql`."""
+        from sqltree.backends.polars.expression import model_expression
+
+        model = self._fitted
+        return model_expression(model, resolve_output(model, output, label)).alias(output)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `sqltree.load`."""

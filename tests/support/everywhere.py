@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 
@@ -26,23 +27,42 @@ def _by_predict(estimator, data):
 def _by_records(estimator, data):
     model = estimator.model_
     names = [model.features[index].name for index in model.used_features or [0]]
-    with duckdb.connect() as connection:
-        table = data if isinstance(data, pa.Table) else _read(connection, data).to_arrow_table()
-    return _by_predict(estimator, table.select(names).to_pylist())
+    return _by_predict(estimator, _table(data).select(names).to_pylist())
 
 
 def _by_duckdb(estimator, data):
     """As a user would run the export: on a new connection with default settings."""
-    expressions = [estimator.to_sql(output="leaf"), estimator.to_sql()]
-    if estimator.model_.is_classifier:
-        labels = estimator.classes_.tolist()
-        expressions += [estimator.to_sql(output="probability", label=label) for label in labels]
+    expressions = _exports(estimator, estimator.to_sql)
     selected = ", ".join(f"{sql} AS score_{index}" for index, sql in enumerate(expressions))
     with duckdb.connect() as connection:
         result = _read(connection, data).query("data", f"SELECT {selected} FROM data")
-        leaves, predictions, *shares = result.to_arrow_table().columns
+        return _scores(result.to_arrow_table())
+
+
+def _by_polars(estimator, data):
+    """As a user would run the expression: on Polars' own reading of a table or a Parquet file."""
+    is_parquet = not isinstance(data, pa.Table) and data.suffix != ".csv"
+    frame = pl.scan_parquet(data) if is_parquet else pl.from_arrow(_table(data)).lazy()
+    expressions = _exports(estimator, estimator.to_polars)
+    result = frame.select(each.alias(f"score_{index}") for index, each in enumerate(expressions))
+    return _scores(result.collect().to_arrow())
+
+
+def _exports(estimator, export):
+    labels = estimator.classes_.tolist() if estimator.model_.is_classifier else []
+    shares = [export(output="probability", label=label) for label in labels]
+    return [export(output="leaf"), export(), *shares]
+
+
+def _scores(table):
+    leaves, predictions, *shares = table.columns
     probabilities = np.column_stack([share.to_numpy() for share in shares]) if shares else None
     return Scores(leaves.to_pylist(), predictions.to_pylist(), probabilities)
+
+
+def _table(data):
+    with duckdb.connect() as connection:
+        return data if isinstance(data, pa.Table) else _read(connection, data).to_arrow_table()
 
 
 def _read(connection, data):
@@ -52,7 +72,7 @@ def _read(connection, data):
     return reader(str(data))
 
 
-ROUTES = {"records": _by_records, "DuckDB SQL": _by_duckdb}
+ROUTES = {"records": _by_records, "DuckDB SQL": _by_duckdb, "Polars expression": _by_polars}
 
 
 def score_everywhere(estimator, data):

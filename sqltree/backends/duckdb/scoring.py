@@ -14,11 +14,10 @@ from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
 from sqltree.backends.resources import Resources
-from sqltree.backends.sources import ArrowStream, ParquetFiles, Source
-from sqltree.errors import InputError, listing
+from sqltree.backends.scoring import check_writable, fits_int64, match_columns
+from sqltree.backends.sources import ParquetFiles, Source
 from sqltree.files import atomic_path
 from sqltree.model.columns import Field, Kind
-from sqltree.model.matching import check_fields, mismatch
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, resolve_output
 from sqltree.sqlgen.case import ScoredColumn, case_expression
@@ -69,7 +68,7 @@ class DuckDBEngine:
     ) -> None:
         options = _COPY_OPTIONS[FileFormat.of(path)]
         names = [field.name for field in source.fields]
-        _check_distinct(names)
+        check_writable([*names, *outputs])
         rows, columns = self._scan(model, _with_counted_durations(source), names)
         kept = {name: f"input.in{position}" for position, name in enumerate(names)}
         added = {
@@ -93,13 +92,7 @@ class DuckDBEngine:
     ) -> tuple[str, dict[int, ScoredColumn]]:
         """A SELECT of the named columns, and where in it each of the model's features is."""
         self.diagnoses.enter_context(naming_files(self.session, source, names))
-        if isinstance(source, ArrowStream):
-            fields = check_fields(model, source.fields, is_all_missing=lambda field: True)
-            source = _verifying_missing(source, model, fields)
-        else:
-            fields = check_fields(
-                model, source.fields, lambda field: self._is_all_missing(source, field)
-            )
+        source, fields = match_columns(model, source, self._is_all_missing)
         positions = {name: position for position, name in enumerate(names)}
         columns = {
             index: ScoredColumn(f"input.in{positions[field.name]}", field)
@@ -113,27 +106,6 @@ class DuckDBEngine:
         return not self.session.rows(f"SELECT 1 FROM ({rows}) WHERE {present} LIMIT 1")
 
 
-def _verifying_missing(
-    stream: ArrowStream, model: Model, matched: Mapping[int, Field]
-) -> ArrowStream:
-    """A stream allows no look ahead, so a column of the wrong kind fails at its first value."""
-    stored = {field.name: field for field in stream.fields}
-    complaints = {
-        field.name: mismatch(model.features[index], f"of type {stored[field.name].type_name}")
-        for index, field in matched.items()
-        if field != stored[field.name]
-    }
-
-    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for batch in stream.read(names):
-            for name, complaint in complaints.items():
-                if batch.column(name).is_null(nan_is_null=True).false_count:
-                    raise InputError(complaint)
-            yield batch
-
-    return replace(stream, read=read)
-
-
 def _with_counted_durations(source: Source) -> Source:
     """Durations as counts of their unit, as in Parquet files. DuckDB would write whole ms."""
     if isinstance(source, ParquetFiles):
@@ -145,20 +117,8 @@ def _with_counted_durations(source: Source) -> Source:
     return replace(source, schema=pa.schema(fields))
 
 
-def _check_distinct(names: Sequence[str]) -> None:
-    """DuckDB would silently rename one of two such columns."""
-    spellings: dict[str, str] = {}
-    for name in names:
-        if (other := spellings.setdefault(name.lower(), name)) != name:
-            raise InputError(
-                f"cannot write columns {listing([other, name])}, whose names differ only in case; "
-                f"rename one"
-            )
-
-
 def _storable(sql: str, output: Output) -> str:
     """Integer labels get a type that does not vary with their size, and that Parquet holds."""
     if output.kind is not Kind.INTEGER:
         return sql
-    fits = all(-(2**63) <= int(value) < 2**63 for value in output.values.values())
-    return f"CAST({sql} AS {'BIGINT' if fits else 'DECIMAL(38, 0)'})"
+    return f"CAST({sql} AS {'BIGINT' if fits_int64(output) else 'DECIMAL(38, 0)'})"

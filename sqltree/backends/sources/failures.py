@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from sqltree.errors import InputError, ResourceError, SqltreeError
 
+_LONGEST_MESSAGE = 500
+
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
@@ -20,3 +22,8 @@ def reading(what: str) -> Iterator[None]:
             raise KeyboardInterrupt from None
         cause = str(error).split("\n\n")[0].strip()  # what follows is advice about other APIs
         raise InputError(f"cannot read {what}: {cause}") from error
+
+
+def summary(error: BaseException) -> str:
+    """The first paragraph. Engines follow it with advice on their own settings, and the query."""
+    return " ".join(str(error).split("\n\n")[0].split())[:_LONGEST_MESSAGE]

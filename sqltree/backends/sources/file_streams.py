@@ -6,7 +6,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from sqltree.backends.sources.failures import reading
-from sqltree.backends.sources.hive import find_partitions, with_partitions
+from sqltree.backends.sources.hive import (
+    constants_of,
+    find_partitions,
+    with_constants,
+    with_partitions,
+)
 from sqltree.backends.sources.paths import FileSet
 from sqltree.backends.sources.records import ArrowStream
 from sqltree.backends.sources.schemas import readable_schema, unify
@@ -26,15 +31,9 @@ def concatenate(
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for path, stream in zip(files.paths, streams, strict=True):
             stored = set(stream.schema.names)
-            constants = {
-                name: partitions[name][path] if name in partitions else pa.scalar(None)
-                for name in names
-                if name not in stored
-            }
+            constants = constants_of(path, set(names) - stored, partitions)
             for batch in stream.batches([name for name in names if name in stored]):
-                for name, value in constants.items():
-                    batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
-                yield batch
+                yield with_constants(batch, constants)
 
     return ArrowStream(schema, f"the files in '{files.root}'", read)
 

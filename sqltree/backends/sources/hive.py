@@ -4,7 +4,7 @@ Engines disagree on which directories count and on their types, so none of them 
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from urllib.parse import unquote
@@ -42,6 +42,21 @@ def with_partitions(schema: pa.Schema, partitions: Partitions) -> pa.Schema:
     """The stored columns, then the partition columns."""
     added = [(key, next(iter(values.values())).type) for key, values in partitions.items()]
     return pa.schema([*schema, *added])
+
+
+def constants_of(
+    path: Path, names: Iterable[str], partitions: Mapping[str, Mapping[Path, pa.Scalar]]
+) -> dict[str, pa.Scalar]:
+    """The value of each column that a file does not store: its partition's, or else null."""
+    return {
+        name: partitions[name][path] if name in partitions else pa.scalar(None) for name in names
+    }
+
+
+def with_constants(batch: pa.RecordBatch, constants: Mapping[str, pa.Scalar]) -> pa.RecordBatch:
+    for name, value in constants.items():
+        batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
+    return batch
 
 
 def _pairs(directories: Sequence[str]) -> dict[str, str | None]:

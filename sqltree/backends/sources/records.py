@@ -31,6 +31,8 @@ class FileGroup:
 
     schema: pa.Schema
     paths: tuple[Path, ...]
+    has_int96: bool = False
+    """Whether they store timestamps in the legacy form, which readers give different units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,10 @@ class ArrowStream(_Columns):
         """The named columns in row order. With no names, the batches still count the rows."""
         schema = pa.schema([self.schema.field(name) for name in names])
         return pa.RecordBatchReader.from_batches(schema, self._conformed(schema))
+
+    def count_rows(self) -> int:
+        """This uses up the pass."""
+        return sum(batch.num_rows for batch in self.batches([]))
 
     def _conformed(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         with reading(self.description):

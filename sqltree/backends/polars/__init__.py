@@ -1,0 +1,1 @@
+"""Training and scoring with Polars expressions, on its streaming engine."""

@@ -1,0 +1,97 @@
+"""Polars as an engine. It scores with the same expression that `to_polars` exports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sqltree.backends.engine import FileFormat
+from sqltree.backends.polars.expression import leaf_expression, leaf_result
+from sqltree.backends.polars.scan import naming_files, scan
+from sqltree.backends.polars.session import Session
+from sqltree.backends.resources import Resources
+from sqltree.backends.scoring import check_writable, match_columns
+from sqltree.backends.sources import Source
+from sqltree.errors import InputError
+from sqltree.files import atomic_path
+from sqltree.model.columns import Field, Kind
+from sqltree.model.model import Model
+from sqltree.model.outputs import Output
+from sqltree.training.keys import key_fields
+from sqltree.training.settings import Problem
+
+if TYPE_CHECKING:
+    from sqltree.training.backend import Backend
+
+
+@contextmanager
+def open_polars(resources: Resources) -> Iterator["PolarsEngine"]:
+    with Session(resources) as session, ExitStack() as diagnoses:
+        yield PolarsEngine(session, diagnoses)
+
+
+@dataclass(frozen=True)
+class PolarsEngine:
+    session: Session
+    diagnoses: ExitStack
+    """They see any failure before the session closes, and name the file that caused it."""
+
+    def trainer(self, source: Source, problem: Problem) -> "Backend":
+        from sqltree.backends.polars.trainer import open_trainer
+
+        names = [field.name for field in key_fields(problem).values()]
+        self.diagnoses.enter_context(naming_files(self.session, source, names))
+        return open_trainer(self.session, source, problem)
+
+    def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
+        names = [model.features[index].name for index in model.used_features]
+        rows = self._with_leaves(model, source, names)
+        return self.session.collect(rows.select("leaf")).to_series().to_numpy().astype(np.intp)
+
+    def write_predictions(
+        self, model: Model, source: Source, path: Path, outputs: Mapping[str, Output]
+    ) -> None:
+        names = [field.name for field in source.fields]
+        check_writable([*names, *outputs])
+        kept = {name: pl.col(f"in{position}") for position, name in enumerate(names)}
+        added = {name: leaf_result(pl.col("leaf"), output) for name, output in outputs.items()}
+        rows = self._with_leaves(model, source, names).select(
+            column.alias(name) for name, column in (kept | added).items()
+        )
+        # The path is replaced only after the last row is read, so it may be one of the inputs.
+        with atomic_path(path) as temporary:
+            if FileFormat.of(path) is FileFormat.PARQUET:
+                self.session.run(lambda: rows.sink_parquet(temporary, engine="streaming"))
+            else:
+                self.session.run(lambda: _as_text(rows).sink_csv(temporary, engine="streaming"))
+
+    def _with_leaves(self, model: Model, source: Source, names: Sequence[str]) -> pl.LazyFrame:
+        """The named columns as `scan` gives them, and `leaf`."""
+        self.diagnoses.enter_context(naming_files(self.session, source, names))
+        source, fields = match_columns(model, source, self._is_all_missing)
+        positions = {name: position for position, name in enumerate(names)}
+        columns = {
+            index: (pl.col(f"in{positions[field.name]}"), field) for index, field in fields.items()
+        }
+        return scan(source, names).with_columns(leaf=leaf_expression(model, columns))
+
+    def _is_all_missing(self, source: Source, field: Field) -> bool:
+        column = pl.col("in0")
+        present = column.is_not_nan() if field.kind is Kind.FLOAT else column.is_not_null()
+        return self.session.collect(scan(source, [field.name]).filter(present).head(1)).is_empty()
+
+
+def _as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Timestamps for a CSV file, with a space before the clock, as SQL spells them."""
+    for name, dtype in rows.collect_schema().items():
+        if dtype.is_nested() or dtype == pl.Binary:
+            raise InputError(
+                f"Polars cannot write column {name!r}, of type {dtype}, as CSV; "
+                "write Parquet, or use backend 'duckdb'"
+            )
+    return rows.with_columns(pl.selectors.datetime().as_expr().dt.to_string("iso"))
