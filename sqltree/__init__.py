@@ -7,6 +7,7 @@ from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError,
 
 if TYPE_CHECKING:
     from sqltree.backends.csv_options import csv
+    from sqltree.checking.run import check
     from sqltree.estimators.loading import load
     from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -20,6 +21,7 @@ __all__ = [
     "ResourceError",
     "SqltreeError",
     "SqltreeWarning",
+    "check",
     "csv",
     "load",
 ]
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "DecisionTreeClassifier": "sqltree.estimators.trees",
     "DecisionTreeRegressor": "sqltree.estimators.trees",
+    "check": "sqltree.checking.run",
     "csv": "sqltree.backends.csv_options",
     "load": "sqltree.estimators.loading",
 }

@@ -13,7 +13,7 @@ HEAVY = {"duckdb", "numpy", "pandas", "polars", "pyarrow", "sklearn"}
 
 @pytest.mark.parametrize(
     "arguments",
-    [["-c", "import sqltree"], ["-m", "sqltree", "--help"], ["-m", "sqltree", "train", "--help"]],
+    [["-c", "import sqltree"], ["-m", "sqltree", "--help"], ["-m", "sqltree", "check", "--help"]],
     ids=" ".join,
 )
 def test_no_engine_is_imported_before_it_is_needed(arguments):
@@ -25,7 +25,8 @@ def test_no_engine_is_imported_before_it_is_needed(arguments):
 
 
 def test_every_public_name_is_documented():
-    assert {"DecisionTreeClassifier", "DecisionTreeRegressor", "csv", "load"} <= {*sqltree.__all__}
+    expected = {"DecisionTreeClassifier", "DecisionTreeRegressor", "check", "csv", "load"}
+    assert expected <= {*sqltree.__all__}
     assert [name for name in sqltree.__all__ if not getattr(sqltree, name).__doc__] == []
 
 

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from sqltree.cli.groups import expand_groups
-from sqltree.cli.train import train
+from sqltree.cli.train import check, train
 from sqltree.cli.use import export, predict, show
 from sqltree.display.text import visible
 from sqltree.errors import SqltreeError, SqltreeWarning
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain text, so that brackets in a user's words are never markup
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, export, show):
+for command in (train, predict, export, show, check):
     app.command()(expand_groups(command))
 
 

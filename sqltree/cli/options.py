@@ -9,11 +9,16 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import sqltree
+from sqltree.estimators.task import Task
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file that train wrote.")]
 DataPaths = Annotated[
     list[str],
     Argument(metavar="DATA", help="Parquet, Arrow IPC or CSV: files, globs or directories."),
+]
+Progress = Annotated[
+    bool | None,
+    Option("--progress/--no-progress", help="By default, a bar for long fits in a terminal."),
 ]
 
 
@@ -52,6 +57,23 @@ def _split_names(flag: str) -> list[str]:
 
 def _names_option(help: str) -> Any:
     return Option(metavar="A,B", help=help, callback=_names)
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+    task: Annotated[Task | None, Option(help="Inferred from the target by default.")] = None
+    criterion: Annotated[
+        str | None,
+        Option(metavar="NAME", help="entropy (the default) or gini; squared_error to regress."),
+    ] = None
+    sample_weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that holds each row's weight.")
+    ] = None
+    class_weight: Annotated[
+        list[str] | None,
+        Option(metavar="balanced|LABEL=WEIGHT", help="Repeat LABEL=WEIGHT for each class."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -96,8 +118,7 @@ class TreeOptions:
 
 
 @dataclass(frozen=True)
-class EngineOptions:
-    backend: Annotated[str, Option(metavar="NAME", help="The engine: auto or duckdb.")] = "auto"
+class ResourceOptions:
     memory_limit: Annotated[
         str | None, Option(metavar="SIZE", help="For the engine, such as 512MB.")
     ] = None
@@ -105,6 +126,11 @@ class EngineOptions:
     temp_directory: Annotated[
         str | None, Option(metavar="DIR", help="Where the engine spills to disk.")
     ] = None
+
+
+@dataclass(frozen=True)
+class EngineOptions(ResourceOptions):
+    backend: Annotated[str, Option(metavar="NAME", help="auto, duckdb or polars.")] = "auto"
 
 
 @dataclass(frozen=True)

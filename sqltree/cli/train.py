@@ -1,68 +1,98 @@
-"""`sqltree train`."""
+"""The commands that train: `sqltree train` and `sqltree check`."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.options import ColumnOptions, CsvOptions, DataPaths, EngineOptions, TreeOptions
+from sqltree.cli.options import (
+    ColumnOptions,
+    CsvOptions,
+    DataPaths,
+    EngineOptions,
+    Progress,
+    ResourceOptions,
+    TargetOptions,
+    TreeOptions,
+)
 from sqltree.display.text import summary
 from sqltree.errors import InputError
 from sqltree.estimators.task import Task, infer_task, target_field
 from sqltree.model.columns import Kind
 
+if TYPE_CHECKING:
+    from sqltree.backends.sources import Source
+
+# Not 1, so that a script can tell a disagreement from a check that could not be run.
+_BACKENDS_DIFFER = 3
+
 
 def train(
     data: DataPaths,
     *,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model, as JSON.")],
-    task: Annotated[Task | None, Option(help="Inferred from the target by default.")] = None,
-    criterion: Annotated[
-        str | None,
-        Option(metavar="NAME", help="entropy (the default) or gini; squared_error to regress."),
-    ] = None,
+    goal: TargetOptions,
     tree: TreeOptions,
     columns: ColumnOptions,
-    sample_weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column that holds each row's weight.")
-    ] = None,
-    class_weight: Annotated[
-        list[str] | None,
-        Option(metavar="balanced|LABEL=WEIGHT", help="Repeat LABEL=WEIGHT for each class."),
-    ] = None,
     engine: EngineOptions,
-    progress: Annotated[
-        bool | None,
-        Option("--progress/--no-progress", help="By default, a bar for long fits in a terminal."),
-    ] = None,
+    progress: Progress = None,
     csv: CsvOptions,
 ) -> None:
     """Fit a tree and save it."""
-    from sqltree.backends.sources import open_source
-
     check_destination(out, data)
-    # Opened once for both readers, since detecting the types of a CSV file takes a pass over it.
-    wanted = [name for name in (target, sample_weight, *columns.named()) if name is not None]
-    source = open_source(csv.source(data), wanted)
-    if task is None:
-        task = infer_task(source, target)
-        print(f"Task: {task} (inferred from the target; --task overrides it)", flush=True)
-
-    parameters = asdict(tree) | asdict(columns) | asdict(engine) | {"progress": progress}
-    if criterion is not None:
-        parameters["criterion"] = criterion
-    if class_weight:
-        if task is Task.REGRESSION:
-            raise InputError("a regression takes no --class-weight; use --sample-weight")
-        parameters["class_weight"] = _class_weight(class_weight, target_field(source, target).kind)
-
-    estimator = _estimator(task, parameters).fit(source, target, sample_weight=sample_weight)
+    source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
+    estimator = _estimator(task, parameters | asdict(engine) | {"progress": progress})
+    estimator.fit(source, goal.target, sample_weight=goal.sample_weight)
     estimator.save(out)
     print(f"{summary(estimator.model_)}; saved to {out}", flush=True)
+
+
+def check(
+    data: DataPaths,
+    *,
+    goal: TargetOptions,
+    tree: TreeOptions,
+    columns: ColumnOptions,
+    resources: ResourceOptions,
+    progress: Progress = None,
+    csv: CsvOptions,
+) -> None:
+    """Train and score on every backend, and compare the results."""
+    source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
+    parameters |= asdict(resources) | {"progress": progress}
+    report = sqltree.check(
+        source, goal.target, task=task, sample_weight=goal.sample_weight, **parameters
+    )
+    print(report, flush=True)
+    if not report.ok:
+        raise Exit(_BACKENDS_DIFFER)
+
+
+def _prepare(
+    data: object, goal: TargetOptions, tree: TreeOptions, columns: ColumnOptions
+) -> tuple["Source", Task, dict[str, Any]]:
+    """The opened data, the task, and the parameters that shape the tree."""
+    from sqltree.backends.sources import open_source
+
+    # Opened once for all readers, since detecting the types of a CSV file takes a pass over it.
+    named = (goal.target, goal.sample_weight, *columns.named())
+    source = open_source(data, [name for name in named if name is not None])
+    if (task := goal.task) is None:
+        task = infer_task(source, goal.target)
+        print(f"Task: {task} (inferred from the target; --task overrides it)", flush=True)
+
+    parameters = asdict(tree) | asdict(columns)
+    if goal.criterion is not None:
+        parameters["criterion"] = goal.criterion
+    if goal.class_weight:
+        if task is Task.REGRESSION:
+            raise InputError("a regression takes no --class-weight; use --sample-weight")
+        kind = target_field(source, goal.target).kind
+        parameters["class_weight"] = _class_weight(goal.class_weight, kind)
+    return source, task, parameters
 
 
 def _estimator(task: Task, parameters: dict[str, Any]) -> Any:

@@ -1,0 +1,1 @@
+"""A second opinion: independent engines must train the same model and give the same scores."""

@@ -1,0 +1,39 @@
+"""The first place where the backends' saved models differ."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from sqltree.checking.report import Difference
+from sqltree.model.format import dumps
+from sqltree.model.model import Model
+
+
+class _Part(NamedTuple):
+    place: str
+    text: str
+    node: int | None = None
+
+
+def compare_models(models: Mapping[str, Model]) -> Difference | None:
+    """None if the models, given by backend, would be saved as the same bytes."""
+    # A file with more nodes than another has a split where that one has a leaf, so it is found
+    # to differ before either runs out.
+    for parts in zip(*(_parts(dumps(model)) for model in models.values()), strict=True):
+        if len(set(parts)) > 1:
+            findings = tuple(zip(models, (part.text for part in parts), strict=True))
+            return Difference(parts[0].place, findings, node=parts[0].node)
+    return None
+
+
+def _parts(saved: str) -> Iterator[_Part]:
+    document = json.loads(saved)
+    (tree,) = document.pop("trees")
+    for name, member in document.items():
+        yield _Part(f"the file's {name!r}", json.dumps(member, ensure_ascii=False))
+    for node in tree["nodes"]:
+        # Links shift with the size of a subtree, and would put the blame on its ancestors.
+        own = {name: value for name, value in node.items() if name not in ("id", "left", "right")}
+        yield _Part(f"node {node['id']}", json.dumps(own, ensure_ascii=False), node["id"])
+    yield _Part("the file's SHA-256", hashlib.sha256(saved.encode()).hexdigest())

@@ -1,0 +1,104 @@
+"""The first row that two engines score differently.
+
+Each engine reads the source by itself and streams its scores to a file. The files are then read
+side by side, a batch at a time, so no memory grows with the number of rows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sqltree.backends.engine import open_engine
+from sqltree.backends.resources import Resources
+from sqltree.backends.sources import ArrowTable, ParquetFiles
+from sqltree.backends.sources.arrow_types import common_type, converted
+from sqltree.backends.sources.records import BATCH_ROWS
+from sqltree.checking.report import Difference
+from sqltree.model.model import Model
+from sqltree.model.outputs import resolve_output
+
+_OUTPUTS = ("leaf", "prediction")
+
+
+def compare_scores(
+    models: Mapping[str, Model],
+    source: ParquetFiles | ArrowTable,
+    resources: Resources,
+    directory: Path,
+) -> Difference | None:
+    """Score each model on its backend. The files that go in `directory` are the caller's."""
+    files = {backend: directory / f"scores-{backend}.parquet" for backend in models}
+    for backend, model in models.items():
+        _write_scores(backend, model, source, resources, files[backend])
+    counts = {backend: pq.read_metadata(path).num_rows for backend, path in files.items()}
+    if set(counts.values()) != {source.rows}:
+        findings = tuple((backend, f"{rows:,} scored") for backend, rows in counts.items())
+        return Difference(f"the number of rows, {source.rows:,}", findings)
+    start = 0
+    for batches in _side_by_side([_read_scores(path) for path in files.values()]):
+        if (offset := _first_unequal(batches)) is not None:
+            found = (_describe(batch, offset) for batch in batches)
+            row = start + offset
+            return Difference(f"row {row:,}", tuple(zip(models, found, strict=True)), row=row)
+        start += len(batches[0])
+    return None
+
+
+def _write_scores(
+    backend: str, model: Model, source: ParquetFiles | ArrowTable, resources: Resources, path: Path
+) -> None:
+    """The file holds the columns that the model tests, then the outputs."""
+    names = [model.features[index].name for index in model.used_features or [0]]
+    narrow = replace(source, schema=pa.schema(map(source.schema.field, names)))
+    if isinstance(narrow, ArrowTable):
+        narrow = replace(narrow, table=narrow.table.select(names))
+    padding = "_" * max(map(len, names))  # a longer name than any column's cannot clash
+    outputs = {name + padding: resolve_output(model, name) for name in _OUTPUTS}
+    with open_engine(backend, resources) as engine:
+        engine.write_predictions(model, narrow, path, outputs)
+
+
+def _read_scores(path: Path) -> Iterator[pa.RecordBatch]:
+    # Pre-buffering would hold the columns of the whole file in memory.
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        names = file.schema_arrow.names[-len(_OUTPUTS) :]
+        for batch in file.iter_batches(BATCH_ROWS, columns=names):
+            yield batch.rename_columns(_OUTPUTS)
+
+
+def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[list[pa.RecordBatch]]:
+    """The same rows from each stream, wherever its batches happen to end."""
+    rests: list[pa.RecordBatch] = [None] * len(streams)
+    while True:
+        rests = [rest or next(stream, None) for rest, stream in zip(rests, streams, strict=True)]
+        if not all(rests):
+            return
+        size = min(map(len, rests))
+        yield [rest[:size] for rest in rests]
+        rests = [rest[size:] for rest in rests]
+
+
+def _first_unequal(batches: Sequence[pa.RecordBatch]) -> int | None:
+    first, *others = batches
+    offsets = (
+        pc.index(_equal(first[name], other[name]), False).as_py()
+        for other in others
+        for name in _OUTPUTS
+    )
+    return min((offset for offset in offsets if offset >= 0), default=None)
+
+
+def _equal(first: pa.Array, second: pa.Array) -> pa.Array:
+    """By value, whatever width or unit each engine stores. No score should ever be NULL."""
+    common = common_type(first.type, second.type)
+    if common is None:
+        return pa.repeat(False, len(first))
+    return pc.equal(converted(first, common), converted(second, common)).fill_null(False)
+
+
+def _describe(batch: pa.RecordBatch, offset: int) -> str:
+    return ", ".join(f"{name} {batch[name][offset].cast(pa.string())}" for name in _OUTPUTS)
