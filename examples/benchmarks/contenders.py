@@ -63,14 +63,16 @@ def digest_saved_model(model: Any) -> str:
         return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
-def _sqltree(**resources: Any) -> Contender:
-    imports = ("duckdb", "numpy", "pyarrow", "sqltree")
-    return Contender(partial(fit_sqltree, **resources), imports, digest_saved_model)
+def _sqltree(backend: str, **resources: Any) -> Contender:
+    imports = (backend, "numpy", "pyarrow", "sqltree")
+    fit = partial(fit_sqltree, backend=backend, **resources)
+    return Contender(fit, imports, digest_saved_model)
 
 
 BASELINE = "lightgbm"
 CONTENDERS = {
     BASELINE: Contender(fit_lightgbm, imports=("lightgbm", "polars", "pyarrow")),
-    "sqltree": _sqltree(),
-    "sqltree-256MB": _sqltree(memory_limit="256MB"),
+    "sqltree": _sqltree("duckdb"),
+    "sqltree-256MB": _sqltree("duckdb", memory_limit="256MB"),
+    "sqltree-polars": _sqltree("polars"),
 }
