@@ -90,14 +90,19 @@ arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
 ),
 routed AS MATERIALIZED (
-    SELECT CAST(slot % 1 AS UTINYINT) AS slot, c0, c1, outcome AS class1 FROM arrived
+    SELECT
+        CAST(slot % 1 AS UTINYINT) AS slot,
+        c0,
+        c1,
+        CAST(outcome AS BIGINT) * 4294967296 + 1 AS both_counts
+    FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
     FROM routed
     GROUP BY slot, c0
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
     FROM routed
     GROUP BY slot, c1
 ),
@@ -106,7 +111,8 @@ slots AS (
     FROM (VALUES (0, 0)) AS given(slot, node)
 ),
 counted AS (
-    SELECT node, feature, code, n, class1 FROM cells JOIN slots USING (slot)
+    SELECT node, feature, code, both_counts & 4294967295 AS n, both_counts >> 32 AS class1
+    FROM cells JOIN slots USING (slot)
 ),
 searched AS MATERIALIZED (
     SELECT * FROM counted
@@ -280,14 +286,19 @@ arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
 ),
 routed AS MATERIALIZED (
-    SELECT CAST(slot % 1 AS UTINYINT) AS slot, c0, c1, outcome AS class1 FROM arrived
+    SELECT
+        CAST(slot % 1 AS UTINYINT) AS slot,
+        c0,
+        c1,
+        CAST(outcome AS BIGINT) * 4294967296 + 1 AS both_counts
+    FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
     FROM routed
     GROUP BY slot, c0
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, count(*) AS n, CAST(sum(class1) AS BIGINT) AS class1
+    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
     FROM routed
     GROUP BY slot, c1
 ),
@@ -296,7 +307,8 @@ slots AS (
     FROM (VALUES (0, 2)) AS given(slot, node)
 ),
 counted AS (
-    SELECT node, feature, code, n, class1 FROM cells JOIN slots USING (slot)
+    SELECT node, feature, code, both_counts & 4294967295 AS n, both_counts >> 32 AS class1
+    FROM cells JOIN slots USING (slot)
 ),
 searched AS MATERIALIZED (
     SELECT * FROM counted

@@ -162,7 +162,7 @@ class SqlTrainer:
         return found
 
     def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
-        route = self._route(nodes)
+        route = self._route(nodes, first_joins=_MOST_JOINS)
         sql = node_statements.spreads(
             self._a, self._plan, self._staged, route, self._database.supply
         )
@@ -193,16 +193,16 @@ class SqlTrainer:
             parts.append(self._store("counts", part.finish(counts)))
         return union_all(select(["*"], part) for part in parts), parts
 
-    def _route(self, nodes: Sequence[GrowingNode]) -> Route:
+    def _route(self, nodes: Sequence[GrowingNode], first_joins: int = 0) -> Route:
         route = find_route(nodes, self._stored_at)
-        if len(route.steps) <= _MOST_JOINS + (0 if self._stored_at else STEPS_IN_CASE):
+        if len(route.steps) <= (_MOST_JOINS if self._stored_at else STEPS_IN_CASE + first_joins):
             return route
         leaves = nodes[0].root().leaves()
         route = find_route(leaves, self._stored_at)
         sql = node_statements.settled(
             self._a, self._plan, self._staged, route, leaves, self._database.supply
         )
-        previous, self._staged = self._staged, self._store("staged", sql)
+        previous, self._staged = self._staged, self._store("staged", sql, ordered=True)
         self._database.drop(previous)
         self._stored_at = set(leaves)
         return find_route(nodes, self._stored_at)

@@ -20,7 +20,7 @@ from sqltree.training.settings import Problem
 
 _MOST_INLINE_VALUES = 64
 _MOST_COPIED_VALUES = 4_000_000
-_MOST_HISTOGRAM_BYTES = 512 * 2**20
+_MOST_HISTOGRAM_BYTES = 192 * 2**20
 _BYTES_PER_HASH_TABLE = 6 * 10**6  # of the memory limit, for each thread
 _MOST_AGGREGATES = 32
 _MOST_JOINS = 48  # each join carries every column, so their cost grows with the square

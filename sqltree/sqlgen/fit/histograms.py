@@ -1,6 +1,7 @@
 """The CTEs that count rows by node, feature and code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sqltree.sqlgen.fit.query import Query, Supply, group_by, named, same, select, summed, union_all
 from sqltree.sqlgen.fit.routing import Router, slots_of
@@ -8,9 +9,19 @@ from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Batch, Plan
 from sqltree.training.codings import code_name
 from sqltree.training.routing import Route
-from sqltree.training.statistics import OUTCOME, ROWS, ClassStatistics
+from sqltree.training.statistics import OUTCOME, ROWS, ClassStatistics, Statistics
 
 CELL = ("node", "feature", "code")
+
+
+class _Tally(NamedTuple):
+    """How rows become a cell's sums."""
+
+    keys: Sequence[str]
+    """Grouped by as well, and then summed out."""
+    addends: Mapping[str, object]
+    aggregates: Sequence[str]
+    sums: Sequence[str]
 
 
 class Histograms:
@@ -39,37 +50,24 @@ class Histograms:
         codes = list(map(code_name, features))
         arrived = self._router.add(query, table, route, [*codes, *statistics.staged_names])
         slots = len(batch.scanned)
-        # With many classes, one more key is cheaper than one more sum for each of them.
-        by_class = isinstance(statistics, ClassStatistics) and len(statistics.classes) > 2
-        keys = ["slot", OUTCOME] if by_class else ["slot"]
-        addends = statistics.weight_addends(a) if by_class else statistics.addends(a)
+        tally = _tally(a, statistics)
         # The remainder changes nothing, but tells the engine how few groups there can be.
-        items = [
-            f"{a.narrow(f'slot % {slots}', slots)} AS slot",
-            *keys[1:],
-            *codes,
-            *named(addends),
-        ]
+        slot = f"{a.narrow(f'slot % {slots}', slots)} AS slot"
+        items = [slot, *tally.keys, *codes, *named(tally.addends)]
         query.add("routed", select(items, arrived), shared=True)
-        sums = [f"count(*) AS {ROWS}", *summed(same(addends))]
-        query.add(
-            "cells",
-            union_all(
-                select(
-                    [*keys, f"{feature} AS feature", f"{code} AS code", *sums],
-                    "routed",
-                    group_by(*keys, code),
-                )
-                for feature, code in zip(features, codes, strict=True)
-            ),
+        keys = ["slot", *tally.keys]
+        cells = (
+            select(
+                [*keys, f"{feature} AS feature", f"{code} AS code", *tally.aggregates],
+                "routed",
+                group_by(*keys, code),
+            )
+            for feature, code in zip(features, codes, strict=True)
         )
+        query.add("cells", union_all(cells))
         query.add("slots", self._supply(slots_of(a, batch.scanned, slots)))
-        source = "cells JOIN slots USING (slot)"
-        if not by_class:
-            return select([*CELL, *statistics.names], source)
-        assert isinstance(statistics, ClassStatistics)
-        parts = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
-        return select([*CELL, *summed(same([ROWS, *addends]) | parts)], source, group_by(*CELL))
+        regrouped = group_by(*CELL) if tally.keys else ""
+        return select([*CELL, *tally.sums], "cells JOIN slots USING (slot)", regrouped)
 
     def _subtract(self, query: Query, batch: Batch, parents: Sequence[str]) -> str:
         family: dict[str, list[int | None]] = {
@@ -89,3 +87,21 @@ class Histograms:
             "ON s.node = f.sibling AND s.feature = p.feature AND s.code = p.code",
             f"WHERE {left[ROWS]} > 0",
         )
+
+
+def _tally(a: SqlAlgebra, statistics: Statistics) -> _Tally:
+    """Every aggregate is paid for once per row and feature, so use as few as will do."""
+    classes = len(statistics.classes) if isinstance(statistics, ClassStatistics) else 0
+    count = f"count(*) AS {ROWS}"
+    if classes == 2 and statistics.weighting.is_uniform and statistics.weighting.rows < 2**31:
+        both = {"both_counts": f"{a.whole(a.column(OUTCOME))} * {2**32} + 1"}
+        rows, second_class = statistics.names
+        sums = {rows: f"both_counts & {2**32 - 1}", second_class: "both_counts >> 32"}
+        return _Tally([], both, summed(same(both)), named(sums))
+    if isinstance(statistics, ClassStatistics) and classes > 2:
+        weights = statistics.weight_addends(a)
+        parts = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
+        sums_by_cell = summed(same([ROWS, *weights]) | parts)
+        return _Tally([OUTCOME], weights, [count, *summed(same(weights))], sums_by_cell)
+    addends = statistics.addends(a)
+    return _Tally([], addends, [count, *summed(same(addends))], statistics.names)

@@ -27,9 +27,14 @@ def spreads(a: SqlAlgebra, plan: Plan, table: str, route: Route, supply: Supply)
 def settled(
     a: SqlAlgebra, plan: Plan, table: str, route: Route, leaves: list[GrowingNode], supply: Supply
 ) -> str:
-    """The staged rows, each with the number of the leaf that holds it."""
+    """The staged rows, each with the number of the leaf that holds it.
+
+    Sorted by leaf, a run of rows touches few cells of a histogram, and those stay in the cache.
+    """
     query = Query(a)
     columns = [*map(code_name, range(len(plan.codings))), *plan.statistics.staged_names]
     arrived = Router(a, plan.codings, supply).add(query, table, route, columns)
     query.add("slots", supply(slots_of(a, leaves, route.width)))
-    return query.finish(select(["node", *columns], f"{arrived} JOIN slots USING (slot)"))
+    return query.finish(
+        select(["node", *columns], f"{arrived} JOIN slots USING (slot)", "ORDER BY slot")
+    )
