@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -39,6 +40,21 @@ def test_each_output_of_the_sql(fitted, loans):
     assert exported(fitted, loans, output="leaf") == fitted.apply(loans).tolist()
     first = fitted.predict_proba(loans)[:, 0].tolist()
     assert exported(fitted, loans, output="probability", label=0) == first
+
+
+def test_each_output_of_the_polars_expression(fitted, loans):
+    scored = pl.from_arrow(loans).select(
+        fitted.to_polars(),
+        fitted.to_polars(output="leaf"),
+        fitted.to_polars(output="probability", label=0),
+    )
+    assert scored.to_dict(as_series=False) == {
+        "prediction": fitted.predict(loans).tolist(),
+        "leaf": fitted.apply(loans).tolist(),
+        "probability": fitted.predict_proba(loans)[:, 0].tolist(),
+    }
+    with pytest.raises(InputError, match="label 7 is not a class"):
+        fitted.to_polars(output="probability", label=7)
 
 
 def test_one_dict_is_one_record(fitted, loans):
@@ -137,6 +153,7 @@ class TestPredictTo:
             assert repr(written["nan"].to_pylist()) == "[nan, None]"
             assert written["wait"].to_pylist() == [1, 2]
 
+    @pytest.mark.filterwarnings("ignore:.*Polars:sqltree.SqltreeWarning")
     def test_a_row_group_whose_text_exceeds_the_memory_limit(self, classifier, tmp_path):
         estimator = classifier().fit(pa.table({"x": [0, 1], "y": [0, 1]}), "y")
         table = pa.table({"x": np.arange(500_000), "note": pa.repeat("n" * 200, 500_000)})
@@ -153,6 +170,7 @@ class TestPredictTo:
         expected = np.column_stack([fitted.predict(loans), fitted.predict_proba(loans)])
         assert np.array([row[4:] for row in rows], float).tolist() == expected.tolist()
 
+    @pytest.mark.filterwarnings("ignore:.*Polars:sqltree.SqltreeWarning")
     def test_the_output_may_be_the_input_and_rows_keep_their_order(self, classifier, tmp_path):
         estimator = classifier().fit(pa.table({"x": [0, 1], "y": [0, 1]}), "y")
         estimator.set_params(threads=2)

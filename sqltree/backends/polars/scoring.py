@@ -1,7 +1,7 @@
 """Polars as an engine. It scores with the same expression that `to_polars` exports."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,9 +29,14 @@ if TYPE_CHECKING:
     from sqltree.training.backend import Backend
 
 
+def open_polars(resources: Resources) -> AbstractContextManager["PolarsEngine"]:
+    # The session is made out here, or its warnings would point at contextlib.
+    return _opened(Session(resources))
+
+
 @contextmanager
-def open_polars(resources: Resources) -> Iterator["PolarsEngine"]:
-    with Session(resources) as session, ExitStack() as diagnoses:
+def _opened(session: Session) -> Iterator["PolarsEngine"]:
+    with session, ExitStack() as diagnoses:
         yield PolarsEngine(session, diagnoses)
 
 

@@ -29,9 +29,9 @@ class Session:
         self.memory_bytes = resources.memory_limit or _DEFAULT_MEMORY
         """What batches are sized for. Polars itself observes no limit."""
         self.threads = pl.thread_pool_size()
+        self._report_unhonoured()
 
     def __enter__(self) -> Self:
-        self._report_unhonoured()
         self._scratch = self._resources.scratch_directory()
         self.directory = Path(self._scratch.name)
         return self

@@ -71,3 +71,9 @@ def test_a_list_is_refused_for_csv(tmp_path):
     with pytest.raises(InputError, match=r"'tags'.*write Parquet"):
         fitted("polars").predict_to(pa.table({"x": [0], "tags": [[1]]}), tmp_path / "out.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_warning_points_at_the_caller():
+    with pytest.warns(sqltree.SqltreeWarning, match="memory_limit") as caught:
+        fitted("polars").set_params(memory_limit="1GB").predict(pa.table({"x": [0]}))
+    assert [warning.filename for warning in caught] == [__file__]
