@@ -11,8 +11,9 @@ import pyarrow as pa
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.sources import ArrowStream, ArrowTable, ParquetFiles, Source
 from sqltree.backends.sources.arrow_types import converted, plain_type
+from sqltree.backends.sources.parquet import name_damaged_file
 from sqltree.backends.sources.records import FileGroup
-from sqltree.errors import EngineError, InputError
+from sqltree.errors import EngineError
 from sqltree.sqlgen.dialects import DUCKDB
 from sqltree.sqlgen.quoting import text
 
@@ -48,7 +49,8 @@ def scan(session: Session, source: Source, names: Sequence[str]) -> str:
     The SELECT of a stream can be run once.
     """
     if not names:
-        return f"SELECT NULL AS nothing FROM range({_count_rows(source)})"
+        rows = source.count_rows() if isinstance(source, ArrowStream) else source.rows
+        return f"SELECT NULL AS nothing FROM range({rows})"
     if isinstance(source, ParquetFiles):
         selects = (_select_files(source, group, names) for group in _groups(source))
         return "\nUNION ALL\n".join(selects)
@@ -61,38 +63,16 @@ def naming_files(session: Session, source: Source, names: Sequence[str]) -> Iter
 
     It costs nothing unless a statement fails. Then each file is read alone, to find the culprit.
     """
+
+    def read(file: ParquetFiles, columns: Sequence[str]) -> None:
+        session.execute(f"SELECT max(hash(COLUMNS(*))) FROM ({scan(session, file, columns)})")
+
     try:
         yield
     except EngineError:
         if isinstance(source, ParquetFiles) and names:
-            for group in source.groups:
-                for path in group.paths:
-                    _check_file(session, source, replace(group, paths=(path,)), names)
+            name_damaged_file(source, names, read)
         raise
-
-
-def _check_file(
-    session: Session, source: ParquetFiles, file: FileGroup, names: Sequence[str]
-) -> None:
-    def failure(columns: Sequence[str]) -> EngineError | None:
-        select = _select_files(source, file, columns)
-        try:
-            session.execute(f"SELECT max(hash(COLUMNS(*))) FROM ({select})")
-        except EngineError as error:
-            return error
-        return None
-
-    if failure(names):
-        for name in names:
-            if error := failure([name]):
-                message = f"cannot read column {name!r} of '{file.paths[0]}': {error}"
-                raise InputError(message) from error
-
-
-def _count_rows(source: Source) -> int:
-    if isinstance(source, ArrowStream):
-        return sum(batch.num_rows for batch in source.batches([]))
-    return source.rows
 
 
 def _select_arrow(session: Session, source: ArrowTable | ArrowStream, names: Sequence[str]) -> str:

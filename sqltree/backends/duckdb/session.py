@@ -1,10 +1,7 @@
 """A private in-memory DuckDB, and the one function through which its statements run."""
 
-import errno
 import itertools
 import logging
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -14,18 +11,15 @@ from typing import Any, Self, TypeVar
 import duckdb
 import pyarrow as pa
 
-from sqltree.backends.resources import Resources, parse_size
+from sqltree.backends.resources import NO_SPACE, Resources, disk_full, parse_size
+from sqltree.backends.sources.failures import summary
 from sqltree.errors import EngineError, ResourceError
 
 _log = logging.getLogger("sqltree.sql")
 _Result = TypeVar("_Result")
 
-_LONGEST_MESSAGE = 500
 _POLL_SECONDS = 0.05
-_NO_SPACE = (
-    *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
-    "max_temp_directory_size",
-)
+_NO_SPACE = (*NO_SPACE, "max_temp_directory_size")
 
 
 class Session:
@@ -43,7 +37,7 @@ class Session:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            self.directory = Path(cleanup.enter_context(self._scratch_directory()))
+            self.directory = Path(cleanup.enter_context(self._resources.scratch_directory()))
             self._connection = cleanup.enter_context(duckdb.connect(config=self._config()))
             self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
             self.execute("SET enable_progress_bar = false")
@@ -105,14 +99,11 @@ class Session:
         failure, self._stream_failure = self._stream_failure, None
         if failure is not None:
             return failure
-        message = _summary(error)
+        message = summary(error)
         if isinstance(error, duckdb.OperationalError | OSError) and any(
             sign in str(error) for sign in _NO_SPACE
         ):
-            return ResourceError(
-                f"the disk is full; free some space, or put the output or temp_directory on a "
-                f"larger one ({message})"
-            )
+            return disk_full(message)
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             return ResourceError(
                 f"DuckDB ran out of memory; raise memory_limit or use fewer threads ({message})"
@@ -135,16 +126,6 @@ class Session:
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
-    def _scratch_directory(self) -> tempfile.TemporaryDirectory[str]:
-        try:
-            return tempfile.TemporaryDirectory(
-                prefix="sqltree-", dir=self._resources.temp_directory
-            )
-        except OSError as error:
-            raise ResourceError(
-                f"cannot make a temporary directory; set temp_directory to a writable one ({error})"
-            ) from None
-
     def _config(self) -> dict[str, Any]:
         config: dict[str, Any] = {
             "temp_directory": str(self.directory / "spill"),
@@ -159,8 +140,3 @@ class Session:
         if self._resources.threads:
             config["threads"] = self._resources.threads
         return config
-
-
-def _summary(error: BaseException) -> str:
-    """The first paragraph. DuckDB follows it with advice on its own settings, and the SQL."""
-    return " ".join(str(error).split("\n\n")[0].split())[:_LONGEST_MESSAGE]
