@@ -1,11 +1,12 @@
 """The queries that count rows by node, feature and code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
 from sqltree.backends.polars.algebra import POLARS
 from sqltree.backends.polars.routing import NODE
+from sqltree.backends.polars.rows import piece_bytes
 from sqltree.backends.polars.session import Session
 from sqltree.training.backend import Plan
 from sqltree.training.codings import code_name
@@ -34,9 +35,9 @@ class Histograms:
     def count(self, pieces: Iterable[pl.LazyFrame]) -> pl.DataFrame:
         """`CELL` and the sums, for each cell that has rows."""
         counts: list[pl.DataFrame] = []
-        for piece in pieces:
-            counts.append(self._count_piece(piece))
-            # Merging only when the backlog has doubled keeps both memory and time in proportion.
+        for rows in self._gathered(pieces):
+            counts.append(self._count_rows(rows))
+            # Merging only when the backlog has multiplied keeps memory and time in proportion.
             if sum(map(len, counts)) > 4 * len(counts[0]):
                 counts = [self._merged(counts)]
         return self._merged(counts)
@@ -46,8 +47,19 @@ class Histograms:
             return counts[0]
         return self._session.collect(pl.concat(counts).lazy().group_by(CELL).sum())
 
-    def _count_piece(self, piece: pl.LazyFrame) -> pl.DataFrame:
-        rows = self._session.collect(piece.select(*self._keys, *self._features, **self._addends))
+    def _gathered(self, pieces: Iterable[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
+        """Join what a filter has left of the pieces: an aggregate also pays for each cell."""
+        held: list[pl.DataFrame] = []
+        for piece in pieces:
+            query = piece.select(*self._keys, *self._features, **self._addends)
+            held.append(self._session.collect(query))
+            if sum(rows.estimated_size() for rows in held) >= piece_bytes(self._session):
+                yield pl.concat(held)
+                held = []
+        if held:
+            yield pl.concat(held)
+
+    def _count_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
         if len(rows) < _FEWEST_ROWS_COUNTED_APART:
             return self._session.collect(self._without_class(self._stacked(rows.lazy())))
         counts = [self._of_feature(rows.lazy(), code) for code in self._features]

@@ -7,8 +7,10 @@ buffer in proportion to their input, so a bounded input is what bounds them.
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+import numpy as np
 import polars as pl
 
+from sqltree.backends.polars.algebra import gather
 from sqltree.backends.polars.routing import NODE, Step, steps_to
 from sqltree.backends.polars.session import Session
 from sqltree.training.backend import Plan
@@ -16,6 +18,10 @@ from sqltree.training.nodes import GrowingNode
 
 _MOST_PIECE_BYTES = 64 * 2**20
 _BYTES_BESIDE_CODES = 24  # a row's node, outcome and weight
+
+
+def piece_bytes(session: Session) -> int:
+    return min(session.memory_bytes // 8, _MOST_PIECE_BYTES)
 
 
 class StagedRows:
@@ -26,8 +32,7 @@ class StagedRows:
         self._last_node = 0
         self._serial = count()
         codes = sum(max(1, -(-coding.last_code.bit_length() // 8)) for coding in plan.codings)
-        piece_bytes = min(session.memory_bytes // 8, _MOST_PIECE_BYTES)
-        size = max(1, piece_bytes // (codes + _BYTES_BESIDE_CODES))
+        size = max(1, piece_bytes(session) // (codes + _BYTES_BESIDE_CODES))
         starts = range(0, plan.statistics.weighting.rows, size)
         self._is_spilled = len(starts) > 1
         staged = self._keep(query, "codes")
@@ -45,9 +50,9 @@ class StagedRows:
         """The pieces, with only the rows of these nodes. No row has been moved below them."""
         for parents in steps_to(nodes, self._passed):
             self._move(parents)
-        is_wanted = pl.Series([False]).new_from_index(0, self._last_node + 1)
-        is_wanted.scatter([node.number for node in nodes], True)
-        return (piece.filter(pl.lit(is_wanted).gather(NODE)) for piece in self.pieces())
+        is_wanted = np.zeros(self._last_node + 1, np.bool_)
+        is_wanted[[node.number for node in nodes]] = True
+        return (piece.filter(gather(is_wanted, pl.col(NODE))) for piece in self.pieces())
 
     def _move(self, parents: Sequence[GrowingNode]) -> None:
         step = Step(parents, self._codings, self._last_node)

@@ -1,10 +1,8 @@
 """The queries that look at the key columns before anything is staged."""
 
 import math
-from collections.abc import Sequence
 
 import polars as pl
-import pyarrow as pa
 
 from sqltree.backends.polars.algebra import POLARS
 from sqltree.model.columns import Field
@@ -36,24 +34,17 @@ def value_counts(kept: pl.LazyFrame, name: str, most: int) -> pl.LazyFrame:
     return counts.sort("len", name, descending=[True, False]).head(most)
 
 
-def cell_counts(
-    kept: pl.LazyFrame, grids: Sequence[Grid], weighting: Weighting
-) -> list[pl.LazyFrame]:
-    """For each grid, rows of (low, high, weight limbs...). The missing keys have a null low."""
+def cell_counts(kept: pl.LazyFrame, grid: Grid, weighting: Weighting) -> pl.LazyFrame:
+    """Rows of (feature, low, high, weight limbs...), as `read_cells` takes them for one grid."""
     limbs = [] if weighting.is_uniform else weighting.limbs.split(POLARS, weighting.units(POLARS))
     weights = {f"weight{i}": limb for i, limb in enumerate(limbs)}
-    weighed = kept.with_columns(**weights)
-    totals = {name: pl.col(name).sum() for name in weights} or {"weight0": pl.len()}
-    counts = []
-    for grid in grids:
-        key = pl.col(grid.column)
-        place = {f"place{i}": term for i, term in enumerate(grid.place(POLARS))}
-        cells = weighed.group_by(**place).agg(low=key.min(), high=key.max(), **totals)
-        counts.append(cells.drop(*place))
-    return counts
-
-
-def as_arrow(cells: pl.DataFrame) -> pa.Table:
-    """One grid's `cell_counts`, as `read_cells` takes them."""
-    table = cells.cast({pl.Int128: pl.Decimal(38, 0)}).with_columns(feature=0).to_arrow()
-    return table
+    totals = {name: pl.sum(name) for name in weights} or {"weight0": pl.len().cast(pl.Int64)}
+    place = {f"place{i}": term for i, term in enumerate(grid.place(POLARS))}
+    return (
+        kept.with_columns(**weights, **place)
+        .group_by(*place)
+        .agg(low=pl.min(grid.column), high=pl.max(grid.column), **totals)
+        .drop(*place)
+        .with_columns(feature=0)
+        .cast({pl.Int128: pl.Decimal(38, 0)})  # Arrow has no 128-bit integer
+    )

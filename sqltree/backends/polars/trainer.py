@@ -1,8 +1,7 @@
 """The training backend of Polars."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -15,36 +14,32 @@ from sqltree.backends.polars.routing import NODE
 from sqltree.backends.polars.rows import StagedRows
 from sqltree.backends.polars.search import Search
 from sqltree.backends.polars.session import Session
-from sqltree.backends.sources import ArrowStream, Source, spool
+from sqltree.backends.sources import Source
 from sqltree.model.columns import Field
 from sqltree.training.algebra import Key
 from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan, Spread, Summary
 from sqltree.training.codings import Ranks
 from sqltree.training.grid import Cells, Grid
-from sqltree.training.keys import key_fields, key_name
+from sqltree.training.keys import key_name
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.settings import Problem
 from sqltree.training.statistics import OUTCOME, MeanStatistics, Sums
 from sqltree.training.weighting import Weighting
 
-_Item = TypeVar("_Item")
-
 _MOST_HISTOGRAM_BYTES = 128 * 2**20
-_MOST_SURVEYS = 8
 
 
 def open_trainer(session: Session, source: Source, problem: Problem) -> Backend:
-    if isinstance(source, ArrowStream) and source.frame is None:
-        names = [field.name for field in key_fields(problem).values()]
-        source = spool(source, names, session.directory)
-    return PolarsTrainer(session, source, problem)
+    return PolarsTrainer(session, Keys(session, source, problem), problem)
 
 
 class PolarsTrainer:
-    def __init__(self, session: Session, source: Source, problem: Problem) -> None:
+    """Columns are surveyed one to a query: a scan that several share is buffered without bound."""
+
+    def __init__(self, session: Session, keys: Keys, problem: Problem) -> None:
         self._session = session
         self._problem = problem
-        self._keys = Keys(source, problem)
+        self._keys = keys
         self._dictionaries: dict[int, pl.Series] = {}
         self._kept_histograms: defaultdict[int, list[pl.LazyFrame]] = defaultdict(list)
 
@@ -59,31 +54,27 @@ class PolarsTrainer:
     def count_values(
         self, fields: Mapping[str, Field], most: int, weighting: Weighting
     ) -> Mapping[str, Mapping[Key, int]]:
-        counts: list[pl.DataFrame] = []
-        for names in _surveyed_together(list(fields)):
-            kept = self._keys.of_kept_rows(names, weighting)
-            counts += self._session.collect_all(survey.value_counts(kept, n, most) for n in names)
-        return {name: dict(frame.rows()) for name, frame in zip(fields, counts, strict=True)}
+        counts = {}
+        for name in fields:
+            query = survey.value_counts(self._keys.of_kept_rows([name], weighting), name, most)
+            counts[name] = dict(self._session.collect(query).rows())
+        return counts
 
     def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]:
         cells: list[Cells] = []
-        for group in _surveyed_together(grids):
-            kept = self._keys.of_kept_rows((grid.column for grid in group), weighting)
-            counts = self._session.collect_all(survey.cell_counts(kept, group, weighting))
-            for grid, frame in zip(group, counts, strict=True):
-                cells += read_cells(survey.as_arrow(frame), [grid], weighting)
+        for grid in grids:
+            kept = self._keys.of_kept_rows([grid.column], weighting)
+            counts = self._session.collect(survey.cell_counts(kept, grid, weighting))
+            cells += read_cells(counts.to_arrow(), [grid], weighting)
         return cells
 
     def stage(self, plan: Plan) -> None:
         fields, weighting = self._problem.features, plan.statistics.weighting
-        ranked = [i for i, coding in enumerate(plan.codings) if isinstance(coding, Ranks)]
-        for features in _surveyed_together(ranked):
-            names = list(map(key_name, features))
-            kept = self._keys.of_kept_rows(names, weighting)
-            frames = self._session.collect_all(staging.dictionary(kept, name) for name in names)
-            self._dictionaries.update(
-                zip(features, map(pl.DataFrame.to_series, frames), strict=True)
-            )
+        for feature, coding in enumerate(plan.codings):
+            if isinstance(coding, Ranks):
+                name = key_name(feature)
+                query = staging.dictionary(self._keys.of_kept_rows([name], weighting), name)
+                self._dictionaries[feature] = self._session.collect(query).to_series()
         kept = self._keys.of_kept_rows(map(key_name, range(len(fields))), weighting)
         query = staging.staged(kept, fields, plan, self._dictionaries)
         self._statistics = plan.statistics
@@ -130,10 +121,6 @@ class PolarsTrainer:
 
     def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
         return {(feature, code): self._dictionaries[feature][code - 1] for feature, code in codes}
-
-
-def _surveyed_together(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    return (items[start : start + _MOST_SURVEYS] for start in range(0, len(items), _MOST_SURVEYS))
 
 
 def _of_nodes(histogram: pl.LazyFrame, nodes: Sequence[GrowingNode]) -> pl.LazyFrame:

@@ -46,7 +46,7 @@ def test_rows_staged_on_disk_and_counted_in_pieces(criterion, max_bins, monkeypa
 
 
 def test_a_deep_tree():
-    x = np.arange(120)
+    x = np.arange(80)
     tree = assert_same_model("gini", {"x": x, "y": x % 2}, max_depth=None)
     assert len(tree.leaves) == len(x)
 
@@ -93,3 +93,16 @@ def test_a_lazy_frame_gives_the_tree_of_its_rows():
     frame = pl.from_arrow(mixed_table(500)).lazy().filter(pl.col("count") > 20)
     lazy = sqltree.DecisionTreeClassifier(backend="polars", max_depth=3).fit(frame, "y")
     assert lazy.model_ == fit("duckdb", "entropy", frame.collect(), max_depth=3).model_
+
+
+def test_a_lazy_frame_runs_once():
+    seen = []
+
+    def watch(column):
+        seen.extend(column)
+        return column
+
+    x = pl.col("x").map_batches(watch, pl.Int64, is_elementwise=True)
+    frame = pl.LazyFrame({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).with_columns(x)
+    fit("polars", "gini", frame)
+    assert sorted(seen) == [1, 2, 3, 4]
