@@ -4,7 +4,7 @@ They are read a piece at a time. Polars has no memory limit, and its aggregates 
 buffer in proportion to their input, so a bounded input is what bounds them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -25,7 +25,8 @@ def piece_bytes(session: Session) -> int:
 
 
 class StagedRows:
-    def __init__(self, session: Session, query: pl.LazyFrame, plan: Plan) -> None:
+    def __init__(self, session: Session, parts: Iterable[pl.LazyFrame], plan: Plan) -> None:
+        """The `parts` are groups of columns of the same rows."""
         self._session = session
         self._codings = plan.codings
         self._passed: set[GrowingNode] = set()
@@ -35,8 +36,13 @@ class StagedRows:
         size = max(1, piece_bytes(session) // (codes + _BYTES_BESIDE_CODES))
         starts = range(0, plan.statistics.weighting.rows, size)
         self._is_spilled = len(starts) > 1
-        staged = self._keep(query, "codes")
-        self._codes = [staged.slice(start, size) for start in starts]
+        stored = [self._keep(part, f"codes-{index}") for index, part in enumerate(parts)]
+        if not self._is_spilled:
+            stored = [session.collect(pl.concat(stored, how="horizontal")).lazy()]
+        self._codes = [
+            pl.concat([part.slice(start, size) for part in stored], how="horizontal")
+            for start in starts
+        ]
         self._nodes: list[pl.LazyFrame | None] = [None for _ in starts]
 
     def pieces(self) -> Iterator[pl.LazyFrame]:

@@ -7,11 +7,10 @@ import polars as pl
 from sqltree.backends.polars.algebra import POLARS, integer_holding
 from sqltree.backends.polars.keys import key_type
 from sqltree.model.columns import Field
-from sqltree.training.backend import Plan
-from sqltree.training.codings import MISSING, Bins, Categories, code_name
+from sqltree.training.codings import MISSING, Bins, Categories, Coding, code_name
 from sqltree.training.keys import key_name
 from sqltree.training.locator import Locator
-from sqltree.training.statistics import OUTCOME, ClassStatistics
+from sqltree.training.statistics import OUTCOME, ClassStatistics, Statistics
 
 
 def dictionary(kept: pl.LazyFrame, name: str) -> pl.LazyFrame:
@@ -19,13 +18,24 @@ def dictionary(kept: pl.LazyFrame, name: str) -> pl.LazyFrame:
     return kept.select(name).unique().drop_nulls().sort(name)
 
 
-def staged(
-    kept: pl.LazyFrame, fields: Sequence[Field], plan: Plan, dictionaries: Mapping[int, pl.Series]
+def outcomes(kept: pl.LazyFrame, statistics: Statistics) -> pl.LazyFrame:
+    """What the statistics need of each row."""
+    columns = statistics.staged(POLARS)
+    if isinstance(statistics, ClassStatistics):
+        columns[OUTCOME] = columns[OUTCOME].cast(integer_holding(len(statistics.classes)))
+    return kept.with_columns(**columns).select(*columns)
+
+
+def codes(
+    kept: pl.LazyFrame,
+    fields: Mapping[int, Field],
+    codings: Sequence[Coding],
+    dictionaries: Mapping[int, pl.Series],
 ) -> pl.LazyFrame:
-    """The rows as codes, and what the statistics need. `dictionaries` serve the `Ranks`."""
+    """The rows as these features' codes. `dictionaries` serve those that are `Ranks`."""
     located, columns = {}, {}
-    for feature, (field, coding) in enumerate(zip(fields, plan.codings, strict=True)):
-        key = pl.col(key_name(feature))
+    for feature, field in fields.items():
+        coding, key = codings[feature], pl.col(key_name(feature))
         if isinstance(coding, Bins) and coding.ruler:
             code = coding.ruler.code(POLARS)
         elif isinstance(coding, Bins):
@@ -39,9 +49,6 @@ def staged(
             code = _position(key, dictionaries[feature])
         code_type = integer_holding(coding.last_code)
         columns[code_name(feature)] = code.cast(code_type).fill_null(MISSING)
-    columns |= plan.statistics.staged(POLARS)
-    if isinstance(plan.statistics, ClassStatistics):
-        columns[OUTCOME] = columns[OUTCOME].cast(integer_holding(len(plan.statistics.classes)))
     return kept.with_columns(**located).with_columns(**columns).select(*columns)
 
 

@@ -1,7 +1,7 @@
 """The training backend of Polars."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -27,6 +27,7 @@ from sqltree.training.statistics import OUTCOME, MeanStatistics, Sums
 from sqltree.training.weighting import Weighting
 
 _MOST_HISTOGRAM_BYTES = 128 * 2**20
+_MOST_STAGED_AT_ONCE = 8  # a scan holds several row groups of every column that it reads
 
 
 def open_trainer(session: Session, source: Source, problem: Problem) -> Backend:
@@ -69,16 +70,14 @@ class PolarsTrainer:
         return cells
 
     def stage(self, plan: Plan) -> None:
-        fields, weighting = self._problem.features, plan.statistics.weighting
+        weighting = plan.statistics.weighting
         for feature, coding in enumerate(plan.codings):
             if isinstance(coding, Ranks):
                 name = key_name(feature)
                 query = staging.dictionary(self._keys.of_kept_rows([name], weighting), name)
                 self._dictionaries[feature] = self._session.collect(query).to_series()
-        kept = self._keys.of_kept_rows(map(key_name, range(len(fields))), weighting)
-        query = staging.staged(kept, fields, plan, self._dictionaries)
         self._statistics = plan.statistics
-        self._rows = StagedRows(self._session, query, plan)
+        self._rows = StagedRows(self._session, self._staged_parts(plan), plan)
         self._histograms = Histograms(self._session, plan)
         self._search = Search(self._session, plan)
 
@@ -121,6 +120,15 @@ class PolarsTrainer:
 
     def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
         return {(feature, code): self._dictionaries[feature][code - 1] for feature, code in codes}
+
+    def _staged_parts(self, plan: Plan) -> Iterator[pl.LazyFrame]:
+        """The staged table a few columns at a time, each part in the source's order."""
+        weighting, features = plan.statistics.weighting, list(enumerate(self._problem.features))
+        yield staging.outcomes(self._keys.of_kept_rows([], weighting), plan.statistics)
+        for start in range(0, len(features), _MOST_STAGED_AT_ONCE):
+            fields = dict(features[start : start + _MOST_STAGED_AT_ONCE])
+            kept = self._keys.of_kept_rows(map(key_name, fields), weighting)
+            yield staging.codes(kept, fields, plan.codings, self._dictionaries)
 
 
 def _of_nodes(histogram: pl.LazyFrame, nodes: Sequence[GrowingNode]) -> pl.LazyFrame:
