@@ -133,8 +133,9 @@ def _key(column: str, field: Field) -> str:
             ticks = f"{'epoch_ns' if field.scale == 9 else 'epoch_us'}({column})"
             if field.kind is Kind.TIME:
                 return ticks
-            infinite = f"CASE WHEN {column} = 'infinity' THEN 1 ELSE -1 END * {2**63 - 1}"
-            return f"CASE WHEN isinf({column}) THEN {infinite} ELSE {ticks} END"
+            # An infinite timestamp has no epoch, but is an ordered value and not a missing one.
+            infinite = f"CASE {column} WHEN 'infinity' THEN 1 WHEN '-infinity' THEN -1 END"
+            return f"coalesce({ticks}, {infinite} * {2**63 - 1})"
         case Kind.DECIMAL if field.digits + field.scale < 18:
             column = f"{column} * {10**field.scale}"
         case Kind.DECIMAL:  # multiplying would overflow the decimal
