@@ -47,6 +47,8 @@ class Categories:
     keys: tuple[Key, ...]
     fewest_rows: int
     """In a node, a category with fewer rows than this joins the pool."""
+    lists_all: bool
+    """Whether every value of the column is among `keys`."""
     has_missing: bool = True
 
     @property

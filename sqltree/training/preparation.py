@@ -181,5 +181,5 @@ def _categories(
                 "most that min_samples_category=1 can keep apart; raise it, or exclude the column"
             )
         pooled_below = fewest_rows if len(counts) > _FEW_CATEGORIES else 1
-        codings[name] = Categories(tuple(sorted(counts)), pooled_below)
+        codings[name] = Categories(tuple(sorted(counts)), pooled_below, len(counts) < most)
     return codings

@@ -62,8 +62,11 @@ class DuckDBDatabase:
         self.columns_at_once = 6 * hash_tables
         self.surveys_at_once = min(hash_tables, _MOST_SURVEYS)
         session.execute("SET preserve_insertion_order = false")
-        # Every join is written with its small side on the right, which no estimate should undo.
-        session.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        # Every join is written with its small side on the right, which no estimate should undo,
+        # and a filter that was pushed below the routing CASE would run that CASE twice.
+        session.execute(
+            "SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown'"
+        )
         session.execute("SET perfect_ht_threshold = 18")
 
     def copy_keys(self) -> None:

@@ -49,9 +49,10 @@ def ranked_keys(
 
 
 def is_enumerated(coding: Coding, spelling: Spelling) -> bool:
-    """A cast to an enum looks a string up once for each page's dictionary, not for each row."""
-    is_text = isinstance(coding, Categories) and any(isinstance(key, str) for key in coding.keys)
-    return spelling.has_enums and is_text
+    """A cast to an enum is quicker than a join, but a thousand times slower where it fails."""
+    if not (spelling.has_enums and isinstance(coding, Categories) and coding.lists_all):
+        return False
+    return any(isinstance(key, str) for key in coding.keys)
 
 
 def needs_join(coding: Coding, spelling: Spelling) -> bool:
@@ -91,8 +92,8 @@ def staged(
             items.append(f"{locator.edges_below(a)} AS below{feature}")
             code = locator.code(a, a.column(f"below{feature}"))
         elif is_enumerated(coding, spelling):
-            index = Sql(f"enum_code(TRY_CAST({key} AS {dictionaries[feature]}))")
-            code = a.or_else(index + a.constant(1), _unlisted(a, key, coding))
+            index = Sql(f"enum_code(CAST({key} AS {dictionaries[feature]}))")
+            code = a.or_else(index + a.constant(1), a.constant(MISSING))
         else:
             codes = _codes(spelling, feature, field, coding, dictionaries, supply)
             name = query.add(f"codes{feature}", codes)
