@@ -24,6 +24,10 @@ class ResourceError(SqltreeError, OSError):
     """There is too little memory or disk."""
 
 
+class DiskFullError(ResourceError):
+    """A write found no room."""
+
+
 class EngineError(SqltreeError, RuntimeError):
     """An engine failed. The statement, where there is one, is in `sql`."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self, TypeGuard
 
-from sqltree.errors import InputError, ResourceError
+from sqltree.errors import DiskFullError, InputError, ResourceError
 
 LEAST_MEMORY = 16 * 1000**2
 MOST_MEMORY = 1000**6
@@ -55,8 +55,8 @@ class Resources:
             ) from None
 
 
-def disk_full(detail: str) -> ResourceError:
-    return ResourceError(
+def disk_full(detail: str) -> DiskFullError:
+    return DiskFullError(
         f"the disk is full; free some space, or put the output or temp_directory on a "
         f"larger one ({detail})"
     )

@@ -38,6 +38,14 @@ class Plan:
     statistics: Statistics
     criterion: Criterion
 
+    @property
+    def row_bytes(self) -> int:
+        """A bound on the size of a staged row: its codes, then its node, outcome and weight."""
+        widths = (
+            1 if c.last_code < 2**8 else 2 if c.last_code < 2**16 else 4 for c in self.codings
+        )
+        return sum(widths) + 20
+
 
 @dataclass(frozen=True)
 class Limits:

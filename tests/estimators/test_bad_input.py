@@ -2,11 +2,9 @@
 
 import json
 import os
-import resource
 import signal
 import threading
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +13,7 @@ import pytest
 
 import sqltree
 from sqltree import InputError, ResourceError
+from tests.support.disk import full_disk
 
 
 @pytest.fixture
@@ -30,17 +29,6 @@ def scratch(tmp_path_factory, monkeypatch):
 def noise():
     random = np.random.default_rng(0)
     return pa.table({name: random.random(1_000_000) for name in "abcdey"})
-
-
-@contextmanager
-def full_disk(free_bytes):
-    """A limit on the size of files makes writes fail as a full disk does."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize(

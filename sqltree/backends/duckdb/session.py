@@ -19,6 +19,9 @@ _log = logging.getLogger("sqltree.sql")
 _Result = TypeVar("_Result")
 
 _POLL_SECONDS = 0.05
+# What a thread cannot spill: its hash tables, and a row group of each column.
+_BYTES_PER_THREAD = 64 * 10**6
+_BYTES_PER_COLUMN = 250_000
 _NO_SPACE = (*NO_SPACE, "max_temp_directory_size")
 
 
@@ -29,6 +32,8 @@ class Session:
     """Private scratch space. DuckDB spills under it."""
     memory_bytes: int
     threads: int
+    columns: int = 0
+    """How wide the work is, for saying how much memory it needs."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -105,8 +110,11 @@ class Session:
         ):
             return disk_full(message)
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
+            per_thread = _BYTES_PER_THREAD + self.columns * _BYTES_PER_COLUMN
+            needed = max(self.threads * per_thread, 2 * self.memory_bytes) // 10**6
             return ResourceError(
-                f"DuckDB ran out of memory; raise memory_limit or use fewer threads ({message})"
+                f"DuckDB ran out of memory; with {self.threads} threads this needs about "
+                f'memory_limit="{needed}MB", and less with fewer ({message})'
             )
         return EngineError(f"DuckDB failed: {message}", sql)
 

@@ -50,6 +50,7 @@ class DuckDBDatabase:
         """`read` gives a query for the source's named columns, as in0, in1 and so on."""
         self._session = session
         self._fields = key_fields(problem)
+        session.columns = len(self._fields)
         self._read = read
         self._copy: str | None = None
         self._a = SqlAlgebra(self.spelling)

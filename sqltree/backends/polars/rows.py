@@ -17,7 +17,6 @@ from sqltree.training.backend import Plan
 from sqltree.training.nodes import GrowingNode
 
 _MOST_PIECE_BYTES = 64 * 2**20
-_BYTES_BESIDE_CODES = 24  # a row's node, outcome and weight
 
 
 def piece_bytes(session: Session) -> int:
@@ -32,8 +31,7 @@ class StagedRows:
         self._passed: set[GrowingNode] = set()
         self._last_node = 0
         self._serial = count()
-        codes = sum(max(1, -(-coding.last_code.bit_length() // 8)) for coding in plan.codings)
-        size = max(1, piece_bytes(session) // (codes + _BYTES_BESIDE_CODES))
+        size = max(1, piece_bytes(session) // plan.row_bytes)
         starts = range(0, plan.statistics.weighting.rows, size)
         self._is_spilled = len(starts) > 1
         stored = [self._keep(part, f"codes-{index}") for index, part in enumerate(parts)]
