@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from sqltree.checking.run import check
     from sqltree.estimators.loading import load
     from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from sqltree.plugin.functions import install
+    from sqltree.plugin.store import load_from
 
     __version__: str
 
@@ -23,7 +25,9 @@ __all__ = [
     "SqltreeWarning",
     "check",
     "csv",
+    "install",
     "load",
+    "load_from",
 ]
 
 # Imported on first use, so that `import sqltree` and `sqltree --help` are quick.
@@ -32,7 +36,9 @@ _HOMES = {
     "DecisionTreeRegressor": "sqltree.estimators.trees",
     "check": "sqltree.checking.run",
     "csv": "sqltree.backends.csv_options",
+    "install": "sqltree.plugin.functions",
     "load": "sqltree.estimators.loading",
+    "load_from": "sqltree.plugin.store",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -26,7 +26,7 @@ def test_no_engine_is_imported_before_it_is_needed(arguments):
 
 def test_every_public_name_is_documented():
     expected = {"DecisionTreeClassifier", "DecisionTreeRegressor", "check", "csv", "load"}
-    assert expected <= {*sqltree.__all__}
+    assert expected | {"install", "load_from"} <= {*sqltree.__all__}
     assert [name for name in sqltree.__all__ if not getattr(sqltree, name).__doc__] == []
 
 

@@ -1,0 +1,65 @@
+"""From the options of `sqltree_fit` to a fitted model."""
+
+import json
+from typing import Any
+
+from sqltree.backends.sources import open_source
+from sqltree.errors import InputError, listing, suggest
+from sqltree.estimators.columns import ColumnChoice
+from sqltree.estimators.task import Task, infer_task, target_field
+from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from sqltree.model.columns import Kind
+from sqltree.model.model import Model
+from sqltree.model.values import from_text, to_python
+
+_ESTIMATORS: dict[Task, type[DecisionTreeClassifier | DecisionTreeRegressor]] = {
+    Task.CLASSIFICATION: DecisionTreeClassifier,
+    Task.REGRESSION: DecisionTreeRegressor,
+}
+
+
+def parse_options(document: str | None) -> dict[str, Any]:
+    """Check all that can be checked without knowing the task."""
+    expected = """options must be a JSON object such as '{"max_depth": 4}'"""
+    try:
+        options = {} if document is None else json.loads(document)
+    except ValueError as error:
+        raise InputError(f"{expected}; got {document!r} ({error})") from None
+    if not isinstance(options, dict):
+        raise InputError(f"{expected}; got {document!r}")
+    parameters = (name for estimator in _ESTIMATORS.values() for name in estimator().get_params())
+    known = dict.fromkeys(["task", "sample_weight", *parameters])
+    for name in options:
+        if name not in known:
+            raise InputError(f"option {name!r} is not known; {suggest(name, known)}")
+    if options.get("task") not in (None, *Task):
+        choices = listing(task.value for task in Task)
+        raise InputError(f"task {options['task']!r} is not known; choose from {choices}")
+    if not isinstance(weight := options.get("sample_weight"), str | None):
+        raise InputError(f"sample_weight must be the name of a column; got {weight!r}")
+    return options
+
+
+def fit_model(data: object, target: str, options: dict[str, Any]) -> Model:
+    parameters = dict(options)
+    task, weight = parameters.pop("task", None), parameters.pop("sample_weight", None)
+    choice = ColumnChoice.parse(
+        options.get("features"), options.get("exclude"), options.get("categorical_features")
+    )
+    named = (target, weight, *(choice.features or ()), *choice.categorical)
+    source = open_source(data, [name for name in named if name is not None])
+    if isinstance(weights := parameters.get("class_weight"), dict):
+        parameters["class_weight"] = _by_label(weights, target_field(source, target).kind)
+    estimator = _ESTIMATORS[Task(task or infer_task(source, target))]().set_params(**parameters)
+    return estimator.fit(source, target, sample_weight=weight).model_
+
+
+def _by_label(weights: dict[str, object], kind: Kind | None) -> dict[object, object]:
+    """JSON's keys are text, and labels have the target's type."""
+    kind = kind or Kind.STRING  # the fit refuses a target that has no kind, and says why
+    try:
+        return {to_python(from_text(key, kind), kind): weight for key, weight in weights.items()}
+    except ValueError:
+        raise InputError(
+            f"the keys of class_weight must be labels of kind {kind}; got {listing(weights)}"
+        ) from None
