@@ -3,6 +3,8 @@
 Engines limit how deeply CASE may nest, and one WHEN per leaf is slow. So at each split only the
 child that needs less nesting goes under a WHEN, and the other child's WHENs follow in the same
 CASE. Nesting then grows only where both children need the same, which is at most log2(leaves).
+Where even that is too deep for the engine, the first child's WHENs are spliced in as well, each
+behind the condition that leads to it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,6 +13,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import has_nanoseconds
+from sqltree.sqlgen import limits
 from sqltree.sqlgen.conditions import Conditions, ScoredColumn
 from sqltree.sqlgen.dialects import Dialect
 from sqltree.sqlgen.quoting import literal
@@ -23,14 +26,23 @@ _INDENT = "  "
 def case_expression(
     model: Model, output: Output, dialect: Dialect, columns: Mapping[int, ScoredColumn]
 ) -> str:
-    """The SQL for `output`, given a column for each feature that the model uses, by index."""
+    """The SQL for `output`, given a column for each feature that the model uses, by index.
+
+    A model that is beyond the dialect's limits is refused.
+    """
     (tree,) = model.trees
-    conditions = {
-        index: Conditions(model.features[index].kind, columns[index], dialect)
-        for index in model.used_features
-    }
+    limits.check_distinct((columns[index].sql for index in model.used_features), dialect)
+    conditions = {}
+    for index in model.used_features:
+        limits.check_kind(model.features[index], dialect)
+        conditions[index] = Conditions(model.features[index].kind, columns[index], dialect)
     writer = _CaseWriter(tree, _results(tree, output, dialect), conditions)
-    return "\n".join(writer.lines(0, "", frozenset()))
+    lines = list(writer.lines(0, "", frozenset(), dialect.limits.nesting or len(tree.nodes)))
+    sql = "\n".join(lines)
+    if not limits.fits(sql, dialect):
+        sql = "\n".join(line.lstrip() for line in lines)
+        limits.check_size(sql, dialect)
+    return sql
 
 
 def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
@@ -47,6 +59,12 @@ def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
     return results
 
 
+def _all_of(conditions: tuple[str, ...]) -> str:
+    if len(conditions) == 1:
+        return conditions[0]
+    return " AND ".join(f"({condition})" for condition in conditions)
+
+
 class _CaseWriter:
     def __init__(
         self, tree: Tree, results: Mapping[int, str], conditions: Mapping[int, Conditions]
@@ -61,16 +79,23 @@ class _CaseWriter:
                 less, more = sorted((self._nesting[node.left], self._nesting[node.right]))
                 self._nesting[index] = max(less + 1, more)
 
-    def lines(self, index: int, margin: str, present: frozenset[int]) -> Iterator[str]:
+    def lines(self, index: int, margin: str, present: frozenset[int], room: int) -> Iterator[str]:
         """A subtree, for rows whose path shows that the features in `present` are not missing.
 
-        It recurses once per nested CASE, not once per level of the tree.
+        It nests at most `room` deep, and recurses once per nested or spliced CASE, not once per
+        level of the tree.
         """
         if index in self._results:
             yield margin + self._results[index]
             return
         yield f"{margin}CASE"
-        inner = margin + _INDENT
+        yield from self._branches(index, margin + _INDENT, present, room, ())
+        yield f"{margin}END"
+
+    def _branches(
+        self, index: int, margin: str, present: frozenset[int], room: int, path: tuple[str, ...]
+    ) -> Iterator[str]:
+        """The WHENs of a subtree that rows reach when every condition in `path` holds."""
         while index not in self._results and (split := (node := self._nodes[index]).split):
             left = self._nests_left(node, split)
             nested, index = (node.left, node.right) if left else (node.right, node.left)
@@ -79,13 +104,16 @@ class _CaseWriter:
             )
             known = present | {split.feature}
             under, present = (present, known) if split.missing_left == left else (known, present)
+            deeper = (*path, condition)
             if nested in self._results:
-                yield f"{inner}WHEN {condition} THEN {self._results[nested]}"
+                yield f"{margin}WHEN {_all_of(deeper)} THEN {self._results[nested]}"
+            elif self._nesting[nested] < room:
+                yield f"{margin}WHEN {_all_of(deeper)} THEN"
+                yield from self.lines(nested, margin + _INDENT, under, room - 1)
             else:
-                yield f"{inner}WHEN {condition} THEN"
-                yield from self.lines(nested, inner + _INDENT, under)
-        yield f"{inner}ELSE {self._results[index]}"
-        yield f"{margin}END"
+                yield from self._branches(nested, margin, under, room, deeper)
+        otherwise = f"WHEN {_all_of(path)} THEN" if path else "ELSE"
+        yield f"{margin}{otherwise} {self._results[index]}"
 
     def _nests_left(self, node: Node, split: Split) -> bool:
         left, right = self._nesting[node.left], self._nesting[node.right]

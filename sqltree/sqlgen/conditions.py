@@ -13,8 +13,9 @@ from fractions import Fraction
 from sqltree.model.columns import Field, Kind, Value
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, ThresholdSplit
 from sqltree.model.values import from_python, to_text
+from sqltree.sqlgen import limits
 from sqltree.sqlgen.dialects import Dialect
-from sqltree.sqlgen.quoting import literal, text
+from sqltree.sqlgen.quoting import can_hold, literal, temporal, text
 
 _NANOSECOND_LIMIT = 2**63 - 2  # the next count on each side stands for an infinity
 _DOUBLE_DIGITS = 15
@@ -41,16 +42,17 @@ class Conditions:
         # Beside a double, a number is compared as a double.
         self._kind = Kind.FLOAT if trained is Kind.FLOAT else self._stored
         self._operand = self._comparable_column()
+        self._has_nan = self._stored in dialect.nan_kinds
 
     def goes(self, split: Split, *, left: bool, may_be_missing: bool) -> str:
         """The condition for one side. Unless a value `may_be_missing`, it has no guard for that."""
         takes_missing = split.missing_left == left
         if self._field and self._field.is_untyped:
-            return self._dialect.booleans[takes_missing]
+            return self._dialect.truths[takes_missing]
         test = self._test(split, left)
         if isinstance(test, bool):
             if test == takes_missing:
-                return self._dialect.booleans[test]
+                return self._dialect.truths[test]
             return self._is_missing() if takes_missing else self._is_present()
         if may_be_missing and takes_missing:
             return f"{test} OR {self._is_missing()}"
@@ -59,20 +61,21 @@ class Conditions:
         return test
 
     def _missing_may_pass(self, split: Split, left: bool) -> bool:
-        """NaN may pass any comparison, and NULL has no position in a list."""
-        return self._stored is Kind.FLOAT or (
-            isinstance(split, CategorySplit)
-            and split.categories_left != left
-            and len(split.categories) in self._dialect.slow_in_lengths
-        )
+        """NaN may pass any comparison, and NULL some tests for being outside a list."""
+        if self._has_nan:
+            return True
+        if not isinstance(split, CategorySplit) or split.categories_left == left:
+            return False
+        dialect = self._dialect
+        return dialect.null_passes_not_in or len(split.categories) in dialect.slow_in_lengths
 
     def _is_missing(self) -> str:
-        if self._stored is Kind.FLOAT:
-            return f"{self._sql} IS NULL OR NOT {self._is_present()}"
+        if self._has_nan:
+            return f"{self._sql} IS NULL OR {self._dialect.is_nan.format(self._sql)}"
         return f"{self._sql} IS NULL"
 
     def _is_present(self) -> str:
-        if self._stored is Kind.FLOAT:
+        if self._has_nan:
             return self._dialect.not_nan.format(self._sql)
         return f"{self._sql} IS NOT NULL"
 
@@ -89,12 +92,7 @@ class Conditions:
         return f"{self._operand} {'<=' if left else '>'} {bound}" if bound else not left
 
     def _membership(self, categories: tuple[Value, ...], is_member: bool) -> str | bool:
-        held = [
-            self._constant(value)
-            for category in categories
-            if (value := self._floor(category)) is not None
-            and (self._kind is Kind.FLOAT or value == category)
-        ]
+        held = [constant for category in categories for constant in self._equals(category)]
         if not held:
             return not is_member
         if len(held) == 1:
@@ -103,13 +101,22 @@ class Conditions:
         if len(categories) in self._dialect.slow_in_lengths:
             position = self._dialect.list_position.format(values=values, column=self._operand)
             return f"{position} {'IS NOT NULL' if is_member else 'IS NULL'}"
-        return f"{self._operand} {'IN' if is_member else 'NOT IN'} ({values})"
+        listed = self._dialect.listed_float if self._kind is Kind.FLOAT else "{}"
+        return f"{listed.format(self._operand)} {'IN' if is_member else 'NOT IN'} ({values})"
+
+    def _equals(self, category: Value) -> list[str]:
+        """The constants that stand for a category: none, if the column cannot hold it."""
+        if self._kind is Kind.STRING:
+            ended = f"{category}{self._dialect.text_end}"
+            return [text(ended, self._dialect)] if can_hold(ended, self._dialect) else []
+        if self._kind is Kind.FLOAT:
+            category = float(from_python(category, Kind.FLOAT)) + 0.0
+        held = self._floor(category)
+        return self._constants(held) if held is not None and held == category else []
 
     def _comparable_column(self) -> str:
-        if self._kind is Kind.STRING:
-            return self._dialect.exact_text.format(self._sql)
-        if self._kind is Kind.TIME:
-            return self._dialect.exact_time.format(self._sql)
+        if self._kind in self._dialect.operands:
+            return self._dialect.operands[self._kind].format(self._sql)
         if self._kind is not self._stored and self._field and self._field.digits > _DOUBLE_DIGITS:
             # The direct cast of a long number rounds twice, and can miss the nearest double.
             names = self._dialect.type_names
@@ -118,7 +125,7 @@ class Conditions:
 
     def _bound(self, threshold: Value) -> str | None:
         if (value := self._floor(threshold)) is not None:
-            return self._constant(value)
+            return self._constants(value)[-1]
         return text("-infinity", self._dialect) if self._kind.has_clock else None
 
     def _floor(self, value: Value) -> Value | None:
@@ -127,7 +134,9 @@ class Conditions:
         None if the column has no finite value that low.
         """
         if self._kind is Kind.FLOAT:
-            return from_python(value, Kind.FLOAT)
+            return limits.nearest_double_below(float(from_python(value, Kind.FLOAT)), self._dialect)
+        if self._kind.has_clock:
+            value = int(value) - int(value) % limits.clock_step(self._dialect)
         if self._field is None:
             return value
         if self._kind.is_number:
@@ -138,7 +147,20 @@ class Conditions:
             return int(value) // 1000 * 1000
         return min(int(value), _NANOSECOND_LIMIT) if int(value) >= -_NANOSECOND_LIMIT else None
 
+    def _constants(self, value: Value) -> list[str]:
+        """Whatever the column may have stored for this value, in ascending order."""
+        if self._kind is not Kind.DECIMAL or self._dialect.decimal:
+            return [self._constant(value)]
+        # Whoever loaded the decimal may have missed the nearest double by one. No other decimal
+        # within the engine's digits lies that close.
+        limits.check_digits(Decimal(value), self._dialect)
+        nearest = float(value)
+        around = (math.nextafter(nearest, -math.inf), nearest, math.nextafter(nearest, math.inf))
+        return [literal(each, Kind.FLOAT, self._dialect) for each in around]
+
     def _constant(self, value: Value) -> str:
+        if self._kind in self._dialect.bounds:
+            return temporal(self._dialect.bounds[self._kind], value, self._kind)
         if self._kind is Kind.TIMESTAMPTZ and self._field and self._field.scale == 9:
             # Some sources drop the zone and leave UTC. Bare text takes the type of either column.
             return text(to_text(value, self._kind), self._dialect)

@@ -1,0 +1,110 @@
+"""Refusals: what an engine cannot hold is never written as something close to it."""
+
+import math
+import sys
+from collections.abc import Iterable
+from decimal import Decimal
+
+from sqltree.errors import InputError
+from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.values import to_text
+from sqltree.sqlgen.dialects import Dialect
+
+
+def fits(sql: str, dialect: Dialect) -> bool:
+    limit = dialect.limits.text_bytes
+    return limit is None or len(sql.encode()) <= limit
+
+
+def check_size(sql: str, dialect: Dialect) -> None:
+    if not fits(sql, dialect):
+        raise InputError(
+            f"the SQL is {len(sql.encode()):,} bytes, and the limit of {dialect.name} is "
+            f"{dialect.limits.text_bytes:,}; train a smaller model with max_leaf_nodes, max_depth "
+            "or ccp_alpha, or map the columns to shorter names"
+        )
+
+
+def check_name(name: str, dialect: Dialect) -> None:
+    if not name or "\0" in name:
+        raise InputError(
+            f"SQL cannot refer to {name!r}; use a name that is not empty and has no NUL character"
+        )
+    limit = dialect.limits.name_bytes
+    if limit is not None and len(name.encode()) > limit:
+        raise InputError(
+            f"the name {name!r} is {len(name.encode())} bytes, and the limit of {dialect.name} "
+            f"is {limit}; use a shorter one"
+        )
+
+
+def check_distinct(columns: Iterable[str], dialect: Dialect) -> None:
+    """Refuse two columns that the engine would take for one."""
+    if not dialect.names_ignore_case:
+        return
+    seen: dict[str, str] = {}
+    for column in columns:
+        if (other := seen.setdefault(column.lower(), column)) != column:
+            raise InputError(
+                f"{dialect.name} cannot tell the columns {other} and {column} apart, because it "
+                "ignores letter case in names; map one of them to another name"
+            )
+
+
+def check_kind(feature: Feature, dialect: Dialect) -> None:
+    if feature.kind not in dialect.type_names:
+        raise InputError(
+            f"column {feature.name!r} is of kind {feature.kind}, which {dialect.name} lacks; "
+            "train with it as a number, or exclude it"
+        )
+
+
+def nearest_double_below(value: float, dialect: Dialect) -> float | None:
+    """The greatest double up to `value` that the engine has, if there is one."""
+    limits = dialect.limits
+    if math.isinf(value) and not limits.has_infinity:
+        return sys.float_info.max if value > 0 else None
+    if 0 < abs(value) < sys.float_info.min and not limits.has_subnormals:
+        return 0.0 if value > 0 else -sys.float_info.min
+    return value
+
+
+def check_double(value: float, dialect: Dialect) -> None:
+    if not math.isnan(value) and nearest_double_below(value, dialect) != value:
+        raise InputError(
+            f"{value} is outside the range of a double in {dialect.name}; "
+            "rescale the target, or export output 'leaf'"
+        )
+
+
+def check_digits(value: Decimal, dialect: Dialect) -> None:
+    written = to_text(value, Kind.DECIMAL)
+    digits = written.lstrip("-0").replace(".", "")
+    count = len(digits if dialect.decimal else digits.strip("0"))
+    if count > dialect.limits.decimal_digits:
+        raise InputError(
+            f"{written} has {count} digits, and the limit of {dialect.name} for an exact number "
+            f"is {dialect.limits.decimal_digits}; round its column or cast it to a float, "
+            "and train again"
+        )
+
+
+def clock_step(dialect: Dialect) -> int:
+    """The nanoseconds between one time that the engine has and the next."""
+    return int(10 ** (9 - dialect.limits.clock_digits))
+
+
+def check_temporal(value: Value, kind: Kind, dialect: Dialect) -> None:
+    written, limits = to_text(value, kind), dialect.limits
+    if kind not in dialect.temporals:
+        reason = f"it has no literal of kind {kind}"
+    elif kind.has_clock and int(value) % clock_step(dialect):
+        reason = f"its limit is {limits.clock_digits} digits after the seconds"
+    elif kind is not Kind.TIME and int(written[:4]) not in limits.years:
+        reason = f"its limit is the years {limits.years[0]} to {limits.years[-1]}"
+    else:
+        return
+    raise InputError(
+        f"{dialect.name} cannot hold {written}: {reason}; "
+        "train on the labels as strings, or export output 'leaf'"
+    )
