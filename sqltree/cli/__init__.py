@@ -6,9 +6,10 @@ import warnings
 
 import typer
 
+from sqltree.cli.export import export
 from sqltree.cli.groups import expand_groups
 from sqltree.cli.train import check, train
-from sqltree.cli.use import export, predict, show
+from sqltree.cli.use import predict, show
 from sqltree.display.text import visible
 from sqltree.errors import SqltreeError, SqltreeWarning
 

@@ -32,21 +32,6 @@ def predict(
     estimator.predict_to(csv.source(data), out, column=column, probabilities=probabilities)
 
 
-def export(
-    model: ModelPath,
-    *,
-    dialect: Annotated[str, Option(metavar="NAME", help="The engine that will run it.")] = "duckdb",
-    output: Annotated[
-        str, Option(metavar="NAME", help="What it computes: prediction, probability or leaf.")
-    ] = "prediction",
-    label: Annotated[
-        str | None, Option(metavar="CLASS", help="The class whose probability is wanted.")
-    ] = None,
-) -> None:
-    """Print the model as one SQL expression."""
-    print(sqltree.load(model).to_sql(dialect=dialect, output=output, label=label), flush=True)
-
-
 def show(
     model: ModelPath,
     *,

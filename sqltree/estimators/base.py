@@ -72,13 +72,43 @@ class Estimator(Parameterized):
             engine.write_predictions(model, source, Path(path), dict(outputs))
 
     def to_sql(
-        self, *, dialect: str = "duckdb", output: str = "prediction", label: object = None
+        self,
+        *,
+        dialect: str = "duckdb",
+        form: str = "expression",
+        output: str | None = None,
+        label: object = None,
+        table: str | Sequence[str] | None = None,
+        name: str | Sequence[str] | None = None,
+        alias: str | None = None,
+        column_names: Mapping[str, str] | None = None,
+        output_names: Mapping[str, str] | None = None,
+        replace: bool = False,
     ) -> str:
-        """The model as one SQL expression.
+        """The model as SQL: one expression, unless `form` says otherwise.
 
-        `output` is "prediction", "leaf", or "probability": that of class `label`.
+        The other forms are "select" and "view" over `table`, "function" (PostgreSQL), "macro"
+        (DuckDB) and "dbt". `name` is what they define, and `replace` lets it exist already.
+
+        `output` is "prediction", "leaf", or "probability": that of class `label`. By default it
+        is the prediction, to which a select or a view adds every class's probability.
+
+        `alias` qualifies the columns. `column_names` maps features to the columns that hold them,
+        and `output_names` renames the columns that a select or a view adds.
         """
-        return export.to_sql(self._fitted, dialect=dialect, output=output, label=label)
+        return export.to_sql(
+            self._fitted,
+            dialect=dialect,
+            form=form,
+            output=output,
+            label=label,
+            table=table,
+            name=name,
+            alias=alias,
+            column_names=column_names,
+            output_names=output_names,
+            replace=replace,
+        )
 
     def to_polars(self, *, output: str = "prediction", label: object = None) -> "pl.Expr":
         """The model as one Polars expression, named after `output`, which is as for `to_sql`."""
@@ -86,6 +116,12 @@ class Estimator(Parameterized):
 
         model = self._fitted
         return model_expression(model, resolve_output(model, output, label)).alias(output)
+
+    def register(self, connection: object, name: str) -> None:
+        """Create DuckDB macros over a row: `name`, `name_probability` and `name_leaf`."""
+        from sqltree.backends.duckdb.macros import register
+
+        register(connection, name, self._fitted)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `sqltree.load`."""

@@ -1,0 +1,82 @@
+"""`sqltree export`: a saved model as SQL."""
+
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
+
+import sqltree
+from sqltree.cli.options import ModelPath
+
+
+def _name_option(help: str) -> Any:
+    return Option(metavar="NAME", help=help)
+
+
+def export(
+    model: ModelPath,
+    *,
+    dialect: Annotated[str, _name_option("The engine that will run it.")] = "duckdb",
+    form: Annotated[
+        str, _name_option("expression, select, view, function (postgres), macro (duckdb) or dbt.")
+    ] = "expression",
+    output: Annotated[
+        str | None,
+        _name_option(
+            "prediction, probability or leaf. By default the prediction, "
+            "and in a select or a view every probability too."
+        ),
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="CLASS", help="The class whose probability is wanted.")
+    ] = None,
+    table: Annotated[
+        str | None, _name_option("The table that a select or a view scores, such as bank.loans.")
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The view, function or macro to define.")
+    ] = None,
+    alias: Annotated[str | None, _name_option("The table alias that qualifies columns.")] = None,
+    column_name: Annotated[
+        list[str] | None,
+        Option(metavar="FEATURE=COLUMN", help="The column that holds a feature. Repeatable."),
+    ] = None,
+    output_name: Annotated[
+        list[str] | None,
+        Option(metavar="DEFAULT=NAME", help="Another name for an added column. Repeatable."),
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace the view, function or macro if it exists.")
+    ] = False,
+) -> None:
+    """Print the model as SQL: an expression, a query, a view, a function or a macro."""
+    from sqltree.sqlgen.export import as_script
+
+    sql = sqltree.load(model).to_sql(
+        dialect=dialect,
+        form=form,
+        output=output,
+        label=label,
+        table=table,
+        name=name,
+        alias=alias,
+        column_names=_renames(column_name, "--column-name"),
+        output_names=_renames(output_name, "--output-name"),
+        replace=replace,
+    )
+    print(as_script(sql, dialect=dialect, form=form), flush=True)
+
+
+def _renames(pairs: list[str] | None, flag: str) -> dict[str, str] | None:
+    from sqltree.sqlgen.forms.names import split_names
+
+    renames: dict[str, str] = {}
+    for pair in pairs or ():
+        match split_names(pair, "="):
+            case [old, _] if old in renames:
+                raise BadParameter(f"{old!r} is renamed twice", param_hint=flag)
+            case [old, new]:
+                renames[old] = new
+            case _:
+                message = f'expected two names, such as old=new or "a=b"=new; got {pair!r}'
+                raise BadParameter(message, param_hint=flag)
+    return renames or None

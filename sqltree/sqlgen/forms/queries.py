@@ -1,0 +1,42 @@
+"""A table with the model's columns added, as a SELECT or a view.
+
+Expressions are never indented here: a name or a string in them may hold a line break.
+"""
+
+from sqltree.model.outputs import Output, resolve_output
+from sqltree.model.values import to_text
+from sqltree.sqlgen.forms.names import quote, quote_path, result_columns
+from sqltree.sqlgen.forms.request import Request
+
+_DEFAULT_ALIAS = "input"
+
+
+def select(request: Request) -> str:
+    dialect = request.dialect
+    table = quote_path(request.table, "table", dialect)
+    # Always an alias: SQLite reads an unknown "name" as a string, unless it is qualified.
+    alias = _DEFAULT_ALIAS if request.alias is None else request.alias
+    quoted_alias = quote(alias, "alias", dialect)
+    outputs = _outputs(request)
+    names = result_columns(list(outputs), request.output_names, request.columns.values(), dialect)
+    added = "".join(
+        f"{request.expression(output, alias)} AS {name},\n"
+        for output, name in zip(outputs.values(), names, strict=True)
+    )
+    # Ours come first. If the table has a `prediction` too, some engines quietly rename the later.
+    return f"SELECT\n{added}{quoted_alias}.*\nFROM {table} AS {quoted_alias}"
+
+
+def view(request: Request) -> str:
+    return f"{request.create('VIEW')} AS\n{select(request)}"
+
+
+def _outputs(request: Request) -> dict[str, Output]:
+    """The output that was asked for, or else the prediction and every class's probability."""
+    model, result = request.model, request.result
+    if request.output is not None:
+        return {request.output: result}
+    labels = (to_text(label, model.target.kind) for label in model.target.classes)
+    return {"prediction": result} | {
+        f"probability_{label}": resolve_output(model, "probability", label) for label in labels
+    }

@@ -1,0 +1,54 @@
+"""The dbt macro, in a real dbt-duckdb project."""
+
+import os
+import subprocess
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from sqltree import DecisionTreeClassifier
+
+JINJA = [
+    *("{{ x }}", "{{ 1 + 1 }}", "2", "{% endraw %}", "{% raw %}", "{% endmacro %}", "{#", "#}"),
+    *("{{{", "-%}", "{{ '\\u007b' }}", "O'Brien\\", "a\r\nb", "a\nb", "a\u2028b", "a ", "a", "木"),
+]
+COLUMN = '{{ ref("x") }} {# \r\n {% endraw %}'
+PROJECT = {
+    "dbt_project.yml": "name: bank\nprofile: bank\nflags: {send_anonymous_usage_stats: false}",
+    "profiles.yml": "bank: {target: dev, outputs: {dev: {type: duckdb, path: bank.duckdb}}}",
+    "models/loans.sql": "SELECT * FROM 'loans.parquet'",
+    "models/scored.sql": (
+        "{{ config(materialized='table') }}\n"
+        "SELECT id, {{ risk() }} AS prediction, {{ risk_leaf() }} AS leaf FROM {{ ref('loans') }} l"
+    ),
+}
+
+
+def test_no_name_or_value_is_read_as_jinja(tmp_path):
+    if "SQLTREE_TEST_DBT" not in os.environ:
+        pytest.skip("SQLTREE_TEST_DBT names no dbt executable; see docs/testing.md")
+    table = pa.table({"id": range(len(JINJA)), COLUMN: JINJA})
+    model = DecisionTreeClassifier(max_depth=None, min_samples_category=1, exclude="id")
+    model.fit(table, JINJA)
+    pq.write_table(table, tmp_path / "loans.parquet")
+    macros = {
+        "macros/risk.sql": model.to_sql(form="dbt", name="risk"),
+        "macros/leaf.sql": model.to_sql(form="dbt", name="risk_leaf", output="leaf", alias="l"),
+    }
+    for name, text in (PROJECT | macros).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+
+    result = subprocess.run(
+        [os.environ["SQLTREE_TEST_DBT"], "run", "--profiles-dir", "."],
+        cwd=tmp_path,
+        env=os.environ | {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    with duckdb.connect(tmp_path / "bank.duckdb") as connection:
+        rows = connection.sql("SELECT prediction, leaf FROM scored ORDER BY id").fetchall()
+    assert rows == list(zip(JINJA, model.apply(table).tolist(), strict=True))

@@ -1,0 +1,95 @@
+"""What the forms refuse, and why. Those that they accept are run in the files beside this one."""
+
+import pyarrow as pa
+import pytest
+import sqlglot
+
+from sqltree import DecisionTreeClassifier, DecisionTreeRegressor, InputError
+
+SELECT = {"form": "select", "table": "t"}
+
+
+def fit(labels=("no", "yes"), **columns):
+    return DecisionTreeClassifier().fit(pa.table(columns or {"x": [1, 2]}), list(labels))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"form": "table"}, "choose from 'expression', 'select', 'view', 'macro', 'dbt'"),
+        ({"form": ["view"]}, "is not known"),
+        ({"form": "function", "name": "f"}, "only for dialect 'postgres'; for 'duckdb', choose"),
+        ({"form": "macro", "dialect": "mariadb"}, "'select', 'view', 'dbt'"),
+        ({"table": "t"}, "table does not apply to form 'expression'.*are 'select', 'view'"),
+        ({"form": "macro", "name": "f", "alias": "l"}, "alias does not apply"),
+        (SELECT | {"replace": True}, "replace does not apply"),
+        (SELECT | {"label": "yes"}, "goes with output 'probability'"),
+        ({"form": "view"}, "needs a name and a table"),
+        ({"form": "macro", "name": "f", "replace": "no"}, "True or False"),
+        (SELECT | {"form": "view", "name": "v", "dialect": "sqlite", "replace": True}, "drop"),
+        *(({"form": "select", "table": bad}, "table ") for bad in ("", "a.", '"a', [], 3, [1])),
+        ({"alias": ""}, "alias takes names"),
+        ({"output": ""}, "output '' is not known"),
+        ({"column_names": ["x"]}, "must be a dict"),
+        ({"column_names": {"X": "y"}}, "did you mean 'x'"),
+        ({"column_names": {"x": None}}, "a new name for 'x'"),
+        (SELECT | {"output_names": {"probability_ye": "p"}}, "did you mean 'probability_yes'"),
+        (SELECT | {"output_names": {"prediction": "X"}}, "'X' and 'x' have the same name"),
+        (SELECT | {"dialect": "mysql", "output_names": {"prediction": "p "}}, "cannot keep"),
+        ({"form": "dbt", "name": "a() %}"}, "only ASCII letters"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        fit().to_sql(**options)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "longest"),
+    [("postgres", "é" * 31 + "a"), ("mysql", "é" * 64), ("sqlserver", "🌳" * 64)],
+)
+@pytest.mark.parametrize("option", ["table", "name", "alias", "column_names", "output_names"])
+def test_a_name_is_refused_just_past_the_limit(dialect, longest, option):
+    def export(name):
+        renames = {"column_names": {"x": name}, "output_names": {"prediction": name}}
+        options = {"table": "t", "name": "v", option: renames.get(option, name)}
+        return fit().to_sql(dialect=dialect, form="view", **options)
+
+    assert longest in export(longest)
+    with pytest.raises(InputError, match=f"shorter one with {option}"):
+        export(longest + "a")
+
+
+def test_labels_that_differ_in_case_need_names_where_the_engine_ignores_it():
+    model = fit(labels=("yes", "Yes"))
+    assert '"probability_Yes"' in model.to_sql(dialect="postgres", **SELECT)
+    with pytest.raises(InputError, match="tell them apart with output_names"):
+        model.to_sql(**SELECT)
+    assert '"loud"' in model.to_sql(output_names={"probability_Yes": "loud"}, **SELECT)
+
+
+@pytest.mark.parametrize("column", ["a", "A"])
+def test_two_features_cannot_share_a_column(column):
+    model = fit(labels="wxyz", a=[1, 1, 2, 2], b=[1, 2, 1, 2])
+    with pytest.raises(InputError, match=f"'{column}' and 'a' have the same name in duckdb"):
+        model.to_sql(column_names={"b": column})
+
+
+def test_a_postgres_function_has_at_most_100_arguments():
+    # Each node of a complete tree has a column of its own, true in its right child.
+    paths = [f"{row:07b}" for row in range(128)]
+    nodes = sorted({path[:depth] for path in paths for depth in range(7)})
+    table = pa.table({f"x{node}": [p.startswith(node + "1") for p in paths] for node in nodes})
+    model = DecisionTreeRegressor().fit(table, list(range(128)))
+    with pytest.raises(InputError, match=r"uses 127 columns.*form 'view'"):
+        model.to_sql(dialect="postgres", form="function", name="f")
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "trino", "sqlserver"])
+def test_a_view_parses_where_no_engine_is_at_hand(dialect):
+    sql = fit().to_sql(dialect=dialect, form="view", name="v", table='s."t 1"', replace=True)
+    view = sqlglot.parse_one(sql, {"sqlserver": "tsql"}.get(dialect, dialect))
+    query = view.expression
+    assert view.args["replace"]
+    assert query.named_selects == ["prediction", "probability_no", "probability_yes", "*"]
+    assert query.find(sqlglot.exp.Table).db == "s"
