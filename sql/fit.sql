@@ -68,7 +68,8 @@ WITH keyed AS (
     FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans)
 ),
 arrays AS (
-    SELECT CAST(array0 AS UTINYINT[]) AS array0 FROM arrow0
+    SELECT CAST(array0 AS UTINYINT[]) AS array0
+    FROM (VALUES ([0, 1, 0, 0, 0, 2, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 5, 0, 0, 0, 6, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 8, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 0, 0, 10])) AS given(array0)
 ),
 located AS (
     SELECT * FROM keyed CROSS JOIN arrays
@@ -78,8 +79,6 @@ located AS (
         CAST(coalesce(enum_code(CAST(x1 AS categories1)) + 1, 0) AS UTINYINT) AS c1,
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
     FROM located;
-
-DROP VIEW arrow0;
 
 SELECT count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
 

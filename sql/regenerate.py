@@ -1,6 +1,7 @@
-"""Write this folder's SQL files from a real fit: python sql/regenerate.py"""
+"""Write this folder's SQL files, and the table of dialects: python sql/regenerate.py"""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ from sqltree.backends.resources import Resources
 from sqltree.backends.sql_trainer import SqlTrainer
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
+from sqltree.sqlgen.dialects import DIALECTS, Dialect
 from sqltree.sqlgen.export import to_sql
+from sqltree.sqlgen.fit.query import Columns, inline
 from sqltree.training.fit import fit_tree
 from sqltree.training.settings import Problem, Settings
 
@@ -29,17 +32,51 @@ PROBLEM = Problem(
 )
 SETTINGS = Settings("entropy", max_depth=2, max_bins=255)
 
+DIALECTS_PAGE = Path(__file__).parent.parent / "docs" / "dialects.md"
+TABLE = re.compile(r"(?<=<!-- Written by sql/regenerate.py -->\n).*(?=<!-- End)", re.DOTALL)
+HEADER = """\
+| Dialect | In CI | Nested `CASE` | Bytes of SQL | Exact digits | Digits after the seconds |
+|---|---|---|---|---|---|
+"""
+
+
+class WrittenOut(DuckDBDatabase):
+    """Puts every look-up table in the SQL, where a fit would hand the long ones over as Arrow."""
+
+    def supply(self, columns: Columns) -> str:
+        return inline(self._a, columns)
+
 
 def files() -> dict[str, str]:
     with Session(Resources()) as session, recording() as statements:
         session.execute(LOANS)
-        trainer = SqlTrainer(DuckDBDatabase(session, PROBLEM, read_loans), PROBLEM)
+        trainer = SqlTrainer(WrittenOut(session, PROBLEM, read_loans), PROBLEM)
         target, features, tree = fit_tree(trainer, PROBLEM, SETTINGS, lambda *_: None)
     model = Model("DecisionTreeClassifier", {}, target, features, (tree,))
     return {
         "fit.sql": "".join(f"{statement};\n\n" for statement in statements).rstrip() + "\n",
-        "score.duckdb.sql": f"SELECT *,\n{to_sql(model)} AS prediction\nFROM loans;\n",
+        **{
+            f"score.{name}.sql": f"SELECT *,\n{to_sql(model, dialect=name)} AS prediction\n"
+            "FROM loans;\n"
+            for name in DIALECTS
+        },
     }
+
+
+def dialects_page() -> str:
+    table = HEADER + "".join(map(table_row, DIALECTS.values()))
+    return TABLE.sub(f"\n{table}\n", DIALECTS_PAGE.read_text(encoding="utf-8"))
+
+
+def table_row(dialect: Dialect) -> str:
+    limits = dialect.limits
+    figures = (limits.nesting, limits.text_bytes, limits.decimal_digits, limits.clock_digits)
+    cells = (
+        ", ".join(f"`{name}`" for name in (dialect.name, *dialect.aliases)),
+        f"Executed on {dialect.executed_on}" if dialect.executed_on else "Only parsed",
+        *("any" if figure is None else f"{figure:,}" for figure in figures),
+    )
+    return f"| {' | '.join(cells)} |\n"
 
 
 def read_loans(names: Sequence[str]) -> str:
@@ -68,3 +105,4 @@ def recording() -> Iterator[list[str]]:
 if __name__ == "__main__":
     for name, text in files().items():
         (Path(__file__).parent / name).write_text(text, encoding="utf-8")
+    DIALECTS_PAGE.write_text(dialects_page(), encoding="utf-8")

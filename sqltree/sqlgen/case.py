@@ -31,7 +31,6 @@ def case_expression(
     A model that is beyond the dialect's limits is refused.
     """
     (tree,) = model.trees
-    limits.check_distinct((columns[index].sql for index in model.used_features), dialect)
     conditions = {}
     for index in model.used_features:
         limits.check_kind(model.features[index], dialect)

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterable
 from decimal import Decimal
 
 from sqltree.errors import InputError
@@ -23,32 +22,6 @@ def check_size(sql: str, dialect: Dialect) -> None:
             f"{dialect.limits.text_bytes:,}; train a smaller model with max_leaf_nodes, max_depth "
             "or ccp_alpha, or map the columns to shorter names"
         )
-
-
-def check_name(name: str, dialect: Dialect) -> None:
-    if not name or "\0" in name:
-        raise InputError(
-            f"SQL cannot refer to {name!r}; use a name that is not empty and has no NUL character"
-        )
-    limit = dialect.limits.name_bytes
-    if limit is not None and len(name.encode()) > limit:
-        raise InputError(
-            f"the name {name!r} is {len(name.encode())} bytes, and the limit of {dialect.name} "
-            f"is {limit}; use a shorter one"
-        )
-
-
-def check_distinct(columns: Iterable[str], dialect: Dialect) -> None:
-    """Refuse two columns that the engine would take for one."""
-    if not dialect.names_ignore_case:
-        return
-    seen: dict[str, str] = {}
-    for column in columns:
-        if (other := seen.setdefault(column.lower(), column)) != column:
-            raise InputError(
-                f"{dialect.name} cannot tell the columns {other} and {column} apart, because it "
-                "ignores letter case in names; map one of them to another name"
-            )
 
 
 def check_kind(feature: Feature, dialect: Dialect) -> None:

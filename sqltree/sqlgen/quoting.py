@@ -16,7 +16,10 @@ _TINY = 2.0**-512
 
 
 def identifier(name: str, dialect: Dialect) -> str:
-    limits.check_name(name, dialect)
+    if not name or "\0" in name:
+        raise InputError(
+            f"SQL cannot refer to {name!r}; use a name that is not empty and has no NUL character"
+        )
     return _quoted(name, dialect.identifiers, dialect)
 
 

@@ -1,0 +1,7 @@
+SELECT *,
+CASE
+  WHEN [income] <= 32.5e0 OR [income] IS NULL THEN 1
+  WHEN (CAST([purpose] AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2 = N'boat|' THEN 1
+  ELSE 0
+END AS prediction
+FROM loans;
