@@ -33,12 +33,14 @@ _Item = TypeVar("_Item")
 
 # Past this many joins, storing each row's node costs less than routing it again at every level.
 _MOST_JOINS = 3
+_MOST_CODES_OF_SMALL_TABLE = 100_000  # a hash table of more takes several times the memory
 
 
 class Database(Protocol):
     """The little that differs between running a fit in one SQL engine and in another."""
 
     spelling: Spelling
+    memory_bytes: int
     histogram_bytes: int
     surveys_at_once: int
     joins_at_once: int
@@ -119,8 +121,7 @@ class SqlTrainer:
             )
             self._dictionaries |= dict.fromkeys(features, table)
         joins = any(staging.needs_join(coding, a.spelling) for coding in plan.codings)
-        most = database.joins_at_once if joins else database.columns_at_once
-        groups = _chunks(range(len(fields)), most)
+        groups = self._feature_groups(database.joins_at_once if joins else database.columns_at_once)
         parts = []
         for features in groups:
             keyed = self._keyed(map(key_name, features))
@@ -154,7 +155,10 @@ class SqlTrainer:
                 supply({"node": ("INTEGER", [node.number for node in batch.searched])}),
             )
             histogram += " SEMI JOIN open_nodes USING (node)"
-        sql = Search(a, self._plan, supply).statement(query, select(["*"], histogram), limits)
+        may_spill = batch.size > self._database.memory_bytes // 2
+        sql = Search(a, self._plan, supply, may_spill=may_spill).statement(
+            query, select(["*"], histogram), limits
+        )
         found = defaultdict(list)
         for node, candidate in map(Search.read, self._database.rows(sql)):
             found[node].append(candidate)
@@ -183,7 +187,7 @@ class SqlTrainer:
     def _count(self, histograms: Histograms, query: Query, batch: Batch) -> tuple[str, list[str]]:
         """A SELECT of the scanned nodes' cells, and the tables that had to be made for it."""
         route = self._route(batch.scanned)
-        groups = _chunks(range(len(self._plan.codings)), self._database.aggregates_at_once)
+        groups = self._feature_groups(self._database.aggregates_at_once)
         if len(groups) == 1:
             return histograms.count(query, self._staged, route, batch, groups[0]), []
         parts = []
@@ -206,6 +210,12 @@ class SqlTrainer:
         self._database.drop(previous)
         self._stored_at = set(leaves)
         return find_route(nodes, self._stored_at)
+
+    def _feature_groups(self, most: int) -> list[Sequence[int]]:
+        codings = self._plan.codings
+        if max(coding.last_code for coding in codings) > _MOST_CODES_OF_SMALL_TABLE:
+            most = max(1, most // 8)
+        return _chunks(range(len(codings)), most)
 
     def _keyed(self, names: Iterable[str]) -> str:
         return self._database.keyed(list(dict.fromkeys([*names, *self._row_keys])))

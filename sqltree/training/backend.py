@@ -72,6 +72,8 @@ class Batch:
     """Those of both that need candidates."""
     kept: Sequence[GrowingNode]
     """Those whose histograms the next level may ask for."""
+    size: int
+    """Roughly the bytes that it takes. One node alone may be over the budget."""
 
 
 class Candidate(NamedTuple):

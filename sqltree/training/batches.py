@@ -18,7 +18,8 @@ class Batcher:
             for coding in plan.codings
         ]
         # A cell is held by an aggregate, a sort and a window, each with its keys and sums.
-        self._budget_cells = budget_bytes // (3 * 8 * (len(plan.statistics.names) + 2))
+        self._cell_bytes = 3 * 8 * (len(plan.statistics.names) + 2)
+        self._budget_cells = budget_bytes // self._cell_bytes
         codes = sum(codes for codes, _ in self._shapes)
         self._rows_worth_keeping = _ROWS_PER_CELL * codes / len(self._shapes)
         self._kept: set[GrowingNode] = set()
@@ -57,6 +58,7 @@ class Batcher:
             derived=[node for node in members if node in derived],
             searched=[node for node in members if node in wanted],
             kept=[node for node in members if node in self._kept],
+            size=self._cell_bytes * sum(map(self._cells, members)),
         )
 
 

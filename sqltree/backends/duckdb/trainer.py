@@ -56,6 +56,7 @@ class DuckDBDatabase:
         self._a = SqlAlgebra(self.spelling)
         self._serial = count()
         self._supplied: list[str] = []
+        self.memory_bytes = session.memory_bytes
         self.histogram_bytes = min(session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
         hash_tables = max(1, session.memory_bytes // (session.threads * _BYTES_PER_HASH_TABLE))
         self.aggregates_at_once = min(hash_tables, _MOST_AGGREGATES)

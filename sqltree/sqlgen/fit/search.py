@@ -22,10 +22,16 @@ _CODES = 2**20
 
 
 class Search:
-    def __init__(self, a: SqlAlgebra, plan: Plan, supply: Supply) -> None:
+    def __init__(self, a: SqlAlgebra, plan: Plan, supply: Supply, *, may_spill: bool) -> None:
         self._a = a
         self._plan = plan
         self._supply = supply
+        # A partitioned window runs in parallel and spills well, but pays for each sum by the
+        # partition's length.
+        is_costly = len(plan.statistics.names) > 3 or any(
+            isinstance(c, Ranks) for c in plan.codings
+        )
+        self._streams = a.spelling.streams_windows and is_costly and not may_spill
         self._names = plan.statistics.names
         self._categories = {
             feature: coding
@@ -76,13 +82,10 @@ class Search:
 
     def _add_cumulative(self, query: Query) -> None:
         """Each rung with the sums of its ladder up to it, and the position of the next."""
-        # A partitioned window runs in parallel, but pays for each sum by the partition's length.
-        is_long = any(isinstance(coding, Ranks) for coding in self._plan.codings)
-        streams = self._a.spelling.streams_windows and (is_long or len(self._names) > 3)
-        source = query.add("ladder", self._ladder(query), shared=streams)
+        source = query.add("ladder", self._ladder(query), shared=self._streams)
         ladder = ", ".join(_LADDER)
         order = f"PARTITION BY {ladder} ORDER BY position "
-        if streams:
+        if self._streams:
             # One running sum serves all ladders if each ends in a row that takes its total back.
             ends = [*_LADDER, "NULL", *summed({name: f"-{name}" for name in self._names})]
             rungs = union_all([select(["*"], source), select(ends, source, group_by(*_LADDER))])
