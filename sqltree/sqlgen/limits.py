@@ -24,6 +24,19 @@ def check_size(sql: str, dialect: Dialect) -> None:
         )
 
 
+def check_name(name: str, dialect: Dialect) -> None:
+    if not name or "\0" in name:
+        raise InputError(
+            f"SQL cannot refer to {name!r}; use a name that is not empty and has no NUL character"
+        )
+    limit = dialect.limits.name_bytes
+    if limit is not None and len(name.encode()) > limit:
+        raise InputError(
+            f"the name {name!r} is {len(name.encode())} bytes, and the limit of {dialect.name} "
+            f"is {limit}; use a shorter one"
+        )
+
+
 def check_kind(feature: Feature, dialect: Dialect) -> None:
     if feature.kind not in dialect.type_names:
         raise InputError(

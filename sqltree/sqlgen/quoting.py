@@ -16,10 +16,7 @@ _TINY = 2.0**-512
 
 
 def identifier(name: str, dialect: Dialect) -> str:
-    if not name or "\0" in name:
-        raise InputError(
-            f"SQL cannot refer to {name!r}; use a name that is not empty and has no NUL character"
-        )
+    limits.check_name(name, dialect)
     return _quoted(name, dialect.identifiers, dialect)
 
 

@@ -49,6 +49,7 @@ CLICKHOUSE = Dialect(
     executed_on="ClickHouse (chdb)",
     limits=Limits(nesting=100, text_bytes=2**18, clock_digits=9, years=range(1900, 2262)),
     identifiers=(Quoting("`{}`", BACKSLASH_ESCAPES | {"`": r"\`"}),),
+    names_ignore_case=False,
     strings=(Quoting("'{}'", BACKSLASH_ESCAPES | {"'": r"\'"}),),
     type_names={
         Kind.INTEGER: "Nullable(Int64)",

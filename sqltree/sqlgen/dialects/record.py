@@ -29,6 +29,8 @@ class Limits:
     nesting: int | None = None
     """Of CASE, with room left for the query around it."""
     text_bytes: int | None = None
+    name_bytes: int | None = None
+    """Set where a longer name would be cut short without an error."""
     integers: range = range(-(2**63), 2**63)
     """Those that stay exact as plain digits. The others are written as decimals."""
     decimal_digits: int = 38
@@ -52,6 +54,7 @@ class Dialect:
 
     # Names and strings take the first quoting that can carry them.
     identifiers: tuple[Quoting, ...]
+    names_ignore_case: bool = True
     strings: tuple[Quoting, ...]
 
     # Literals

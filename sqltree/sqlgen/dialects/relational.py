@@ -17,8 +17,9 @@ from sqltree.sqlgen.dialects.record import (
 POSTGRES = Dialect(
     name="postgres",
     executed_on="PostgreSQL",
-    limits=Limits(nesting=900, decimal_digits=1000),
+    limits=Limits(nesting=900, name_bytes=63, decimal_digits=1000),
     identifiers=(DOUBLE_QUOTED,),
+    names_ignore_case=False,
     # Only in E'' does a backslash mean the same under every setting. No text can hold NUL.
     strings=(
         Quoting("'{}'", {"'": "''"}, unless=r"[\0\n\r\\]"),

@@ -40,6 +40,7 @@ SNOWFLAKE = Dialect(
     name="snowflake",
     limits=Limits(text_bytes=10**6, clock_digits=9),
     identifiers=(DOUBLE_QUOTED,),
+    names_ignore_case=False,
     strings=(Quoting("'{}'", BACKSLASH_ESCAPES | {"'": "''"}),),
     type_names=STANDARD_TYPES | {Kind.TIMESTAMP: "TIMESTAMP_NTZ", Kind.TIMESTAMPTZ: "TIMESTAMP_TZ"},
     double="'{}'::DOUBLE",  # a bare 1e0 is a decimal
