@@ -40,7 +40,7 @@ def case_expression(
     sql = "\n".join(lines)
     if not limits.fits(sql, dialect):
         sql = "\n".join(line.lstrip() for line in lines)
-        limits.check_size(sql, dialect)
+    limits.check_size(sql, dialect)
     return sql
 
 

@@ -1,6 +1,7 @@
 """Refusals: what an engine cannot hold is never written as something close to it."""
 
 import math
+import re
 import sys
 from decimal import Decimal
 
@@ -8,6 +9,11 @@ from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.values import to_text
 from sqltree.sqlgen.dialects import Dialect
+
+_SMALLER = "train a smaller model with max_leaf_nodes, max_depth or ccp_alpha"
+_ATOM = re.compile(r"""'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\b\d[\d.]*(?:e-?\d+)?|\binf\b""")
+_PLAIN_LIST = re.compile(r"\(\?(?:, \?)+\)")
+_CALL = re.compile(r"\w\(|<[=>]|[>=+]|\b(?:CASE|AND|OR|IS|IN|NOT(?! IN| NULL))\b")
 
 
 def fits(sql: str, dialect: Dialect) -> bool:
@@ -19,9 +25,20 @@ def check_size(sql: str, dialect: Dialect) -> None:
     if not fits(sql, dialect):
         raise InputError(
             f"the SQL is {len(sql.encode()):,} bytes, and the limit of {dialect.name} is "
-            f"{dialect.limits.text_bytes:,}; train a smaller model with max_leaf_nodes, max_depth "
-            "or ccp_alpha, or map the columns to shorter names"
+            f"{dialect.limits.text_bytes:,}; {_SMALLER}, or map the columns to shorter names"
         )
+    limit = dialect.limits.syntax_nodes
+    if limit is not None and (nodes := _syntax_nodes(sql)) > limit:
+        raise InputError(
+            f"the SQL has about {nodes:,} syntax elements, and the limit of {dialect.name} is "
+            f"{limit:,}; {_SMALLER}"
+        )
+
+
+def _syntax_nodes(sql: str) -> int:
+    """As ClickHouse counts: one for a name, literal or list of literals, and two for a call."""
+    outline = _PLAIN_LIST.sub("(?)", _ATOM.sub("?", sql))
+    return outline.count("?") + 2 * len(_CALL.findall(outline))
 
 
 def check_name(name: str, dialect: Dialect) -> None:

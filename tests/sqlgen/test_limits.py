@@ -115,6 +115,17 @@ def test_indentation_gives_way_before_a_model_is_refused(connect):
     assert found == [0, 77, 4095]
 
 
+def test_too_many_syntax_elements():
+    model = random_model(0, [Feature(name, Kind.FLOAT) for name in "abcdefghijklmnop"], 5200)
+    with pytest.raises(InputError, match=r"syntax elements.* is 50,000.*max_leaf_nodes"):
+        to_sql(model, dialect="clickhouse", output="leaf")
+
+
+def test_a_name_that_postgres_would_cut_short():
+    with pytest.raises(InputError, match=r"64 bytes.* is 63"):
+        identifier("é" * 32, DIALECTS["postgres"])
+
+
 @pytest.mark.parametrize("dialect", ["clickhouse", "bigquery", "snowflake", "trino"])
 def test_too_much_text(dialect):
     split = CategorySplit(0, ("a" * 2**20,), True, False)

@@ -47,7 +47,9 @@ DUCKDB = Dialect(
 CLICKHOUSE = Dialect(
     name="clickhouse",
     executed_on="ClickHouse (chdb)",
-    limits=Limits(nesting=100, text_bytes=2**18, clock_digits=9, years=range(1900, 2262)),
+    limits=Limits(
+        nesting=100, text_bytes=2**18, syntax_nodes=50_000, clock_digits=9, years=range(1900, 2262)
+    ),
     identifiers=(Quoting("`{}`", BACKSLASH_ESCAPES | {"`": r"\`"}),),
     names_ignore_case=False,
     strings=(Quoting("'{}'", BACKSLASH_ESCAPES | {"'": r"\'"}),),

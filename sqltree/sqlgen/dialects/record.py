@@ -29,6 +29,7 @@ class Limits:
     nesting: int | None = None
     """Of CASE, with room left for the query around it."""
     text_bytes: int | None = None
+    syntax_nodes: int | None = None
     name_bytes: int | None = None
     """Set where a longer name would be cut short without an error."""
     integers: range = range(-(2**63), 2**63)
