@@ -50,7 +50,11 @@ def test_a_select_and_a_view_add_every_probability(engine, hostile):
     engine.run(model.to_sql(form="view", name="hostile_view", alias=NAME, **options))
     names = ["prediction", *(f"probability_{label}" for label in model.classes_), "id"]
     columns = ", ".join(map(engine.quote, names))
-    assert engine.run(f"SELECT {columns} FROM hostile_view ORDER BY id") == expected
+    if engine.dialect == "spark":  # it would expand the ${x} in this query's own names
+        assert engine.connection.table("hostile_view").columns[:5] == names
+        columns = "*"
+    rows = engine.run(f"SELECT {columns} FROM hostile_view ORDER BY id")
+    assert [row[:5] for row in rows] == expected
     engine.run("DROP VIEW hostile_view")
 
 
@@ -58,7 +62,7 @@ def test_columns_are_renamed_in_a_qualified_table(engine):
     trained = pa.table({"a": [1, 1, 2, 2], "b": [1, 2, 1, 2]})
     model = DecisionTreeRegressor().fit(trained, [1.5, 2.5, 3.5, 4.5])
     engine.load("swapped", trained.rename_columns(["b", "a"]))
-    schemas = {"duckdb": "main", "sqlite": "main", "postgres": "public"}
+    schemas = {"duckdb": "main", "sqlite": "main", "postgres": "public", "spark": "default"}
     schema = schemas.get(engine.dialect) or engine.run("SELECT schema()")[0][0]
     options = {"dialect": engine.dialect, "column_names": {"a": "b", "b": "a"}}
     view = options | {"form": "view", "name": [schema, "renamed"], "table": f"{schema}.swapped"}

@@ -2,24 +2,26 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from sqltree.errors import InputError, suggest
 from sqltree.model.model import Model
 from sqltree.sqlgen.dialects import Dialect
+from sqltree.sqlgen.dialects.record import BACKTICKED
 from sqltree.sqlgen.forms.rules import RULES
-from sqltree.sqlgen.quoting import identifier
+from sqltree.sqlgen.quoting import identifier, text
 
 
-def split_names(text: str, separator: str) -> list[str]:
+def split_names(line: str, separator: str) -> list[str]:
     """The names between separators. One in double quotes may hold any character, as in SQL.
 
-    There are none if the text is malformed.
+    There are none if the line is malformed.
     """
     mark = re.escape(separator)
     part = rf'"(?:[^"]|"")+"|[^"{mark}][^{mark}]*'
-    if not re.fullmatch(rf"(?:{part})(?:{mark}(?:{part}))*", text):
+    if not re.fullmatch(rf"(?:{part})(?:{mark}(?:{part}))*", line):
         return []
-    names = re.findall(rf"({part})(?:{mark}|\Z)", text)
+    names = re.findall(rf"({part})(?:{mark}|\Z)", line)
     return [name[1:-1].replace('""', '"') if name[0] == '"' else name for name in names]
 
 
@@ -44,7 +46,19 @@ def quote_path(path: object, option: str, dialect: Dialect) -> str:
         raise InputError(
             f'{option} must be a name such as loans, bank.loans or bank."v1.2"; got {path!r}'
         )
-    return ".".join(quote(part, option, dialect) for part in parts)
+    return dotted([(part, option) for part in parts], dialect)
+
+
+def dotted(parts: Sequence[tuple[str, str]], dialect: Dialect) -> str:
+    """A qualified name as SQL, from each part and the option that it came from."""
+    quoted = [quote(name, option, dialect) for name, option in parts]
+    if clause := RULES[dialect.name].path_clause:
+        unquotable, template = clause
+        if any(unquotable in name for name, _ in parts):
+            plain = replace(dialect, identifiers=(BACKTICKED,))
+            path = ".".join(identifier(name, plain) for name, _ in parts)
+            return template.format(text(path, dialect))
+    return ".".join(quoted)
 
 
 def feature_columns(model: Model, column_names: object, dialect: Dialect) -> dict[int, str]:
@@ -96,7 +110,7 @@ def _renamed(names: Sequence[str], changes: object, option: str) -> dict[str, st
 def _check_distinct(
     names: Sequence[str], others: Collection[str], option: str, dialect: Dialect
 ) -> None:
-    fold = RULES[dialect.name].fold
+    fold = RULES[dialect.name].fold if dialect.names_ignore_case else str
     taken = {fold(name): name for name in others}
     for name in names:
         if fold(name) in taken:

@@ -7,6 +7,7 @@ from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.values import to_text
 from sqltree.sqlgen.forms.names import quote, quote_path, result_columns
 from sqltree.sqlgen.forms.request import Request
+from sqltree.sqlgen.forms.rules import RULES
 
 _DEFAULT_ALIAS = "input"
 
@@ -23,8 +24,9 @@ def select(request: Request) -> str:
         f"{request.expression(output, alias)} AS {name},\n"
         for output, name in zip(outputs.values(), names, strict=True)
     )
+    others = RULES[dialect.name].all_columns.format(alias=quoted_alias)
     # Ours come first. If the table has a `prediction` too, some engines quietly rename the later.
-    return f"SELECT\n{added}{quoted_alias}.*\nFROM {table} AS {quoted_alias}"
+    return f"SELECT\n{added}{others}\nFROM {table} AS {quoted_alias}"
 
 
 def view(request: Request) -> str:

@@ -9,7 +9,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output, resolve_output
 from sqltree.sqlgen.case import ScoredColumn, case_expression
 from sqltree.sqlgen.dialects import Dialect
-from sqltree.sqlgen.forms.names import feature_columns, quote, quote_path
+from sqltree.sqlgen.forms.names import dotted, feature_columns, quote, quote_path
 from sqltree.sqlgen.forms.rules import RULES
 
 
@@ -46,8 +46,11 @@ class Request:
 
     def expression(self, output: Output, alias: str | None) -> str:
         """The SQL for one output, over columns that `alias` qualifies if there is one."""
-        prefix = "" if alias is None else quote(alias, "alias", self.dialect) + "."
-        columns = {index: ScoredColumn(prefix + sql) for index, sql in self.quoted_columns.items()}
+        prefix = [] if alias is None else [(alias, "alias")]
+        columns = {
+            index: ScoredColumn(dotted([*prefix, (name, "column_names")], self.dialect))
+            for index, name in self.columns.items()
+        }
         return case_expression(self.model, output, self.dialect, columns)
 
     def create(self, kind: str) -> str:

@@ -14,12 +14,15 @@ def _ascii_lower(name: str) -> str:
 @dataclass(frozen=True)
 class Rules:
     fold: Callable[[str], str] = str.lower
-    """Two column names are one to the engine if this makes them equal."""
+    """Where the dialect ignores case, two column names are one if this makes them equal."""
     longest_name: int | None = None
     name_unit: str = "characters"
     """What `longest_name` counts: "characters", "bytes" or "UTF-16 units"."""
     altered_names: tuple[str, str] | None = None
     """A pattern for the result names that the engine would change, and the same in words."""
+    path_clause: tuple[str, str] | None = None
+    """What keeps a part of a dotted name from being quoted, and a clause for the name as text."""
+    all_columns: str = "{alias}.*"
     view_bytes: int | None = None
     """The longest view, where that is shorter than the longest statement."""
     replace: str | None = "CREATE OR REPLACE"
@@ -30,7 +33,7 @@ class Rules:
 RULES: Mapping[str, Rules] = {
     "duckdb": Rules(fold=_ascii_lower),
     "postgres": Rules(
-        fold=str, longest_name=63, name_unit="bytes", declare_utf8="SET client_encoding = 'UTF8'"
+        longest_name=63, name_unit="bytes", declare_utf8="SET client_encoding = 'UTF8'"
     ),
     "sqlite": Rules(fold=_ascii_lower, replace=None),
     "mysql": Rules(
@@ -41,10 +44,11 @@ RULES: Mapping[str, Rules] = {
         ),
         declare_utf8="SET NAMES utf8mb4",
     ),
-    "clickhouse": Rules(fold=str),
-    "spark": Rules(longest_name=255),
+    "clickhouse": Rules(),
+    # `${x}` is replaced even between backticks, and IDENTIFIER cannot stand beside a dot.
+    "spark": Rules(longest_name=255, path_clause=("${", "IDENTIFIER({})"), all_columns="*"),
     "bigquery": Rules(longest_name=300, view_bytes=256_000),
-    "snowflake": Rules(fold=str, longest_name=255),
+    "snowflake": Rules(longest_name=255),
     "trino": Rules(),
     "sqlserver": Rules(
         fold=lambda name: name.lower().rstrip(" "),
