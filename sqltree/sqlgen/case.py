@@ -8,11 +8,13 @@ behind the condition that leads to it.
 """
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 
+from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
-from sqltree.model.values import has_nanoseconds
+from sqltree.model.values import has_nanoseconds, to_text
 from sqltree.sqlgen import limits
 from sqltree.sqlgen.conditions import Conditions, ScoredColumn
 from sqltree.sqlgen.dialects import Dialect
@@ -47,15 +49,22 @@ def case_expression(
 def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
     """The literal of each node whose leaves all give the same one."""
     is_fine = any(has_nanoseconds(value, output.kind) for value in output.values.values())
+    values = _on_one_scale(output.values) if output.kind is Kind.DECIMAL else output.values
     results = {
         leaf: literal(value, output.kind, dialect, nanoseconds=is_fine)
-        for leaf, value in output.values.items()
+        for leaf, value in values.items()
     }
     for index in reversed(range(len(tree.nodes))):
         node = tree.nodes[index]
         if node.left in results and results[node.left] == results.get(node.right):
             results[index] = results[node.left]
     return results
+
+
+def _on_one_scale(values: Mapping[int, Value]) -> Mapping[int, Value]:
+    """Decimals padded with zeros, because ClickHouse refuses branches of different scales."""
+    scale = max(len(to_text(value, Kind.DECIMAL).partition(".")[2]) for value in values.values())
+    return {leaf: Decimal(f"{Decimal(value):.{scale}f}") for leaf, value in values.items()}
 
 
 def _all_of(conditions: tuple[str, ...]) -> str:
