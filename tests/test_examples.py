@@ -43,4 +43,4 @@ def test_the_benchmark_reports_one_model_under_either_memory_limit(tmp_path):
     output = run(EXAMPLES / "benchmarks" / "run.py", "--tables", ".", *flags.split(), cwd=tmp_path)
     unlimited, limited = re.findall(r"\| ([0-9a-f]{12}) \|$", output, re.M)
     assert unlimited == limited
-    assert [path.name for path in tmp_path.iterdir()] == ["standard-500.parquet"]
+    assert output.count("| RMSE ") == 2

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import peers
 from shapes import Shape
 
 
@@ -19,41 +20,22 @@ class Contender:
     fit: Callable[[Path, Shape], Any]
     imports: tuple[str, ...]
     """Modules that are loaded before the clock starts."""
+    score: Callable[[Any, Path, Shape], Any] | None = None
+    """The model's values or probabilities for another table."""
     digest: Callable[[Any], str] | None = None
     """A fingerprint of the fitted model, if it is meant to be reproducible."""
 
 
-def fit_lightgbm(path: Path, shape: Shape) -> Any:
-    """Polars reads and encodes, and LightGBM takes Arrow: faster than NumPy or pandas."""
-    import lightgbm
-    import polars as pl
-
-    scan = pl.scan_parquet(path).drop(shape.exclude)
-    schema = scan.drop(shape.target).collect_schema()
-    strings = [name for name, dtype in schema.items() if dtype == pl.String]
-    encoded = pl.col(strings).cast(pl.Categorical).to_physical().cast(pl.Int16)
-    frame = scan.with_columns(encoded).collect()
-    dataset = lightgbm.Dataset(
-        frame.select(schema.names()).to_arrow(),
-        label=frame[shape.target].to_numpy(),
-        categorical_feature=[schema.names().index(name) for name in strings],
-    )
-    parameters = {
-        "objective": shape.task,
-        "max_depth": shape.depth,
-        "num_leaves": 2**shape.depth,
-        "force_col_wise": True,  # saves the time that it would spend trying both layouts
-        "verbosity": -1,
-    }
-    return lightgbm.train(parameters, dataset, num_boost_round=1)
-
-
-def fit_sqltree(path: Path, shape: Shape, **resources: Any) -> Any:
+def fit_sqltree(path: Path, shape: Shape, **settings: Any) -> Any:
     from sqltree import DecisionTreeClassifier, DecisionTreeRegressor
 
     estimator = DecisionTreeRegressor if shape.task == "regression" else DecisionTreeClassifier
-    tree = estimator(max_depth=shape.depth, exclude=shape.exclude, progress=False, **resources)
+    tree = estimator(max_depth=shape.depth, exclude=shape.exclude, progress=False, **settings)
     return tree.fit(path, shape.target)
+
+
+def score_sqltree(model: Any, path: Path, shape: Shape) -> Any:
+    return model.predict(path) if shape.task == "regression" else model.predict_proba(path)
 
 
 def digest_saved_model(model: Any) -> str:
@@ -63,16 +45,27 @@ def digest_saved_model(model: Any) -> str:
         return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
-def _sqltree(backend: str, **resources: Any) -> Contender:
+def _sqltree(backend: str, **settings: Any) -> Contender:
     imports = (backend, "numpy", "pyarrow", "sqltree")
-    fit = partial(fit_sqltree, backend=backend, **resources)
-    return Contender(fit, imports, digest_saved_model)
+    fit = partial(fit_sqltree, backend=backend, **settings)
+    return Contender(fit, imports, score_sqltree, digest_saved_model)
 
 
 BASELINE = "lightgbm"
 CONTENDERS = {
-    BASELINE: Contender(fit_lightgbm, imports=("lightgbm", "polars", "pyarrow")),
+    BASELINE: Contender(
+        peers.fit_lightgbm, ("lightgbm", "polars", "pyarrow"), peers.score_lightgbm
+    ),
     "sqltree": _sqltree("duckdb"),
-    "sqltree-256MB": _sqltree("duckdb", memory_limit="256MB"),
     "sqltree-polars": _sqltree("polars"),
+    "sqltree-256MB": _sqltree("duckdb", memory_limit="256MB"),
+    "sqltree-512MB": _sqltree("duckdb", memory_limit="512MB"),
+    "sqltree-exact": _sqltree("duckdb", max_bins=None),
+    "xgboost": Contender(peers.fit_xgboost, ("xgboost", "polars"), peers.score_xgboost),
+    "xgboost-external": Contender(
+        peers.fit_xgboost_external, ("xgboost", "polars"), peers.score_xgboost
+    ),
+    "scikit-learn": Contender(
+        peers.fit_scikit_learn, ("sklearn.tree", "polars"), peers.score_scikit_learn
+    ),
 }

@@ -11,11 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from contenders import BASELINE, Contender, fit_lightgbm, fit_sqltree
+from contenders import BASELINE, Contender, fit_sqltree
 from measure import in_fresh_process, measure
+from peers import categories_of, fit_lightgbm
 from run import Results, positive, report
 from shapes import SHAPES, Shape
 
+TASKS = ("classification", "regression")
 HEADER = (
     "| Shape | Rows | Contender | Median s | Range s | Ratio to LightGBM | Peak MB |\n"
     "|---|--:|---|--:|--:|--:|--:|"
@@ -29,7 +31,7 @@ def main() -> None:
         print(f"{name}, {rows:,} rows", file=sys.stderr)
         shape = SHAPES[name]
         path = in_fresh_process(shape.table, options.tables, rows)
-        for *cells, _digest in report(race(path, shape, options.repeats)):
+        for *cells, _disk, _quality, _digest in report(race(path, shape, options.repeats)):
             lines.append(f"| {name} | {rows:,} | {' | '.join(cells)} |")
     print("\n".join(lines))
 
@@ -42,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     cache = Path(tempfile.gettempdir()) / "sqltree-benchmark"
     add("--tables", type=Path, default=cache, help="where tables are kept between runs")
     add("--rows", nargs="+", type=positive, default=[10_000_000], help="sizes of the table")
-    add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="problems to pose")
+    add("--shapes", nargs="+", choices=TASKS, default=TASKS, help="problems to pose")
     add("--repeats", type=positive, default=3, help="runs for each contender")
     return parser.parse_args()
 
@@ -76,22 +78,24 @@ def score_in_duckdb(expression: str, path: Path, _shape: Shape) -> Any:
 def lightgbm_scorer(path: Path, shape: Shape) -> Contender:
     import polars as pl
 
-    # Polars has one set of codes for a process, and keeps it for as long as a column uses it.
-    column = pl.Series(["held"], dtype=pl.Categorical)
     booster = fit_lightgbm(path, shape)
-    categories = pl.Categories().to_series().to_list()
-    del column
+    strings = pl.scan_parquet(path).select(pl.col(pl.String)).collect_schema().names()
+    categories = {name: categories_of(name).to_series().to_list() for name in strings}
     score = partial(score_in_lightgbm, booster.model_to_string(), categories)
     return Contender(score, imports=("lightgbm", "polars", "pyarrow"))
 
 
-def score_in_lightgbm(model: str, categories: list[str], path: Path, _shape: Shape) -> Any:
+def score_in_lightgbm(
+    model: str, categories: dict[str, list[str]], path: Path, _shape: Shape
+) -> Any:
     """Polars reads the features, and gives strings the codes that they had in training."""
     import lightgbm
     import polars as pl
 
     booster = lightgbm.Booster(model_str=model)
-    encoded = pl.col(pl.String).cast(pl.Enum(categories)).to_physical()
+    encoded = (
+        pl.col(name).cast(pl.Enum(values)).to_physical() for name, values in categories.items()
+    )
     frame = pl.scan_parquet(path).select(booster.feature_name()).with_columns(encoded).collect()
     return booster.predict(frame.to_arrow())
 

@@ -2,6 +2,7 @@
 
 Twenty features: twelve float32 (f8 and f9 heavy-tailed, f10 and f11 a tenth NULL), four integers
 and four skewed strings. `y` is a binary label and `r` a regression target, from one signal.
+Each variant departs from this in one way.
 """
 
 from pathlib import Path
@@ -13,6 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 BATCH_ROWS = 500_000
+SMALL_FILES = 1_000
+WIDE_COLUMNS = 500
+SORT_KEYS = {"sorted-by-feature": "f0", "sorted-by-target": "y"}
 FLOAT_COLUMNS = 12
 HEAVY_TAILED = ("f8", "f9")
 NULLABLE = ("f10", "f11")
@@ -24,18 +28,27 @@ S2_EFFECT = np.random.default_rng(0).integers(0, 7, STRING_LEVELS["s2"]) / 7
 Columns = dict[str, NDArray[Any]]
 
 
-def write_table(rows: int, path: Path) -> None:
+def write_table(variant: str, rows: int, seed: int, path: Path) -> None:
     """Write the table batch by batch. An interrupted run leaves nothing at `path`."""
-    random = np.random.default_rng(1)
-    schema = _batch(random, 1).schema
-    sizes = (min(BATCH_ROWS, rows - start) for start in range(0, rows, BATCH_ROWS))
-    stream = pa.RecordBatchReader.from_batches(schema, (_batch(random, size) for size in sizes))
+    random = np.random.default_rng(seed)
     unfinished = path.with_suffix(".unfinished")
-    duckdb.from_arrow(stream).write_parquet(str(unfinished))
+    if variant == "small-files":
+        unfinished.mkdir(exist_ok=True)
+        for index, part in enumerate(np.array_split(np.arange(rows), SMALL_FILES)):
+            table = duckdb.from_arrow(_batch(random, len(part), variant))
+            table.write_parquet(str(unfinished / f"{index:04}.parquet"))
+    else:
+        schema = _batch(random, 1, variant).schema
+        sizes = (min(BATCH_ROWS, rows - start) for start in range(0, rows, BATCH_ROWS))
+        batches = (_batch(random, size, variant) for size in sizes)
+        table = duckdb.from_arrow(pa.RecordBatchReader.from_batches(schema, batches))
+        if variant in SORT_KEYS:
+            table = table.order(SORT_KEYS[variant])
+        table.write_parquet(str(unfinished))
     unfinished.replace(path)
 
 
-def _batch(random: np.random.Generator, rows: int) -> pa.RecordBatch:
+def _batch(random: np.random.Generator, rows: int, variant: str) -> pa.RecordBatch:
     features = _features(random, rows)
     missing = {name: random.random(rows) < 0.1 for name in NULLABLE}
     signal = _signal(features) + missing["f10"]
@@ -43,8 +56,15 @@ def _batch(random: np.random.Generator, rows: int) -> pa.RecordBatch:
     columns = {name: pa.array(values, mask=missing.get(name)) for name, values in features.items()}
     for name, levels in STRING_LEVELS.items():
         columns[name] = pa.array([f"c{code}" for code in range(levels)]).take(columns[name])
+    if variant == "million-strings":
+        columns["s3"] = pa.array(random.integers(0, 10**6, rows)).cast(pa.string())
+    if variant == "wide":
+        noise = range(WIDE_COLUMNS - len(features))
+        columns |= {f"n{index}": random.standard_normal(rows, np.float32) for index in noise}
     columns["r"] = signal + random.uniform(-1, 1, rows)
     columns["y"] = (random.logistic(scale=0.5, size=rows) < signal).astype(np.int32)
+    if variant == "ten-classes":
+        columns["y"] = np.digitize(columns["r"], np.linspace(-2, 3, 9)).astype(np.int32)
     return pa.record_batch(columns)
 
 

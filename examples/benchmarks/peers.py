@@ -1,0 +1,148 @@
+"""Other libraries' fastest routes from a Parquet path to a tree, and how each scores."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from shapes import Shape
+
+_CLASSES = 10
+_EXTERNAL_BATCH_ROWS = 1_000_000
+
+
+def categories_of(column: str) -> Any:
+    return _holder(column).dtype.categories
+
+
+@cache
+def _holder(column: str) -> Any:
+    """Polars forgets codes that no series uses, and held-out rows need those of training."""
+    import polars as pl
+
+    return pl.Series([None], dtype=pl.Categorical(pl.Categories(column)))
+
+
+def _encoded(path: Path, shape: Shape) -> tuple[Any, list[int]]:
+    """A lazy frame with codes for strings and the target last, and where the strings are."""
+    import polars as pl
+
+    scan = pl.scan_parquet(path).drop(shape.exclude)
+    schema = scan.drop(shape.target).collect_schema()
+    strings = [name for name, dtype in schema.items() if dtype == pl.String]
+    code_type = pl.Int32 if shape.variant == "million-strings" else pl.Int16
+    codes = (
+        pl.col(name).cast(pl.Categorical(categories_of(name))).to_physical().cast(code_type)
+        for name in strings
+    )
+    frame = scan.with_columns(codes).select(*schema.names(), shape.target)
+    return frame, [schema.names().index(name) for name in strings]
+
+
+def _held_out(path: Path, shape: Shape) -> Any:
+    return _encoded(path, shape)[0].drop(shape.target).collect()
+
+
+def fit_lightgbm(path: Path, shape: Shape) -> Any:
+    """Polars reads and encodes, and LightGBM takes Arrow: faster than NumPy or pandas."""
+    import lightgbm
+
+    lazy, strings = _encoded(path, shape)
+    frame = lazy.collect()
+    features, labels = frame.drop(shape.target).to_arrow(), frame[shape.target].to_numpy()
+    parameters = {
+        "objective": shape.task,
+        "num_class": _CLASSES if shape.task == "multiclass" else 1,
+        "max_depth": shape.depth,
+        "num_leaves": 2**shape.depth,
+        "learning_rate": 1.0,  # one tree has to make the whole prediction
+        "force_col_wise": True,  # saves the time that it would spend trying both layouts
+        "verbosity": -1,
+    }
+    dataset = lightgbm.Dataset(features, labels, categorical_feature=strings)
+    return lightgbm.train(parameters, dataset, num_boost_round=1)
+
+
+def score_lightgbm(model: Any, path: Path, shape: Shape) -> Any:
+    return model.predict(_held_out(path, shape).to_arrow())
+
+
+def fit_xgboost(path: Path, shape: Shape) -> Any:
+    import xgboost
+
+    lazy, strings = _encoded(path, shape)
+    data = _xgboost_data(lazy.collect(), strings, shape)
+    return _train_xgboost(xgboost.QuantileDMatrix(**data, enable_categorical=True), shape)
+
+
+def fit_xgboost_external(path: Path, shape: Shape) -> Any:
+    import xgboost
+
+    lazy, strings = _encoded(path, shape)
+
+    class Batches(xgboost.DataIter):
+        batches: Iterator[Any] | None = None
+
+        def next(self, input_data: Callable[..., None]) -> bool:
+            if self.batches is None:
+                self.batches = iter(lazy.collect_batches(chunk_size=_EXTERNAL_BATCH_ROWS))
+            if (batch := next(self.batches, None)) is not None:
+                input_data(**_xgboost_data(batch, strings, shape))
+            return batch is not None
+
+        def reset(self) -> None:
+            self.batches = None
+
+    with tempfile.TemporaryDirectory() as directory:
+        batches = Batches(cache_prefix=str(Path(directory) / "cache"), on_host=False)
+        return _train_xgboost(
+            xgboost.ExtMemQuantileDMatrix(batches, enable_categorical=True), shape
+        )
+
+
+def _xgboost_data(frame: Any, strings: list[int], shape: Shape) -> dict[str, Any]:
+    features = frame.drop(shape.target)
+    kinds = ["c" if index in strings else "q" for index in range(features.width)]
+    return {
+        "data": _matrix(features),
+        "label": frame[shape.target].to_numpy(),
+        "feature_types": kinds,
+    }
+
+
+def _train_xgboost(matrix: Any, shape: Shape) -> Any:
+    import xgboost
+
+    parameters: dict[str, Any] = {
+        "binary": {"objective": "binary:logistic"},
+        "multiclass": {"objective": "multi:softprob", "num_class": _CLASSES},
+        "regression": {"objective": "reg:squarederror"},
+    }
+    return xgboost.train(parameters[shape.task] | {"max_depth": shape.depth, "eta": 1}, matrix, 1)
+
+
+def score_xgboost(model: Any, path: Path, shape: Shape) -> Any:
+    return model.inplace_predict(_matrix(_held_out(path, shape)))
+
+
+def fit_scikit_learn(path: Path, shape: Shape) -> Any:
+    """Strings as ordered codes: one-hot columns would be slower still."""
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    frame = _encoded(path, shape)[0].collect()
+    tree = DecisionTreeClassifier(criterion="entropy", max_depth=shape.depth)
+    if shape.task == "regression":
+        tree = DecisionTreeRegressor(max_depth=shape.depth)
+    return tree.fit(_matrix(frame.drop(shape.target), "fortran"), frame[shape.target].to_numpy())
+
+
+def score_scikit_learn(model: Any, path: Path, shape: Shape) -> Any:
+    features = _matrix(_held_out(path, shape))
+    return model.predict(features) if shape.task == "regression" else model.predict_proba(features)
+
+
+def _matrix(features: Any, order: str = "c") -> Any:
+    import polars as pl
+
+    return features.cast(pl.Float32).to_numpy(order=order)
