@@ -169,6 +169,7 @@ def test_a_tree_that_is_one_long_chain(backend):
     assert predict(estimator, x=x) == y
 
 
+@pytest.mark.filterwarnings("ignore:threads=1 has no effect on Polars")
 def test_a_fit_leaves_the_callers_connection_as_it_was(backend):
     def state():
         listings = ["duckdb_tables()", "duckdb_views() WHERE NOT internal", "duckdb_settings()"]

@@ -41,13 +41,20 @@ class Engine:
         self.create(name, held)
         return held
 
+    def load_numbered(self, name, table):
+        """As `load`, with a column by which `evaluate` restores the order of the rows."""
+        numbered = table.append_column("row_id", pa.array(range(len(table)), pa.int64()))
+        return self.load(name, numbered).drop_columns("row_id")
+
+    def evaluate(self, expressions, name):
+        """Each expression's values over a numbered table."""
+        selected = ", ".join(f"{sql} AS result_{index}" for index, sql in enumerate(expressions))
+        rows = sorted(self.run(f"SELECT row_id, {selected} FROM {name}"))
+        return [list(column) for column in zip(*rows, strict=True)][1:]
+
     def select(self, expressions, table):
         """What the loaded table holds, and each expression's values in its row order."""
-        numbered = table.append_column("row_id", pa.array(range(len(table)), pa.int64()))
-        held = self.load("scored", numbered).drop_columns("row_id")
-        selected = ", ".join(f"{sql} AS result_{index}" for index, sql in enumerate(expressions))
-        rows = sorted(self.run(f"SELECT row_id, {selected} FROM scored"))
-        return held, [list(column) for column in zip(*rows, strict=True)][1:]
+        return self.load_numbered("scored", table), self.evaluate(expressions, "scored")
 
     def create_statements(self, name, table, type_name):
         columns = ", ".join(f"{self.quote(n)} {type_name(table[n])}" for n in table.column_names)

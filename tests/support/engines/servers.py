@@ -32,6 +32,8 @@ class PostgreSQL(Engine):
         self._administrator.execute(f"CREATE DATABASE {self._database}")
         self.url = urlsplit(address)._replace(path=self._database).geturl()
         self.connection = self._psycopg.connect(self.url, autocommit=True)
+        # Compiling a tree of thousands of leaves takes minutes, and cannot be cancelled.
+        self.run("SET jit = off")
 
     def close(self):
         self.connection.close()

@@ -1,0 +1,71 @@
+"""Names, categories and labels stay text, and match exactly."""
+
+import pyarrow as pa
+import pytest
+
+from sqltree.model.columns import Feature, Kind
+from sqltree.model.model import Target
+from sqltree.model.tree import CategorySplit, ThresholdSplit
+from tests.support.engines.scoring import assert_exports_agree, estimator_of
+from tests.support.random_models import REGRESSION, model_of
+
+AWKWARD = [
+    *("O'Brien", "''", '"', "`", "[x]", "\\", "\\\\", "\\'", "\\n", "\\u0041", "\\x41", "\\%"),
+    *("a\nb", "a\r\nb", "a\tb", "--", "a -- b", "/* a */", "#", "a;b", "a.b", "a,b", "(a)"),
+    *("${x}", "$$", "$1", "{{ x }}", "{% x %}", "{x:String}", "{0}", "%s", "%", "_", "?", ":x"),
+    *("select", "NULL", "true", "1", " a", "á", "ß", "木", "Жук", "قط"),
+]
+# Each is equal to another under some engine's default collation, or as a number.
+LOOKALIKES = [
+    *("", " ", "a", "A", "a ", "a  ", "a\xa0", "a\u0301", "a\u200b", "\uff41", "s", "ss", "null"),
+    *("01", "1.0", "жук", "\U0001f600", "\U0001f601", "\ufffd", "\x1a", "\x7f"),
+]
+TEXTS = sorted(AWKWARD + LOOKALIKES)
+CATEGORY = Feature("x", Kind.STRING, categorical=True)
+
+
+def chain(features, splits, target=REGRESSION):
+    """Each split peels off a leaf, with a result of its own."""
+    count = len(splits) + 1
+    if target.classes:
+        leaves = [tuple(float(n == leaf) for n in range(count)) for leaf in range(count)]
+    else:
+        leaves = [(float(leaf),) for leaf in range(count)]
+    preorder = [item for pair in zip(splits, leaves, strict=False) for item in pair] + leaves[-1:]
+    return estimator_of(model_of(features, preorder, target))
+
+
+def one_leaf_each(categories):
+    return chain([CATEGORY], [CategorySplit(0, (each,), True, False) for each in categories])
+
+
+def test_each_category_matches_only_itself(engine):
+    table = pa.table({"x": [*TEXTS, "unseen", None]})
+    halves = [CategorySplit(0, tuple(TEXTS[n::2]), bool(n), bool(n)) for n in range(2)]
+    estimators = [one_leaf_each(TEXTS), *(chain([CATEGORY], [split]) for split in halves)]
+    assert_exports_agree(engine, estimators, table)
+
+
+def test_each_label_comes_back_unchanged(engine):
+    splits = [ThresholdSplit(0, row, False) for row in range(len(TEXTS) - 1)]
+    estimator = chain([Feature("x", Kind.INTEGER)], splits, Target("y", Kind.STRING, tuple(TEXTS)))
+    sql = estimator.to_sql(dialect=engine.dialect)
+    assert engine.select([sql], pa.table({"x": range(len(TEXTS))}))[1] == [TEXTS]
+
+
+def test_each_name_means_its_own_column(engine):
+    names = [*AWKWARD, "Mixed Case"]
+    if engine.dialect != "mysql":  # whose names cannot end in a space, or leave the basic plane
+        names += ["trailing ", "\U0001f600"]
+    features = [Feature(name, Kind.INTEGER) for name in names]
+    splits = [ThresholdSplit(index, 0, False) for index in range(len(names))]
+    table = pa.table({name: [int(name != row) for row in [*names, None]] for name in names})
+    assert_exports_agree(engine, [chain(features, splits)], table)
+
+
+@pytest.mark.parametrize("members", [["b", "O'Brien", "a", "\\", "2", "1"], ["B", "unseen"]])
+def test_an_enum_matches_by_value_and_may_lack_the_models_categories(engine, members):
+    categories = sorted(["1", "2", "A", "O'Brien", "\\", "a", "absent", "b"])
+    listed = chain([CATEGORY], [CategorySplit(0, tuple(categories[1:]), True, True)])
+    table = pa.table({"x": pa.array([*members, None]).dictionary_encode()})
+    assert_exports_agree(engine, [one_leaf_each(categories), listed], table)
