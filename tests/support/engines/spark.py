@@ -29,6 +29,7 @@ class Spark(Engine):
             "spark.log.level": "OFF",
             "spark.sql.warehouse.dir": str(Path(self._folder.name, "warehouse")),
             "spark.sql.shuffle.partitions": "2",
+            "spark.sql.timeType.enabled": "true",  # without it no table can have a TIME column
             # Short statements are over before the optimizing compiler has paid for itself.
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         }
