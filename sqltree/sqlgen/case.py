@@ -35,7 +35,6 @@ def case_expression(
     (tree,) = model.trees
     conditions = {}
     for index in model.used_features:
-        limits.check_kind(model.features[index], dialect)
         conditions[index] = Conditions(model.features[index].kind, columns[index], dialect)
     writer = _CaseWriter(tree, _results(tree, output, dialect), conditions)
     lines = list(writer.lines(0, "", frozenset(), dialect.limits.nesting or len(tree.nodes)))

@@ -6,7 +6,7 @@ import sys
 from decimal import Decimal
 
 from sqltree.errors import InputError
-from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.columns import Kind, Value
 from sqltree.model.values import to_text
 from sqltree.sqlgen.dialects import Dialect
 
@@ -51,14 +51,6 @@ def check_name(name: str, dialect: Dialect) -> None:
         raise InputError(
             f"the name {name!r} is {len(name.encode())} bytes, and the limit of {dialect.name} "
             f"is {limit}; use a shorter one"
-        )
-
-
-def check_kind(feature: Feature, dialect: Dialect) -> None:
-    if feature.kind not in dialect.type_names:
-        raise InputError(
-            f"column {feature.name!r} is of kind {feature.kind}, which {dialect.name} lacks; "
-            "train with it as a number, or exclude it"
         )
 
 

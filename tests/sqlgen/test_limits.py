@@ -139,7 +139,6 @@ def test_too_much_text(dialect):
     [
         ("sqlite", stump(Kind.DECIMAL, Decimal("1234567890.123456")), "16 digits.* is 15"),
         ("trino", stump(Kind.INTEGER, 10**38), "39 digits.* is 38"),
-        ("spark", stump(Kind.TIME, 0), "'x' is of kind time, which spark lacks"),
         ("postgres", always(Kind.STRING, "a\0"), "cannot hold the text"),
         ("postgres", always(Kind.TIMESTAMP, 1), "6 digits after the seconds"),
         ("mysql", always(Kind.TIMESTAMPTZ, 0), "no literal of kind timestamptz"),

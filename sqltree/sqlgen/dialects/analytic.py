@@ -108,11 +108,12 @@ SPARK = Dialect(
         Quoting("'{}'", unless=r"[\0\n\r'\\$]"),
         Quoting("concat('{}')", by_code("\0\n\r'\\$", "', chr({}), '")),
     ),
-    type_names={kind: name for kind, name in STANDARD_TYPES.items() if kind is not Kind.TIME}
+    type_names=STANDARD_TYPES
     | {Kind.STRING: "STRING", Kind.TIMESTAMP: "TIMESTAMP_NTZ", Kind.TIMESTAMPTZ: "TIMESTAMP_LTZ"},
     decimal="{0}BD",
     temporals={
         Kind.DATE: "DATE '{iso}'",
+        Kind.TIME: "TIME '{iso}'",
         Kind.TIMESTAMP: "TIMESTAMP_NTZ '{iso}'",
         Kind.TIMESTAMPTZ: "TIMESTAMP_LTZ '{iso}+00:00'",
     },
