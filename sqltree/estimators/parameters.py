@@ -24,6 +24,8 @@ def parse_settings(given: Mapping[str, object], criteria: Sequence[str]) -> Sett
         min_samples_leaf=_rows_or_share("min_samples_leaf", given, least=1, may_be_all=False),
         min_weight_fraction_leaf=_number("min_weight_fraction_leaf", given, most=0.5),
         min_impurity_decrease=_number("min_impurity_decrease", given, most=math.inf),
+        max_leaf_nodes=_max_leaf_nodes(given["max_leaf_nodes"]),
+        ccp_alpha=_number("ccp_alpha", given, most=math.inf),
         max_bins=_max_bins(given["max_bins"]),
         min_samples_category=_rows("min_samples_category", given),
         class_weight=_class_weight(given.get("class_weight")),
@@ -70,6 +72,13 @@ def _max_depth(value: object) -> int | None:
     if depth is None and value is not None:
         raise _refusal("max_depth", f"a whole number from 1 to {MOST_DEPTH:,}, or None", value)
     return depth
+
+
+def _max_leaf_nodes(value: object) -> int | None:
+    leaves = _whole(value, 2)
+    if leaves is None and value is not None:
+        raise _refusal("max_leaf_nodes", "a whole number of at least 2, or None", value)
+    return leaves
 
 
 def _max_bins(value: object) -> Any:

@@ -101,6 +101,8 @@ class DecisionTreeClassifier(DecisionTree):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_bins: int | Literal["auto"] | None = "auto",
         features: Sequence[str] | None = None,
@@ -119,6 +121,8 @@ class DecisionTreeClassifier(DecisionTree):
         self.min_samples_leaf = min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
         self.class_weight = class_weight
         self.max_bins = max_bins
         self.features = features
@@ -162,6 +166,8 @@ class DecisionTreeRegressor(DecisionTree):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
         max_bins: int | Literal["auto"] | None = "auto",
         features: Sequence[str] | None = None,
         exclude: Sequence[str] | None = None,
@@ -179,6 +185,8 @@ class DecisionTreeRegressor(DecisionTree):
         self.min_samples_leaf = min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
         self.max_bins = max_bins
         self.features = features
         self.exclude = exclude

@@ -14,6 +14,7 @@ from sqltree.training.codings import Ranks
 from sqltree.training.finishing import finish
 from sqltree.training.growth import Grower
 from sqltree.training.preparation import prepare
+from sqltree.training.pruning import pruned, with_leaves_at
 from sqltree.training.settings import Problem, Progress, Settings
 
 _log = logging.getLogger("sqltree.fit")
@@ -37,9 +38,13 @@ def fit_tree(
     with _stating_disk_needed(plan):
         progress("Staging rows", _STAGING)
         backend.stage(plan)
-        root = Grower(backend, plan, settings).grow(on_level)
+        grower = Grower(backend, plan, settings)
+        root = grower.grow(on_level)
         progress("Finishing", _FINISHING)
         tree = finish(root, backend, plan, problem.features)
+    surplus = grower.surplus()
+    tree = with_leaves_at(tree, {i for i, node in enumerate(root.preorder()) if node in surplus})
+    tree = pruned(tree, settings.ccp_alpha)
     progress("Done", 1.0)
     features = tuple(
         Feature(field.name, field.usable_kind, field.name in problem.categorical)

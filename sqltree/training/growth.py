@@ -5,13 +5,14 @@ accumulates the counts, scores every cut, and returns the few best. Python picks
 decides which children stay open. It holds the nodes, and never a row or a histogram.
 """
 
+import heapq
 import math
 import sys
 from collections.abc import Callable, Sequence
 from itertools import count
 
 from sqltree.errors import InputError
-from sqltree.training.algebra import EXACT
+from sqltree.training.algebra import EXACT, Term
 from sqltree.training.backend import Backend, Limits, Plan
 from sqltree.training.batches import Batcher
 from sqltree.training.choice import Choice, choose
@@ -26,6 +27,7 @@ class Grower:
         self._plan = plan
         self._settings = settings
         self._numbers = count()
+        self._decreases: dict[GrowingNode, Term] = {}
         self._root = GrowingNode(next(self._numbers), backend.total())
         self._weight = self._side(self._root).weight
         self._limits = Limits(
@@ -51,8 +53,31 @@ class Grower:
             choices = {n: choice for n, choice in choices.items() if self._gains_enough(n, choice)}
             pure = self._pure([node for node in choices if self._changes_nothing(choices[node])])
             split = [node for node in level if node in choices and node not in pure]
-            level = [child for node in split for child in self._split(node, choices[node])]
+            for node in split:
+                self._split(node, choices[node])
+            surplus = self.surplus()
+            forks = (node.fork for node in split if node.fork and node not in surplus)
+            level = [child for fork in forks for child in (fork.left, fork.right)]
         return self._root
+
+    def surplus(self) -> set[GrowingNode]:
+        """The splits that growing best first, up to `max_leaf_nodes`, would not have made.
+
+        Learning of deeper splits only ever pushes shallower ones out, so a level-wise search that
+        skips these finds the best-first tree in one pass for each level, not one for each leaf.
+        """
+        if not self._settings.max_leaf_nodes:
+            return set()
+        surplus = set(self._decreases)
+        queue = [(0, 0, self._root)] if self._root.fork else []
+        for _ in range(min(self._settings.max_leaf_nodes - 1, len(surplus))):
+            *_, node = heapq.heappop(queue)
+            surplus.remove(node)
+            assert node.fork
+            for child in (node.fork.left, node.fork.right):
+                if child.fork:
+                    heapq.heappush(queue, (-self._decreases[child], child.number, child))
+        return surplus
 
     def _side(self, node: GrowingNode) -> Side:
         return self._plan.statistics.side(EXACT, node.sums)
@@ -67,12 +92,14 @@ class Grower:
         return not is_one_class and side.weight >= 2 * self._limits.weight
 
     def _gains_enough(self, node: GrowingNode, choice: Choice) -> bool:
-        if not self._settings.min_impurity_decrease:
-            return True
+        least = self._settings.min_impurity_decrease
+        return not least or self._decrease(node, choice) + sys.float_info.epsilon >= least
+
+    def _decrease(self, node: GrowingNode, choice: Choice) -> Term:
+        """How far a split lowers the whole tree's impurity."""
         side = self._side(node)
         gain = self._plan.criterion.gain(side, choice.left, choice.right)
-        decrease = gain * side.weight / self._weight * self._plan.statistics.impurity_unit
-        return bool(decrease + sys.float_info.epsilon >= self._settings.min_impurity_decrease)
+        return gain * side.weight / self._weight * self._plan.statistics.impurity_unit
 
     def _changes_nothing(self, choice: Choice) -> bool:
         criterion, sides = self._plan.criterion, (choice.left, choice.right)
@@ -90,7 +117,7 @@ class Grower:
             node for node, spread in spreads if spread.highest - spread.lowest < statistics.unit
         }
 
-    def _split(self, node: GrowingNode, choice: Choice) -> tuple[GrowingNode, GrowingNode]:
+    def _split(self, node: GrowingNode, choice: Choice) -> None:
         left, right = (
             GrowingNode(next(self._numbers), sums, node.depth + 1, node)
             for sums in (choice.left_sums, choice.right_sums)
@@ -101,7 +128,8 @@ class Grower:
                 "set max_depth or raise min_samples_leaf"
             )
         node.fork = Fork(choice.rule, left, right)
-        return left, right
+        if self._settings.max_leaf_nodes:
+            self._decreases[node] = self._decrease(node, choice)
 
 
 def _as_rows(count_or_share: int | float, rows: int) -> int:

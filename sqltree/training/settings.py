@@ -40,6 +40,8 @@ class Settings:
     min_samples_leaf: int | float = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    ccp_alpha: float = 0.0
     max_bins: int | Literal["auto"] | None = "auto"
     min_samples_category: int = 10
     class_weight: Mapping[Value, float] | Literal["balanced"] | None = None
