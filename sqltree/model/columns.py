@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
+
+DOUBLE_DIGITS = 15
+"""A double holds every whole number of so many digits."""
 
 
 class Kind(StrEnum):
@@ -36,13 +39,39 @@ since 1970-01-01 (UTC, if zoned). They are integers because `datetime` has no na
 """
 
 
+Operator: TypeAlias = Literal["+", "-"]
+OPERATORS: tuple[Operator, ...] = ("+", "-")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The sum or difference of two number columns, by their positions among the features.
+
+    Each side is first rounded to the nearest double. A pair is missing where either side is, and
+    where the result is NaN. One that overflows is infinite.
+    """
+
+    left: int
+    operator: Operator
+    right: int
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return self.left, self.right
+
+    def combine(self, left: Any, right: Any) -> Any:
+        """The operator on two doubles, or on two expressions of any engine."""
+        return left + right if self.operator == "+" else left - right
+
+
 @dataclass(frozen=True)
 class Feature:
-    """A column that a model was trained on."""
+    """A column that a model was trained on, or a pair of such columns."""
 
     name: str
     kind: Kind
     categorical: bool = False
+    pair: Pair | None = None
 
 
 @dataclass(frozen=True)

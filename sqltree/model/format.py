@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,10 +25,7 @@ _OPENING_BYTES = 4096
 
 def dumps(model: Model) -> str:
     """The text of the model's file."""
-    features = [
-        _json({"name": feature.name, "kind": feature.kind, "categorical": feature.categorical})
-        for feature in model.features
-    ]
+    features = (_json(_feature(feature)) for feature in model.features)
     members = {
         "format": _json(FORMAT),
         "version": _json(VERSION),
@@ -118,6 +116,11 @@ def _block(brackets: str, items: Iterable[str], depth: int) -> str:
 def _target(target: Target) -> dict[str, object]:
     classes = [_value(label, target.kind) for label in target.classes]
     return {"name": target.name, "kind": target.kind, "classes": classes}
+
+
+def _feature(feature: Feature) -> dict[str, object]:
+    entry = {"name": feature.name, "kind": feature.kind, "categorical": feature.categorical}
+    return entry | ({"pair": asdict(feature.pair)} if feature.pair else {})
 
 
 def _tree(tree: Tree, features: tuple[Feature, ...]) -> str:

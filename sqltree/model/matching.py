@@ -12,14 +12,14 @@ def check_fields(
     fields: Iterable[Field],
     is_all_missing: Callable[[Field], bool] = lambda field: False,
 ) -> dict[int, Field]:
-    """The field of each feature that the model uses, by the feature's index.
+    """The field of each column that the model uses, by its index among the features.
 
     A column with no values fits any kind, whatever type its source gave it, and comes back as
     untyped. `is_all_missing` may read the data: it is asked only about a column that does not fit.
     """
     by_name = {field.name: field for field in fields}
     matched = {}
-    for index in model.used_features:
+    for index in model.used_columns:
         feature = model.features[index]
         if feature.name not in by_name:
             raise InputError(absence(feature, by_name))

@@ -29,6 +29,7 @@ class Model:
     """The settings that shaped it, as JSON values. Never resources, a backend or column choices."""
     target: Target
     features: tuple[Feature, ...]
+    """The columns, and then the pairs."""
     trees: tuple[Tree, ...]
 
     @property
@@ -36,7 +37,21 @@ class Model:
         return bool(self.target.classes)
 
     @cached_property
+    def columns(self) -> tuple[Feature, ...]:
+        """The features that are not pairs. Each has the same index here as in `features`."""
+        return tuple(feature for feature in self.features if not feature.pair)
+
+    @cached_property
     def used_features(self) -> tuple[int, ...]:
-        """The features that some split tests: all that scoring needs."""
+        """The features that some split tests."""
         splits = (node.split for tree in self.trees for node in tree.nodes)
         return tuple(sorted({split.feature for split in splits if split}))
+
+    @cached_property
+    def used_columns(self) -> tuple[int, ...]:
+        """The columns that some split tests, alone or in a pair: all that scoring needs."""
+        used: set[int] = set()
+        for index in self.used_features:
+            pair = self.features[index].pair
+            used.update(pair.sides if pair else [index])
+        return tuple(sorted(used))

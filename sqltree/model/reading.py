@@ -3,13 +3,13 @@
 import math
 import reprlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NoReturn, TypeVar
 
 from sqltree.errors import InputError, listing
-from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
 from sqltree.model.model import Model, Target
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
@@ -107,9 +107,7 @@ def read_model(document: dict[str, object]) -> Model:
     root = _Entry(document, "")
     estimator = root["estimator"].choice(_IS_CLASSIFIER)
     target = _target(root["target"], _IS_CLASSIFIER[estimator])
-    features = tuple(_feature(entry) for entry in root["features"].items())
-    if len({feature.name for feature in features}) < len(features):
-        root["features"].refuse("distinct names")
+    features = _features(root["features"])
     if len(trees := root["trees"].items()) != 1:
         raise InputError(f"it has {len(trees)} trees; a {estimator} has one")
     return Model(
@@ -130,9 +128,40 @@ def _target(entry: _Entry, is_classifier: bool) -> Target:
     return Target(name, kind, classes)
 
 
-def _feature(entry: _Entry) -> Feature:
+def _features(entry: _Entry) -> tuple[Feature, ...]:
+    columns: list[Feature] = []
+    pairs: list[Feature] = []
+    for item in entry.items():
+        if pairs or (columns and "pair" in item.of_type(dict)):
+            pairs.append(_pair(item, columns))
+        else:
+            columns.append(_column(item))
+    features = (*columns, *pairs)
+    if len({feature.name for feature in features}) < len(features):
+        entry.refuse("distinct names")
+    return features
+
+
+def _column(entry: _Entry) -> Feature:
     kind = Kind(entry["kind"].choice(Kind))
+    if "pair" in entry.content:
+        entry.refuse("a column, since pairs come last")
     return Feature(entry["name"].text(), kind, entry["categorical"].of_type(bool))
+
+
+def _pair(entry: _Entry, columns: Sequence[Feature]) -> Feature:
+    def side(position: _Entry) -> int:
+        index = position.integer(range(len(columns)))
+        if columns[index].categorical or not columns[index].kind.is_number:
+            position.refuse("a number column that is not categorical")
+        return index
+
+    parts = entry["pair"]
+    parts["operator"].choice(OPERATORS)
+    pair = Pair(side(parts["left"]), parts["operator"].content, side(parts["right"]))
+    if entry["categorical"].of_type(bool):
+        entry["categorical"].refuse("false, in a pair")
+    return Feature(entry["name"].text(), Kind(entry["kind"].choice([Kind.FLOAT])), pair=pair)
 
 
 def _tree(entry: _Entry, target: Target, features: tuple[Feature, ...]) -> Tree:

@@ -1,5 +1,6 @@
 """Scoring dictionaries in plain Python: the definition that the SQL must agree with."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sqltree.errors import InputError
-from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.columns import Feature, Kind, Pair, Value
 from sqltree.model.matching import absence, is_compatible, mismatch
 from sqltree.model.model import Model
 from sqltree.model.tree import MissingSplit, Split, ThresholdSplit, Tree
@@ -32,7 +33,18 @@ def _row(model: Model, record: Mapping[str, object]) -> dict[int, Value | None]:
     """Every used feature is read, so that a fault does not hide on a path not taken."""
     if not isinstance(record, Mapping):
         raise InputError(f"expected a dict of column names to values, not {type(record).__name__}")
-    return {index: _read(record, model.features[index]) for index in model.used_features}
+    row = {index: _read(record, model.features[index]) for index in model.used_columns}
+    for index in model.used_features:
+        if pair := model.features[index].pair:
+            row[index] = _paired(pair, row)
+    return row
+
+
+def _paired(pair: Pair, row: Mapping[int, Value | None]) -> float | None:
+    sides = (row[index] for index in pair.sides)
+    doubles = (math.nan if side is None else from_python(side, Kind.FLOAT) for side in sides)
+    result: float = pair.combine(*doubles)
+    return None if math.isnan(result) else result
 
 
 def _read(record: Mapping[str, object], feature: Feature) -> Value | None:

@@ -46,11 +46,15 @@ def fit_tree(
     tree = with_leaves_at(tree, {i for i, node in enumerate(root.preorder()) if node in surplus})
     tree = pruned(tree, settings.ccp_alpha)
     progress("Done", 1.0)
-    features = tuple(
-        Feature(field.name, field.usable_kind, field.name in problem.categorical)
-        for field in problem.features
+    return target, _features(problem), tree
+
+
+def _features(problem: Problem) -> tuple[Feature, ...]:
+    pairs = dict(enumerate(problem.pairs, start=len(problem.columns)))
+    return tuple(
+        Feature(field.name, field.usable_kind, field.name in problem.categorical, pairs.get(index))
+        for index, field in enumerate(problem.features)
     )
-    return target, features, tree
 
 
 def _timed(progress: Progress) -> Progress:

@@ -12,14 +12,18 @@ A key sorts as its value does, and is NULL where the value is missing.
 
 Integer keys have 64 bits, or 128 if the field is wide. The key columns are named by `key_name`,
 `TARGET` and `WEIGHT`, so that no user's name travels past the first projection.
+
+A backend makes the keys of the source's columns. Those of pairs are a formula over them.
 """
 
 import math
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
+from typing import Protocol
 
 from sqltree.errors import InputError
-from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind, Pair, Value
 from sqltree.training.algebra import Algebra, Key, Term
 from sqltree.training.settings import Problem
 
@@ -30,21 +34,69 @@ _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 _DAY = 86_400 * 10**9
 
 
+class KeyAlgebra(Algebra, Protocol):
+    """What the key of a pair needs."""
+
+    def parsed(self, whole: Term, exponent: int) -> Term:
+        """The nearest double to `whole * 10 ** exponent`, by way of its text."""
+
+    def unless_nan(self, real: Term) -> Term:
+        """NULL in place of NaN."""
+
+
 def key_name(feature: int) -> str:
     return f"x{feature}"
 
 
 def key_fields(problem: Problem) -> dict[str, Field]:
-    """The source's column behind each key column."""
-    fields = {key_name(index): field for index, field in enumerate(problem.features)}
+    """The source's column behind each key column, but for those of pairs."""
+    fields = {key_name(index): field for index, field in enumerate(problem.columns)}
     return fields | {TARGET: problem.target} | ({WEIGHT: problem.weight} if problem.weight else {})
+
+
+def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
+    """The keys of the source's columns from which `key_terms` makes these."""
+    pairs = _pairs_by_key(problem)
+    needed = (map(key_name, pairs[name].sides) if name in pairs else [name] for name in names)
+    return list(dict.fromkeys(key for keys in needed for key in keys))
+
+
+def key_terms(a: KeyAlgebra, problem: Problem, names: Iterable[str]) -> dict[str, Term]:
+    """These key columns, over a table of their `source_keys`."""
+    terms = {name: a.column(name) for name in names}
+    for name, pair in _pairs_by_key(problem).items():
+        if name in terms:
+            sides = ((a.column(key_name(side)), problem.features[side]) for side in pair.sides)
+            terms[name] = pair_key(a, pair, sides)
+    return terms
+
+
+def pair_key(a: KeyAlgebra, pair: Pair, sides: Iterable[tuple[Term, Field]]) -> Term:
+    """From each side's key and field. No side is -0.0, so neither is the result."""
+    return a.unless_nan(pair.combine(*(_nearest_double(a, key, field) for key, field in sides)))
+
+
+def _pairs_by_key(problem: Problem) -> dict[str, Pair]:
+    numbered = enumerate(problem.pairs, start=len(problem.columns))
+    return {key_name(index): pair for index, pair in numbered}
+
+
+def _nearest_double(a: KeyAlgebra, key: Term, field: Field) -> Term:
+    """Unlike `as_double`, it never rounds twice, so records and exported SQL can agree with it."""
+    if field.scale and field.digits > DOUBLE_DIGITS:
+        return a.parsed(key, -field.scale)
+    return _as_double(a, key, field)
 
 
 def as_double(a: Algebra, name: str, field: Field) -> Term:
     """A number column's value. Engines' own casts of a decimal differ in the last bit."""
+    return _as_double(a, a.column(name), field)
+
+
+def _as_double(a: Algebra, key: Term, field: Field) -> Term:
     if field.kind is Kind.FLOAT:
-        return a.column(name)
-    unscaled = a.real(a.column(name), wide=field.is_wide)
+        return key
+    unscaled = a.real(key, wide=field.is_wide)
     return unscaled / a.constant(float(10**field.scale)) if field.scale else unscaled
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sqltree.model.columns import Field, Value
+from sqltree.model.columns import Field, Pair, Value
 
 MOST_FEATURES = 2_000
 MOST_CLASSES = 1_000
@@ -16,18 +16,28 @@ MOST_NODES = 2_000_000
 Progress: TypeAlias = Callable[[str, float], None]
 """Told the phase that is starting, and the share of the whole fit that is done."""
 
+PairFeatures: TypeAlias = str | list[list[str]] | None
+"""The name of a family of pairs, or a name, an operator and a name for each. JSON holds both."""
+
 
 @dataclass(frozen=True)
 class Problem:
     """The columns of a source that a fit reads. All are of a usable kind."""
 
     features: tuple[Field, ...]
+    """The columns, and then a float for each of the `pairs`."""
     categorical: frozenset[str]
     """Names of the features that are categories; all strings are among them."""
     target: Field
     weight: Field | None = None
     target_is_named: bool = True
     """False if the caller gave an array, in which a missing value is an error."""
+    pairs: tuple[Pair, ...] = ()
+
+    @property
+    def columns(self) -> tuple[Field, ...]:
+        """The features that are not pairs."""
+        return self.features[: len(self.features) - len(self.pairs)]
 
 
 @dataclass(frozen=True)
@@ -45,3 +55,4 @@ class Settings:
     max_bins: int | Literal["auto"] | None = "auto"
     min_samples_category: int = 10
     class_weight: Mapping[Value, float] | Literal["balanced"] | None = None
+    pair_features: PairFeatures = None

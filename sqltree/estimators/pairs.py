@@ -1,0 +1,117 @@
+"""The parameter `pair_features`: which sums and differences of columns a fit also tries."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import cast
+
+from sqltree.errors import InputError, listing, suggest, warn
+from sqltree.model.columns import OPERATORS, Field, Kind, Operator, Pair
+from sqltree.training.settings import MOST_FEATURES, PairFeatures, Problem
+
+_FAMILIES = {"sum": OPERATORS[:1], "sum_and_difference": OPERATORS}
+_EXAMPLE = "[('a', '+', 'b'), ('a', '-', 'c')]"
+
+
+def parse_pair_features(value: object) -> PairFeatures:
+    """Check all that can be checked without the data. Equal choices give equal results."""
+    if value is None:
+        return None
+    if isinstance(value, str) and value in _FAMILIES:
+        return str(value)
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise InputError(
+            f"pair_features must be {listing(_FAMILIES)}, a list such as {_EXAMPLE}, or None; "
+            f"got {value!r}"
+        )
+    triples = list(dict.fromkeys(map(_triple, value)))
+    if isinstance(value, set | frozenset):
+        triples.sort()  # a set's order differs between runs, and order breaks ties
+    return [list(triple) for triple in triples] or None
+
+
+def with_pairs(problem: Problem, pair_features: PairFeatures) -> Problem:
+    """The problem with the chosen pairs after its columns, where they lose every tie."""
+    if pair_features is None:
+        return problem
+    if isinstance(pair_features, str):
+        pairs = _family(problem, pair_features)
+    else:
+        _check_count(problem, len(pair_features))
+        pairs = [
+            Pair(_side(problem, left), cast(Operator, operator), _side(problem, right))
+            for left, operator, right in pair_features
+        ]
+    fields = (Field(name, Kind.FLOAT, "double") for name in _names(problem.columns, pairs))
+    return replace(problem, features=(*problem.columns, *fields), pairs=tuple(pairs))
+
+
+def _triple(item: object) -> tuple[str, ...]:
+    parts = list(item) if isinstance(item, Iterable) and not isinstance(item, str) else []
+    if len(parts) != 3 or not all(isinstance(part, str) for part in parts):
+        raise InputError(
+            f"each of pair_features must be a name, an operator and a name, as in {_EXAMPLE} "
+            f"(an array's columns are 'x0', 'x1', ...); got {item!r}"
+        )
+    left, operator, right = map(str, parts)
+    if operator not in OPERATORS:
+        raise InputError(
+            f"pair_features has the operator {operator!r}; choose from {listing(OPERATORS)}"
+        )
+    if left == right:
+        raise InputError(f"pair_features pairs {left!r} with itself; name two different columns")
+    return left, operator, right
+
+
+def _family(problem: Problem, family: str) -> list[Pair]:
+    """Every sum, and then every difference."""
+    numbers = [
+        index
+        for index, field in enumerate(problem.columns)
+        if field.usable_kind.is_number and field.name not in problem.categorical
+    ]
+    if len(numbers) < 2:
+        warn(
+            f"pair_features={family!r} adds nothing: it needs two number features that are not "
+            f"categorical, and found {len(numbers)}"
+        )
+    _check_count(problem, len(_FAMILIES[family]) * math.comb(len(numbers), 2))
+    return [
+        Pair(left, operator, right)
+        for operator in _FAMILIES[family]
+        for left, right in combinations(numbers, 2)
+    ]
+
+
+def _side(problem: Problem, name: str) -> int:
+    names = [field.name for field in problem.columns]
+    subject = f"pair_features names {name!r}, which is"
+    if name not in names:
+        raise InputError(f"{subject} not among the features; {suggest(name, names)}")
+    index = names.index(name)
+    if not (field := problem.columns[index]).usable_kind.is_number:
+        raise InputError(f"{subject} of type {field.type_name}; a pair takes two number columns")
+    if name in problem.categorical:
+        raise InputError(f"{subject} in categorical_features; remove it from one of the two")
+    return index
+
+
+def _check_count(problem: Problem, pairs: int) -> None:
+    if pairs > (room := MOST_FEATURES - len(problem.columns)):
+        raise InputError(
+            f"pair_features gives {pairs:,} pairs, and the limit beside {len(problem.columns):,} "
+            f"columns is {room:,}; list the pairs that you want, as in {_EXAMPLE}, "
+            "or choose fewer columns with features or exclude"
+        )
+
+
+def _names(columns: Sequence[Field], pairs: Iterable[Pair]) -> Iterable[str]:
+    """A pair whose name is taken, as by a column called "a + b", gains parentheses."""
+    taken = {field.name for field in columns}
+    for pair in pairs:
+        name = f"{columns[pair.left].name} {pair.operator} {columns[pair.right].name}"
+        while name in taken:
+            name = f"({name})"
+        taken.add(name)
+        yield name
