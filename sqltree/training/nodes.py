@@ -17,6 +17,11 @@ class CutRule:
     first_right: int | None
     """The next code in the node; None if only missing values go right."""
 
+    def sides(self, coding: Coding) -> list[bool]:
+        """For each code, whether it goes left."""
+        present = range(MISSING + 1, coding.last_code + 1)
+        return [self.missing_left, *(code <= self.last_left for code in present)]
+
 
 @dataclass(frozen=True)
 class SetRule:

@@ -35,7 +35,7 @@ class Ruler:
         if (span := end - start) < 1e-290:
             return
         for square_roots in range(4):
-            for slots in (2**6, 2**grid.bits, 2 ** (grid.bits + 4)):
+            for slots in (2**6, *(2 ** (grid.bits + finer) for finer in (0, 1, 2, 4))):
                 yield cls(grid, start, square_roots, slots / span, cells.has_missing)
             span = float(np.sqrt(span))
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import sqltree
+from sqltree.sqlgen.fit import routing
 from sqltree.training import batches
 
 
@@ -23,7 +24,7 @@ def table(rows, width, classes):
 
 def fit(data, classes, **parameters):
     kind = sqltree.DecisionTreeClassifier if classes else sqltree.DecisionTreeRegressor
-    return kind(max_depth=5, **parameters).fit(data, "y", "weight").model_
+    return kind(**{"max_depth": 5} | parameters).fit(data, "y", "weight").model_
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -44,3 +45,14 @@ def test_a_table_staged_in_parts_gives_the_tree_of_one_staged_whole(max_bins, ca
         in_parts = fit(data, 2, max_bins=max_bins, memory_limit="70MB", threads=2)
     assert "POSITIONAL JOIN" in caplog.text
     assert in_parts == whole
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_routing_through_a_sieve_does_not_change_the_tree(classes, monkeypatch, caplog):
+    data = table(6000, 3, classes)
+    stepped = fit(data, classes, max_bins=32, max_depth=14)
+    monkeypatch.setattr(routing, "_ROWS_WORTH_A_SIEVE", 0)
+    with caplog.at_level(logging.DEBUG, logger="sqltree.sql"):
+        sifted = fit(data, classes, max_bins=32, max_depth=14)
+    assert any("sieve" in sql and "starts" in sql for sql in caplog.messages)
+    assert sifted == stepped

@@ -29,7 +29,7 @@ class Histograms:
         self._a = a
         self._plan = plan
         self._supply = supply
-        self._router = Router(a, plan.codings, supply)
+        self._router = Router(a, plan, supply)
 
     def add(self, query: Query, counts: str, batch: Batch, parents: Sequence[str]) -> str:
         """Add the batch's derived histograms to its `counts`, and name the result.

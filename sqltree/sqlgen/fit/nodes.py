@@ -19,7 +19,7 @@ def spreads(a: SqlAlgebra, plan: Plan, table: str, route: Route, supply: Supply)
     statistics = plan.statistics
     assert isinstance(statistics, MeanStatistics)
     query = Query(a)
-    arrived = Router(a, plan.codings, supply).add(query, table, route, statistics.staged_names)
+    arrived = Router(a, plan, supply).add(query, table, route, statistics.staged_names)
     items = ["slot", f"min({OUTCOME})", f"max({OUTCOME})", *summed(statistics.square_addends(a))]
     return query.finish(select(items, arrived, group_by("slot"), "ORDER BY slot"))
 
@@ -33,7 +33,7 @@ def settled(
     """
     query = Query(a)
     columns = [*map(code_name, range(len(plan.codings))), *plan.statistics.staged_names]
-    arrived = Router(a, plan.codings, supply).add(query, table, route, columns)
+    arrived = Router(a, plan, supply).add(query, table, route, columns)
     query.add("slots", supply(slots_of(a, leaves, route.width)))
     return query.finish(
         select(["node", *columns], f"{arrived} JOIN slots USING (slot)", "ORDER BY slot")

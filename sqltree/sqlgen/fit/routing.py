@@ -2,25 +2,31 @@
 
 The first few steps from the root are one nested CASE, which is the cheapest while each branch
 still holds many rows. Every later step is a join to a table of that step's splits, whose cost and
-text do not grow with the number of nodes.
+text do not grow with the number of nodes. In a large table, a `Sieve` takes the last steps.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqltree.sqlgen.fit.query import Columns, Query, Supply, select
-from sqltree.sqlgen.fit.terms import SqlAlgebra
-from sqltree.training.codings import MISSING, Coding, code_name
+from sqltree.sqlgen.fit.sieve import BITS, CODES, Sieve, find_sieve
+from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
+from sqltree.training.backend import Plan
+from sqltree.training.codings import MISSING, code_name
 from sqltree.training.nodes import CutRule, GrowingNode, SetRule
 from sqltree.training.routing import Route, Turn
 
 STEPS_IN_CASE = 7
+_ROWS_WORTH_A_SIEVE = 500_000
 
 
 class Router:
-    def __init__(self, a: SqlAlgebra, codings: Sequence[Coding], supply: Supply) -> None:
+    def __init__(self, a: SqlAlgebra, plan: Plan, supply: Supply) -> None:
         self._a = a
-        self._codings = codings
+        self._codings = plan.codings
         self._supply = supply
+        is_large = plan.statistics.weighting.rows >= _ROWS_WORTH_A_SIEVE
+        self._may_sift = is_large and a.spelling.word is not None
 
     def add(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
         """Add the steps, and name the last: the `columns` of the wanted rows, with their `slot`.
@@ -28,9 +34,21 @@ class Router:
         `table` has a `node` column unless the route starts at the root. Rows that are not wanted
         get the slot `route.width`, which nothing joins.
         """
-        steps, nowhere = route.steps, route.width
-        tested = {code_name(turn.rule.feature) for step in steps for turn in step if turn.rule}
+        tested = {
+            code_name(turn.rule.feature) for step in route.steps for turn in step if turn.rule
+        }
         carried = list(dict.fromkeys([*columns, *sorted(tested)]))
+        found = find_sieve(route.steps, self._codings) if self._may_sift and route.steps else None
+        stepped = replace(route, steps=route.steps[: found[0]]) if found else route
+        last = self._add_steps(query, table, stepped, carried)
+        wanted = f"WHERE slot < {route.width}"
+        if not found:
+            return query.add("arrived", select(["slot", *columns], last, wanted))
+        grouped = query.add("grouped", select(["*"], last, wanted))
+        return self._add_sieve(query, grouped, found[1], columns)
+
+    def _add_steps(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
+        steps, nowhere = route.steps, route.width
         if route.starts[0].parent is None:
             slot = self._case(steps[:STEPS_IN_CASE], 0, nowhere)
             steps = steps[STEPS_IN_CASE:]
@@ -38,13 +56,32 @@ class Router:
             starts = slots_of(self._a, route.starts, nowhere)
             table += f" JOIN {query.add('starts', self._supply(starts))} USING (node)"
             slot = "slot"
-        last = query.add("step0", select([f"{slot} AS slot", *carried], table))
+        last = query.add("step0", select([f"{slot} AS slot", *columns], table))
         for number, turns in enumerate(steps, 1):
             splits = query.add(f"splits{number}", self._supply(self._splits(turns, nowhere)))
             slot = f"CASE WHEN {self._joined_goes_left(turns)} THEN left_slot ELSE right_slot END"
             source = f"{last} JOIN {splits} USING (slot)"
-            last = query.add(f"step{number}", select([f"{slot} AS slot", *carried], source))
-        return query.add("arrived", select(["slot", *columns], last, f"WHERE slot < {nowhere}"))
+            last = query.add(f"step{number}", select([f"{slot} AS slot", *columns], source))
+        return last
+
+    def _add_sieve(self, query: Query, table: str, sieve: Sieve, columns: Sequence[str]) -> str:
+        a = SqlAlgebra(self._a.spelling)
+
+        def in_group(stride: int, index: Sql) -> Sql:
+            is_one_group = len(sieve.slots) == BITS
+            return index if is_one_group else a.whole(a.column("slot")) * a.constant(stride) + index
+
+        words = (
+            a.look_up(words, in_group(CODES, a.column(code_name(feature))))
+            for feature, words in sieve.words.items()
+        )
+        word = " & ".join(map(str, words))
+        slot = a.look_up(sieve.slots, in_group(BITS, Sql("bit_count(word - 1)")))
+        source = f"{table} CROSS JOIN {query.add('sieve', self._supply(a.arrays))}"
+        query.add("sifted", select(["*", f"{word} AS word"], source))
+        return query.add(
+            "arrived", select([f"{slot} AS slot", *columns], "sifted", "WHERE word > 0")
+        )
 
     def _case(self, steps: Sequence[Sequence[Turn]], slot: int | None, nowhere: int) -> str:
         if slot is None or not steps:

@@ -13,6 +13,8 @@ class Spelling:
     small_integers: tuple[tuple[int, str], ...]
     """Integer types, narrowest first, each with the greatest value that it holds."""
     wide_integer: str
+    word: str | None
+    """The unsigned 64-bit type, if there is one."""
     floor: str
     """Takes a double of any size, and gives a double."""
     flags_type: str
@@ -41,6 +43,7 @@ DUCKDB_SPELLING = Spelling(
         (2**63 - 1, "BIGINT"),
     ),
     wide_integer="HUGEINT",
+    word="UBIGINT",
     floor="floor({})",
     flags_type="BIT",
     flag_is_set="get_bit({flags}, CAST({position} AS INTEGER)) = 1",

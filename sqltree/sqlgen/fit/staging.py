@@ -92,7 +92,8 @@ def staged(
             items.append(f"{locator.edges_below(a)} AS below{feature}")
             code = locator.code(a, a.column(f"below{feature}"))
         elif is_enumerated(coding, spelling):
-            index = Sql(f"enum_code(CAST({key} AS {dictionaries[feature]}))")
+            # Only a cast that cannot raise is run once for a page's dictionary, not for each row.
+            index = Sql(f"enum_code(TRY_CAST({key} AS {dictionaries[feature]}))")
             code = a.or_else(index + a.constant(1), a.constant(MISSING))
         else:
             codes = _codes(spelling, feature, field, coding, dictionaries, supply)

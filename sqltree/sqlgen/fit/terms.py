@@ -76,6 +76,13 @@ class SqlAlgebra:
         source = self.cast(whole, self.spelling.dialect.type_names[Kind.STRING]) if wide else whole
         return self.cast(source, "DOUBLE")
 
+    def parsed(self, whole: Sql, exponent: int) -> Sql:
+        digits = self.cast(whole, self.spelling.dialect.type_names[Kind.STRING])
+        return self.cast(f"{digits} || {self.constant(f'e{exponent}')}", "DOUBLE")
+
+    def unless_nan(self, real: Sql) -> Sql:
+        return Sql(f"nullif({real}, {self.spelling.dialect.nan})")
+
     def times_ln(self, factor: Sql, argument: Sql) -> Sql:
         product = factor * Sql(f"ln({argument})")
         return self.where(factor > self.constant(0.0), product, self.constant(0.0))
@@ -101,8 +108,10 @@ class SqlAlgebra:
     def or_else(self, term: Sql, if_null: Sql) -> Sql:
         return Sql(f"coalesce({term}, {if_null})")
 
-    def look_up(self, table: Sequence[int | float] | NDArray[np.intp], index: Sql) -> Sql:
-        if isinstance(table, np.ndarray):
+    def look_up(self, table: Sequence[int | float] | NDArray[np.integer], index: Sql) -> Sql:
+        if isinstance(table, np.ndarray) and table.dtype == np.uint64:
+            item_type = self.spelling.word
+        elif isinstance(table, np.ndarray):
             item_type = self.spelling.integer_holding(table.max())
         elif isinstance(table[0], float):
             item_type = "DOUBLE"

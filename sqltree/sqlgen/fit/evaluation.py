@@ -1,0 +1,53 @@
+"""The statements that judge a model, and that deal rows into folds."""
+
+from collections.abc import Mapping, Sequence
+
+from sqltree.model.model import Model
+from sqltree.sqlgen.fit.query import Query, group_by, inline, named, select
+from sqltree.sqlgen.fit.spelling import Spelling
+from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
+from sqltree.training import folds
+from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
+from sqltree.training.truth import GROUPS, Truth, most_tallies, row_terms, totals
+
+
+def tallies(spelling: Spelling, scored: str, model: Model, truth: Truth) -> str:
+    """Rows with the fields of a `Tally`. `scored` selects the leaf and the truth's keys."""
+    a = SqlAlgebra(spelling)
+    terms = row_terms(a, model, truth)
+    query = Query(a)
+    source = query.add("scored", scored)
+    if a.arrays:
+        source += f" CROSS JOIN {query.add('predictions', inline(a, a.arrays))}"
+    query.add("judged", select(named(terms), source))
+    sums = {name: f"{function}({term})" for name, (function, term) in totals(a, model).items()}
+    items = [*GROUPS, "count(*) AS n", *named(sums)]
+    return query.finish(select(items, "judged", group_by(*GROUPS), f"LIMIT {most_tallies(model)}"))
+
+
+def dealt_rows(
+    spelling: Spelling, source: str, kept: Sequence[str], keys: Mapping[str, str], deal: Deal
+) -> str:
+    """The `kept` columns of a query, and `FOLD`. `keys` computes the deal's keys from them."""
+    a = _SqlHashing(spelling)
+    query = Query(a)
+    query.add("input", source)
+    query.add("keyed", select([*kept, *named(keys)], "input"))
+    query.add("hashed", select(["*", f"{deal.hash(a)} AS {HASH}"], "keyed"))
+    order = ", ".join(f"{key} NULLS LAST" for key in deal.keys)
+    number = f"row_number() OVER (PARTITION BY {HASH} ORDER BY {order}) AS {NUMBER}"
+    step = query.add("numbered", select([*kept, *deal.truth.fields, HASH, number], "hashed"))
+    for name, term in deal.draws(a):
+        step = query.add(f"with_{name}", select(["*", f"{term} AS {name}"], step))
+    return query.finish(select([*kept, FOLD], step))
+
+
+class _SqlHashing(SqlAlgebra):
+    def remainder(self, whole: Sql, modulus: int) -> Sql:
+        return self.whole(Sql(f"({whole}) % {modulus}"))
+
+    def text_words(self, text: Sql) -> Sequence[Sql]:
+        letters, digits = map(self.constant, (folds.HEX_LETTERS.upper(), folds.LETTER_DIGITS))
+        ends = (f"{end}(hex({text}), {folds.END_DIGITS})" for end in ("left", "right"))
+        numbers = (self.whole(Sql(f"'0' || translate({end}, {letters}, {digits})")) for end in ends)
+        return [Sql(f"length(hex({text}))"), *numbers]
