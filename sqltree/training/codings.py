@@ -49,6 +49,7 @@ class Categories:
     """In a node, a category with fewer rows than this joins the pool."""
     lists_all: bool
     """Whether every value of the column is among `keys`."""
+    has_repeats: bool
     has_missing: bool = True
 
     @property

@@ -16,6 +16,7 @@ from sqltree.training.growth import Grower
 from sqltree.training.preparation import prepare
 from sqltree.training.pruning import pruned, with_leaves_at
 from sqltree.training.settings import Problem, Progress, Settings
+from sqltree.training.suspicions import warn_of_identifiers, warn_of_leak
 
 _log = logging.getLogger("sqltree.fit")
 
@@ -35,6 +36,7 @@ def fit_tree(
 
     progress("Surveying columns", 0.0)
     target, plan = prepare(backend, problem, settings)
+    warn_of_identifiers(backend, problem.features, plan)
     with _stating_disk_needed(plan):
         progress("Staging rows", _STAGING)
         backend.stage(plan)
@@ -46,7 +48,9 @@ def fit_tree(
     tree = with_leaves_at(tree, {i for i, node in enumerate(root.preorder()) if node in surplus})
     tree = pruned(tree, settings.ccp_alpha)
     progress("Done", 1.0)
-    return target, _features(problem), tree
+    features = _features(problem)
+    warn_of_leak(tree, features)
+    return target, features, tree
 
 
 def _features(problem: Problem) -> tuple[Feature, ...]:

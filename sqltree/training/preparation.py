@@ -181,5 +181,6 @@ def _categories(
                 "most that min_samples_category=1 can keep apart; raise it, or exclude the column"
             )
         pooled_below = fewest_rows if len(counts) > _FEW_CATEGORIES else 1
-        codings[name] = Categories(tuple(sorted(counts)), pooled_below, len(counts) < most)
+        repeats = any(rows > 1 for rows in counts.values())
+        codings[name] = Categories(tuple(sorted(counts)), pooled_below, len(counts) < most, repeats)
     return codings
