@@ -18,7 +18,7 @@ from sqltree.sqlgen.quoting import identifier
 def match_columns(
     model: Model, source: Source, is_all_missing: Callable[[Source, Field], bool]
 ) -> tuple[Source, dict[int, Field]]:
-    """The source to scan, and the field of each feature that the model uses, by its index."""
+    """The source to scan, and the field of each column that the model uses, by its index."""
     if isinstance(source, ArrowStream):
         fields = check_fields(model, source.fields, is_all_missing=lambda field: True)
         return _verifying_missing(source, model, fields), fields

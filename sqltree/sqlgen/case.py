@@ -9,6 +9,7 @@ behind the condition that leads to it.
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from typing import TypeAlias
 
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
@@ -18,9 +19,12 @@ from sqltree.model.values import has_nanoseconds, to_text
 from sqltree.sqlgen import limits
 from sqltree.sqlgen.conditions import Conditions, ScoredColumn
 from sqltree.sqlgen.dialects import Dialect
+from sqltree.sqlgen.pairs import PairConditions
 from sqltree.sqlgen.quoting import literal
 
-__all__ = ["ScoredColumn", "case_expression"]
+__all__ = ["ScoredColumn", "case_expression", "feature_conditions"]
+
+FeatureConditions: TypeAlias = Mapping[int, Conditions | PairConditions]
 
 _INDENT = "  "
 
@@ -28,14 +32,12 @@ _INDENT = "  "
 def case_expression(
     model: Model, output: Output, dialect: Dialect, columns: Mapping[int, ScoredColumn]
 ) -> str:
-    """The SQL for `output`, given a column for each feature that the model uses, by index.
+    """The SQL for `output`, given each of the model's `used_columns`, by index.
 
     A model that is beyond the dialect's limits is refused.
     """
     (tree,) = model.trees
-    conditions = {}
-    for index in model.used_features:
-        conditions[index] = Conditions(model.features[index].kind, columns[index], dialect)
+    conditions = feature_conditions(model, dialect, columns)
     writer = _CaseWriter(tree, _results(tree, output, dialect), conditions)
     lines = list(writer.lines(0, "", frozenset(), dialect.limits.nesting or len(tree.nodes)))
     sql = "\n".join(lines)
@@ -43,6 +45,21 @@ def case_expression(
         sql = "\n".join(line.lstrip() for line in lines)
     limits.check_size(sql, dialect)
     return sql
+
+
+def feature_conditions(
+    model: Model, dialect: Dialect, columns: Mapping[int, ScoredColumn]
+) -> FeatureConditions:
+    """What writes the conditions on each feature that the model uses, by index."""
+    features = model.features
+    conditions: dict[int, Conditions | PairConditions] = {}
+    for index in model.used_features:
+        if pair := features[index].pair:
+            sides = [(features[side].kind, columns[side]) for side in pair.sides]
+            conditions[index] = PairConditions(pair, sides, dialect)
+        else:
+            conditions[index] = Conditions(features[index].kind, columns[index], dialect)
+    return conditions
 
 
 def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
@@ -74,7 +91,7 @@ def _all_of(conditions: tuple[str, ...]) -> str:
 
 class _CaseWriter:
     def __init__(
-        self, tree: Tree, results: Mapping[int, str], conditions: Mapping[int, Conditions]
+        self, tree: Tree, results: Mapping[int, str], conditions: FeatureConditions
     ) -> None:
         self._nodes = tree.nodes
         self._results = results

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
-from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind, Value
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, ThresholdSplit
 from sqltree.model.values import from_python, to_text
 from sqltree.sqlgen import limits
@@ -18,7 +18,6 @@ from sqltree.sqlgen.dialects import Dialect
 from sqltree.sqlgen.quoting import can_hold, literal, temporal, text
 
 _NANOSECOND_LIMIT = 2**63 - 2  # the next count on each side stands for an infinity
-_DOUBLE_DIGITS = 15
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,9 @@ class ScoredColumn:
     field: Field | None = None
     """The actual column, if it is known. Otherwise it is taken to be as it was in training."""
 
+    def kind(self, trained: Kind) -> Kind:
+        return (self.field and self.field.kind) or trained
+
 
 class Conditions:
     """Writes the conditions on one feature."""
@@ -38,7 +40,7 @@ class Conditions:
         self._sql = column.sql
         self._field = column.field
         self._dialect = dialect
-        self._stored = (column.field and column.field.kind) or trained
+        self._stored = column.kind(trained)
         # Beside a double, a number is compared as a double.
         self._kind = Kind.FLOAT if trained is Kind.FLOAT else self._stored
         self._operand = self._comparable_column()
@@ -117,7 +119,7 @@ class Conditions:
     def _comparable_column(self) -> str:
         if self._kind in self._dialect.operands:
             return self._dialect.operands[self._kind].format(self._sql)
-        if self._kind is not self._stored and self._field and self._field.digits > _DOUBLE_DIGITS:
+        if self._kind is not self._stored and self._field and self._field.digits > DOUBLE_DIGITS:
             # The direct cast of a long number rounds twice, and can miss the nearest double.
             names = self._dialect.type_names
             return f"CAST(CAST({self._sql} AS {names[Kind.STRING]}) AS {names[Kind.FLOAT]})"

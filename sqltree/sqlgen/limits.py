@@ -13,7 +13,7 @@ from sqltree.sqlgen.dialects import Dialect
 _SMALLER = "train a smaller model with max_leaf_nodes, max_depth or ccp_alpha"
 _ATOM = re.compile(r"""'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\b\d[\d.]*(?:e-?\d+)?|\binf\b""")
 _PLAIN_LIST = re.compile(r"\(\?(?:, \?)+\)")
-_CALL = re.compile(r"\w\(|<[=>]|[>=+]|\b(?:CASE|AND|OR|IS|IN|NOT(?! IN| NULL))\b")
+_CALL = re.compile(r"\w\(|<[=>]|[>=+]| - |\b(?:CASE|AND|OR|IS|IN|NOT(?! IN| NULL))\b")
 
 
 def fits(sql: str, dialect: Dialect) -> bool:

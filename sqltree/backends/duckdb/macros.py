@@ -143,7 +143,7 @@ def _probability_of_label(model: Model) -> str:
 def _expression(model: Model, output: str, label: str | None = None) -> str:
     columns = {
         index: ScoredColumn(f"struct_extract(input_row, {_text(model.features[index].name)})")
-        for index in model.used_features
+        for index in model.used_columns
     }
     return case_expression(model, resolve_output(model, output, label), DUCKDB, columns)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sqltree.backends.duckdb import evaluation
 from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
@@ -23,7 +24,9 @@ from sqltree.model.outputs import Output, resolve_output
 from sqltree.sqlgen.case import ScoredColumn, case_expression
 from sqltree.sqlgen.dialects import DUCKDB
 from sqltree.sqlgen.quoting import identifier, text
+from sqltree.training.folds import Deal
 from sqltree.training.settings import Problem
+from sqltree.training.truth import Tally, Truth
 
 if TYPE_CHECKING:
     from sqltree.training.backend import Backend
@@ -51,13 +54,13 @@ class DuckDBEngine:
     def trainer(self, source: Source, problem: Problem) -> "Backend":
         from sqltree.backends.duckdb.trainer import open_trainer
 
-        fields = (*problem.features, problem.target, problem.weight)
+        fields = (*problem.columns, problem.target, problem.weight)
         names = [field.name for field in fields if field]
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         return open_trainer(self.session, source, problem)
 
     def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
-        names = [model.features[index].name for index in model.used_features]
+        names = [model.features[index].name for index in model.used_columns]
         rows, columns = self._scan(model, source, names)
         leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
         table = self.session.fetch(f"SELECT {leaf} AS leaf\nFROM ({rows}) AS input")
@@ -87,10 +90,20 @@ class DuckDBEngine:
                 f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
             )
 
+    def tally(self, model: Model, source: Source, truth: Truth) -> list[Tally]:
+        names = truth.columns_after(model.features[index].name for index in model.used_columns)
+        rows, columns = self._scan(model, source, names)
+        leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
+        return evaluation.tally(self.session, rows, names, leaf, model, truth)
+
+    def write_folds(self, source: Source, deal: Deal, paths: Sequence[Path]) -> dict[int, int]:
+        self.diagnoses.enter_context(naming_files(self.session, source, deal.names))
+        return evaluation.write_folds(self.session, source, deal, paths)
+
     def _scan(
         self, model: Model, source: Source, names: Sequence[str]
     ) -> tuple[str, dict[int, ScoredColumn]]:
-        """A SELECT of the named columns, and where in it each of the model's features is."""
+        """A SELECT of the named columns, and where in it each one that the model uses is."""
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         source, fields = match_columns(model, source, self._is_all_missing)
         positions = {name: position for position, name in enumerate(names)}

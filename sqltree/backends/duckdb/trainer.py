@@ -12,6 +12,7 @@ from sqltree.backends.duckdb.session import Session
 from sqltree.backends.sources import ArrowTable, Source, spool
 from sqltree.backends.sql_trainer import SqlTrainer
 from sqltree.model.columns import Field, Kind
+from sqltree.sqlgen.fit.pairs import keyed_with_pairs
 from sqltree.sqlgen.fit.query import Columns, inline, named, select
 from sqltree.sqlgen.fit.spelling import DUCKDB_SPELLING
 from sqltree.sqlgen.fit.terms import SqlAlgebra
@@ -49,8 +50,9 @@ class DuckDBDatabase:
     ) -> None:
         """`read` gives a query for the source's named columns, as in0, in1 and so on."""
         self._session = session
+        self._problem = problem
         self._fields = key_fields(problem)
-        session.columns = len(self._fields)
+        session.columns = len(self._fields) + len(problem.pairs)
         self._read = read
         self._copy: str | None = None
         self._a = SqlAlgebra(self.spelling)
@@ -76,6 +78,9 @@ class DuckDBDatabase:
         self._copy = self.store("keys", self.keyed(list(self._fields)))
 
     def keyed(self, names: Sequence[str]) -> str:
+        return keyed_with_pairs(self._a, self._problem, names, self._source_keys)
+
+    def _source_keys(self, names: Sequence[str]) -> str:
         if self._copy:
             return select(names, self._copy)
         fields = [self._fields[name] for name in names]

@@ -33,6 +33,12 @@ class PolarsAlgebra:
     def real(self, whole: pl.Expr, *, wide: bool = False) -> pl.Expr:
         return whole.cast(pl.Float64)
 
+    def parsed(self, whole: pl.Expr, exponent: int) -> pl.Expr:
+        return (whole.cast(pl.String) + f"e{exponent}").cast(pl.Float64)
+
+    def unless_nan(self, real: pl.Expr) -> pl.Expr:
+        return real.fill_nan(None)
+
     def times_ln(self, factor: pl.Expr, argument: pl.Expr) -> pl.Expr:
         return pl.when(factor > 0.0).then(factor * argument.log()).otherwise(0.0)
 

@@ -11,17 +11,20 @@ from fractions import Fraction
 
 import polars as pl
 
+from sqltree.backends.polars.algebra import POLARS
+from sqltree.backends.polars.keys import key_of
 from sqltree.backends.polars.scan import conformed
 from sqltree.backends.scoring import fits_int64
-from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.columns import Feature, Field, Kind, Value
 from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, Tree
 from sqltree.model.values import from_python, has_nanoseconds
+from sqltree.training.keys import pair_key
 
 Columns = Mapping[int, tuple[pl.Expr, Field]]
-"""By the index of a feature, its column as `scan` gives it."""
+"""Each column that a model uses, as `scan` gives it, by its index among the features."""
 
 _LONGEST_CHAIN = 16  # planning a chain of `when` takes time that grows with its square
 
@@ -34,12 +37,12 @@ def model_expression(model: Model, output: Output, columns: Columns | None = Non
     """
     if columns is not None or not model.used_features:
         return leaf_result(leaf_expression(model, columns or {}), output)
-    names = [model.features[index].name for index in model.used_features]
+    names = [model.features[index].name for index in model.used_columns]
 
     def resolved(found: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         typed = {
             index: conformed(name, *column)
-            for index, name, column in zip(model.used_features, names, found, strict=True)
+            for index, name, column in zip(model.used_columns, names, found, strict=True)
         }
         check_fields(model, (field for _, field in typed.values()))
         return model_expression(model, output, typed)
@@ -54,7 +57,7 @@ def leaf_expression(model: Model, columns: Columns) -> pl.Expr:
     if not model.used_features:
         return pl.first().is_null().cast(pl.UInt32) * 0  # a literal would not fill the rows
     conditions = {
-        index: _Conditions(model.features[index].kind, *columns[index])
+        index: _feature_conditions(model.features[index], index, columns)
         for index in model.used_features
     }
     return _subtree(tree, conditions, 0, len(tree.nodes))
@@ -63,6 +66,19 @@ def leaf_expression(model: Model, columns: Columns) -> pl.Expr:
 def leaf_result(leaf: pl.Expr, output: Output) -> pl.Expr:
     results = _series(list(output.values.values()), output)
     return leaf.replace_strict(pl.Series(list(output.values), dtype=pl.UInt32), results)
+
+
+def _feature_conditions(feature: Feature, index: int, columns: Columns) -> "_Conditions":
+    if not feature.pair:
+        return _Conditions(feature.kind, *columns[index])
+    sides = [columns[side] for side in feature.pair.sides]
+    for column, field in sides:
+        if field.is_untyped:  # then the pair has no values either
+            return _Conditions(feature.kind, column, field)
+    key = pair_key(
+        POLARS, feature.pair, ((key_of(column, field), field) for column, field in sides)
+    )
+    return _Conditions(feature.kind, key, Field(feature.name, feature.kind, "double"))
 
 
 def _subtree(tree: Tree, conditions: Mapping[int, "_Conditions"], index: int, end: int) -> pl.Expr:

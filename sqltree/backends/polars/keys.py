@@ -9,24 +9,26 @@ from sqltree.backends.polars.scan import scan
 from sqltree.backends.polars.session import Session
 from sqltree.backends.sources import ArrowStream, Source, spool
 from sqltree.model.columns import Field, Kind
-from sqltree.training.keys import TARGET, WEIGHT, key_fields
+from sqltree.training.keys import TARGET, WEIGHT, key_fields, key_terms, source_keys
 from sqltree.training.settings import Problem
 from sqltree.training.weighting import Weighting
 
 
 class Keys:
     def __init__(self, session: Session, source: Source, problem: Problem) -> None:
+        self._problem = problem
         self._fields = key_fields(problem)
         self._read = _rescannable(session, source, _column_names(self._fields.values()))
         self._row_keys = [TARGET, WEIGHT] if problem.weight else [TARGET]
 
     def of_all_rows(self, names: Iterable[str] = ()) -> pl.LazyFrame:
         """These key columns, with the target and the weight."""
-        fields = {name: self._fields[name] for name in (*names, *self._row_keys)}
+        wanted = [*names, *self._row_keys]
+        fields = {name: self._fields[name] for name in source_keys(self._problem, wanted)}
         columns = _column_names(fields.values())
         inputs = {column: pl.col(f"in{i}") for i, column in enumerate(columns)}
-        keys = {name: _key(inputs[field.name], field) for name, field in fields.items()}
-        return self._read(columns).select(**keys)
+        keys = {name: key_of(inputs[field.name], field) for name, field in fields.items()}
+        return self._read(columns).select(**keys).select(**key_terms(POLARS, self._problem, wanted))
 
     def of_kept_rows(self, names: Iterable[str], weighting: Weighting) -> pl.LazyFrame:
         keys, keeps = self.of_all_rows(names), weighting.keeps(POLARS)
@@ -60,7 +62,8 @@ def key_type(field: Field) -> type[pl.DataType]:
     return pl.Int128 if field.is_wide else pl.Int64
 
 
-def _key(column: pl.Expr, field: Field) -> pl.Expr:
+def key_of(column: pl.Expr, field: Field) -> pl.Expr:
+    """A column of `scan` as a key."""
     match field.kind:
         case Kind.FLOAT:
             # Polars drops an added 0.0, which would otherwise turn -0.0 into 0.0.

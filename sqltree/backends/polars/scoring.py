@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqltree.backends.engine import FileFormat
+from sqltree.backends.polars import evaluation
 from sqltree.backends.polars.expression import leaf_expression, leaf_result
 from sqltree.backends.polars.scan import naming_files, scan
 from sqltree.backends.polars.session import Session
@@ -22,8 +23,10 @@ from sqltree.files import atomic_path
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
+from sqltree.training.folds import Deal
 from sqltree.training.keys import key_fields
 from sqltree.training.settings import Problem
+from sqltree.training.truth import Tally, Truth
 
 if TYPE_CHECKING:
     from sqltree.training.backend import Backend
@@ -54,7 +57,7 @@ class PolarsEngine:
         return open_trainer(self.session, source, problem)
 
     def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
-        names = [model.features[index].name for index in model.used_features]
+        names = [model.features[index].name for index in model.used_columns]
         rows = self._with_leaves(model, source, names)
         return self.session.collect(rows.select("leaf")).to_series().to_numpy().astype(np.intp)
 
@@ -74,6 +77,15 @@ class PolarsEngine:
                 self.session.run(lambda: rows.sink_parquet(temporary, engine="streaming"))
             else:
                 self.session.run(lambda: _as_text(rows).sink_csv(temporary, engine="streaming"))
+
+    def tally(self, model: Model, source: Source, truth: Truth) -> list[Tally]:
+        names = truth.columns_after(model.features[index].name for index in model.used_columns)
+        rows = self._with_leaves(model, source, names)
+        return evaluation.tally(self.session, rows, names, model, truth)
+
+    def write_folds(self, source: Source, deal: Deal, paths: Sequence[Path]) -> dict[int, int]:
+        self.diagnoses.enter_context(naming_files(self.session, source, deal.names))
+        return evaluation.write_folds(self.session, source, deal, paths)
 
     def _with_leaves(self, model: Model, source: Source, names: Sequence[str]) -> pl.LazyFrame:
         """The named columns as `scan` gives them, and `leaf`."""

@@ -91,6 +91,8 @@ CLICKHOUSE = Dialect(
     },
     listed_float="({} + 0e0)",
     null_passes_not_in=True,
+    to_double="toFloat64({0})",
+    long_to_double="toFloat64(toString({0}))",
 )
 
 SPARK = Dialect(
@@ -121,6 +123,7 @@ SPARK = Dialect(
     # This drops a collation, also in releases that have no COLLATE.
     operands={Kind.STRING: "CAST(CAST({} AS BINARY) AS STRING)"},
     listed_float="({} + 0e0)",
+    long_to_double=None,
 )
 
 TRINO = Dialect(

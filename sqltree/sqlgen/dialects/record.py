@@ -97,6 +97,13 @@ class Dialect:
     list_position: str = ""
     """NULL for a value that is not in the list, and for NULL."""
 
+    # Pairs. Templates may use the type names `{double}` and `{text}`.
+    to_double: str = "CAST({0} AS {double})"
+    long_to_double: str | None = "CAST(CAST({0} AS {text}) AS {double})"
+    """For a number of over 15 digits, unless `to_double` is known to give the nearest double."""
+    overflow_raises: bool = False
+    """Whether to guard a sum of floats against overflow, with a CASE whose result is a truth."""
+
 
 DOUBLE_QUOTED = Quoting('"{}"', {'"': '""'})
 BACKTICKED = Quoting("`{}`", {"`": "``"})

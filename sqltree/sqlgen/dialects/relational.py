@@ -35,6 +35,9 @@ POSTGRES = Dialect(
     is_nan="{0} = 'NaN'::float8",
     not_nan="{0} <> 'NaN'::float8",
     operands={Kind.STRING: 'CAST({} AS TEXT) COLLATE "C"'},
+    to_double="{0}::float8",
+    long_to_double=None,
+    overflow_raises=True,
 )
 
 SQLITE = Dialect(
@@ -66,6 +69,7 @@ SQLITE = Dialect(
         " || rtrim(substr({0}, 20, 10), 'Z')",
     },
     bounds=dict.fromkeys((Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ), "'{padded}'"),
+    long_to_double=None,
 )
 
 MYSQL = Dialect(
@@ -97,6 +101,8 @@ MYSQL = Dialect(
         Kind.TIMESTAMPTZ: "UNIX_TIMESTAMP({})",
     },
     bounds={Kind.TIMESTAMPTZ: "{seconds}"},
+    long_to_double=None,
+    overflow_raises=True,
 )
 
 _SQLSERVER_TEMPORALS = {

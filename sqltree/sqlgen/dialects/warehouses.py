@@ -34,6 +34,7 @@ BIGQUERY = Dialect(
     is_nan="IS_NAN({0})",
     not_nan="NOT IS_NAN({0})",
     operands={Kind.STRING: "COLLATE({}, '')"},
+    overflow_raises=True,
 )
 
 SNOWFLAKE = Dialect(

@@ -62,10 +62,10 @@ def dotted(parts: Sequence[tuple[str, str]], dialect: Dialect) -> str:
 
 
 def feature_columns(model: Model, column_names: object, dialect: Dialect) -> dict[int, str]:
-    """The column of each feature that the model uses, by index."""
-    features = [feature.name for feature in model.features]
+    """The name of each column that the model uses, by its index among the features."""
+    features = [feature.name for feature in model.columns]
     renamed = _renamed(features, column_names, "column_names")
-    used = {index: renamed[features[index]] for index in model.used_features}
+    used = {index: renamed[features[index]] for index in model.used_columns}
     _check_distinct(list(used.values()), (), "column_names", dialect)
     return used
 
