@@ -1,6 +1,6 @@
 """What the estimators ask of an engine, and the choice of one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
 from pathlib import Path
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from sqltree.model.model import Model
     from sqltree.model.outputs import Output
     from sqltree.training.backend import Backend
+    from sqltree.training.folds import Deal
     from sqltree.training.settings import Problem
+    from sqltree.training.truth import Tally, Truth
 
 BACKENDS = ("auto", "duckdb", "polars")
 
@@ -52,6 +54,12 @@ class Engine(Protocol):
         self, model: "Model", source: "Source", path: Path, outputs: "Mapping[str, Output]"
     ) -> None:
         """Stream the source's columns, then `outputs`, to a file that appears whole or never."""
+
+    def tally(self, model: "Model", source: "Source", truth: "Truth") -> "list[Tally]":
+        """How the model fares in each leaf, from one pass over the source."""
+
+    def write_folds(self, source: "Source", deal: "Deal", paths: Sequence[Path]) -> dict[int, int]:
+        """Write each fold as Parquet, from one pass. Gives the rows of each fold and standing."""
 
 
 def check_backend(name: object) -> None:

@@ -1,0 +1,53 @@
+"""Judging a model, and dealing rows into folds, in DuckDB."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sqltree.backends.duckdb.scan import scan
+from sqltree.backends.duckdb.session import Session
+from sqltree.backends.duckdb.trainer import _key
+from sqltree.backends.sources import Source
+from sqltree.model.columns import Field
+from sqltree.model.model import Model
+from sqltree.sqlgen.dialects import DUCKDB
+from sqltree.sqlgen.fit import evaluation
+from sqltree.sqlgen.fit.query import group_by, named, select
+from sqltree.sqlgen.fit.spelling import DUCKDB_SPELLING
+from sqltree.sqlgen.quoting import identifier, text
+from sqltree.training.folds import FOLD, Deal
+from sqltree.training.truth import LEAF, Tally, Truth
+
+_ROW_GROUP_ROWS = 32_768  # each thread holds one, and cannot spill it
+
+
+def tally(
+    session: Session, rows: str, names: Sequence[str], leaf: str, model: Model, truth: Truth
+) -> list[Tally]:
+    """`rows` is a scan of `names`, in which `leaf` finds each row's leaf."""
+    # A stream's size is not known, and a wrong guess would have a join hold all of it.
+    session.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    scored = select(named({LEAF: leaf} | _keys(truth.fields, names)), f"({rows}) AS input")
+    statement = evaluation.tallies(DUCKDB_SPELLING, scored, model, truth)
+    return [Tally(*row) for row in session.rows(statement)]
+
+
+def write_folds(
+    session: Session, source: Source, deal: Deal, paths: Sequence[Path]
+) -> dict[int, int]:
+    session.columns = len(deal.columns)
+    session.execute("SET preserve_insertion_order = false")
+    inputs = {identifier(name, DUCKDB): f"in{i}" for i, name in enumerate(deal.names)}
+    rows, keys = scan(session, source, deal.names), _keys(deal.keys, deal.names)
+    dealt = evaluation.dealt_rows(DUCKDB_SPELLING, rows, list(inputs.values()), keys, deal)
+    session.execute(f"CREATE TEMPORARY TABLE dealt AS\n{dealt}")
+    for fold, path in enumerate(paths):
+        session.execute(
+            f"COPY ({select(named(inputs), 'dealt', f'WHERE dealt.{FOLD} = {fold}')}) "
+            f"TO {text(str(path), DUCKDB)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP_ROWS})"
+        )
+    return dict(session.rows(select([FOLD, "count(*)"], "dealt", group_by(FOLD))))
+
+
+def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, str]:
+    inputs = {name: f"in{position}" for position, name in enumerate(names)}
+    return {key: _key(inputs[field.name], field) for key, field in fields.items()}

@@ -1,0 +1,123 @@
+"""Judging a model, and dealing rows into folds, in Polars.
+
+Numbering rows takes a sort, which Polars does in memory. So rows are first spread over buckets by
+their hash, and within a bucket identical rows are held once, with their count.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from sqltree.backends.polars.algebra import POLARS, PolarsAlgebra
+from sqltree.backends.polars.keys import key_of
+from sqltree.backends.polars.rows import piece_bytes
+from sqltree.backends.polars.scan import scan
+from sqltree.backends.polars.session import Session
+from sqltree.backends.sources import Source, spool
+from sqltree.model.columns import Field
+from sqltree.model.model import Model
+from sqltree.training import folds
+from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
+from sqltree.training.truth import GROUPS, Tally, Truth, most_tallies, row_terms, totals
+
+_SAMPLE_ROWS = 1_000
+
+
+def tally(
+    session: Session, rows: pl.LazyFrame, names: Sequence[str], model: Model, truth: Truth
+) -> list[Tally]:
+    """`rows` is a scan of `names`, with each row's leaf."""
+    sums = {
+        name: getattr(term, function)() for name, (function, term) in totals(POLARS, model).items()
+    }
+    tallies = (
+        rows.with_columns(**_keys(truth.fields, names))
+        .with_columns(**row_terms(POLARS, model, truth))
+        .group_by(GROUPS)
+        .agg(pl.len(), **sums)
+        .head(most_tallies(model))
+    )
+    return [Tally(*row) for row in session.collect(tallies).iter_rows()]
+
+
+def write_folds(
+    session: Session, source: Source, deal: Deal, paths: Sequence[Path]
+) -> dict[int, int]:
+    source = spool(source, deal.names, session.directory)
+    if not source.rows:
+        return {}
+    rows = scan(source, deal.names)
+    sample = session.collect(rows.head(_SAMPLE_ROWS))
+    row_bytes = int(sample.estimated_size()) // sample.height + 8 * sample.width
+    piece_rows = max(1, piece_bytes(session) // row_bytes)
+    pieces: list[Path] = []
+    for bucket in _buckets(session, rows, deal, -(-source.rows // piece_rows)):
+        for piece in _numbered(session, bucket, deal, piece_rows):
+            for name, term in deal.draws(_HASHING):
+                piece = piece.with_columns(term.alias(name))
+            pieces.append(session.directory / f"dealt-{len(pieces)}.arrow")
+            session.sink(piece.select(*sample.columns, FOLD), pieces[-1])
+    dealt = pl.scan_ipc(pieces, glob=False, hive_partitioning=False)
+    named = [pl.col(f"in{position}").alias(name) for position, name in enumerate(deal.names)]
+    for fold, path in enumerate(paths):
+        session.sink(dealt.filter(pl.col(FOLD) == fold).select(named), path, compression="lz4")
+    return dict(session.collect(dealt.group_by(FOLD).len()).iter_rows())
+
+
+def _buckets(session: Session, rows: pl.LazyFrame, deal: Deal, count: int) -> list[pl.LazyFrame]:
+    """The rows with their hash. Those of one hash are in one bucket."""
+    hashed = (
+        rows.with_columns(**_keys(deal.keys, deal.names))
+        .with_columns(deal.hash(_HASHING).alias(HASH))
+        .drop(*deal.keys)
+    )
+    if count == 1:
+        return [hashed]
+    directory = session.directory / "buckets"
+    parts = pl.PartitionBy(directory, key={"bucket": pl.col(HASH) % count}, include_key=False)
+    session.run(lambda: hashed.sink_ipc(parts, mkdir=True, engine="streaming"))
+    return [
+        pl.scan_ipc(list(bucket.iterdir()), glob=False, hive_partitioning=False)
+        for bucket in directory.iterdir()
+    ]
+
+
+def _numbered(
+    session: Session, bucket: pl.LazyFrame, deal: Deal, piece_rows: int
+) -> Iterator[pl.LazyFrame]:
+    """A bucket's rows with their keys and `NUMBER`, a piece at a time."""
+    end, copies = pl.col("end"), pl.col("copies").cast(pl.Int64)
+    distinct = session.collect(
+        bucket.group_by(pl.all())
+        .len("copies")
+        .with_columns(**_keys(deal.keys, deal.names))
+        .sort(HASH, *deal.keys, nulls_last=True)
+        .with_columns(end=copies.cum_sum())
+        .with_columns(before=(end - copies).min().over(HASH))
+    )
+    rows = distinct["end"][-1]
+    for start in range(0, rows, piece_rows):
+        places = pl.int_range(start + 1, min(start + piece_rows, rows) + 1, eager=True)
+        piece = distinct[distinct["end"].search_sorted(places, side="left")]
+        yield piece.with_columns((places - piece["before"]).alias(NUMBER)).lazy()
+
+
+def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, pl.Expr]:
+    inputs = {name: pl.col(f"in{position}") for position, name in enumerate(names)}
+    return {key: key_of(inputs[field.name], field) for key, field in fields.items()}
+
+
+class _PolarsHashing(PolarsAlgebra):
+    def remainder(self, whole: pl.Expr, modulus: int) -> pl.Expr:
+        return self.whole(whole % modulus)
+
+    def text_words(self, text: pl.Expr) -> Sequence[pl.Expr]:
+        digits = text.str.encode("hex")
+        ends = (digits.str.head(folds.END_DIGITS), digits.str.tail(folds.END_DIGITS))
+        letters, replacements = list(folds.HEX_LETTERS), list(folds.LETTER_DIGITS)
+        numbers = (("0" + end.str.replace_many(letters, replacements)) for end in ends)
+        return [self.whole(text.str.len_bytes()) * 2, *(n.cast(pl.Int64) for n in numbers)]
+
+
+_HASHING = _PolarsHashing()

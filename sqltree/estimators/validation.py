@@ -1,0 +1,195 @@
+"""Holdouts, cross-validation and the choice of alpha.
+
+The engine reads the data once, and writes each fold to a scratch Parquet file. Every fit and
+evaluation after that is an ordinary one, on some of those files.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sqltree.backends.engine import open_engine
+from sqltree.backends.resources import is_whole
+from sqltree.errors import InputError
+from sqltree.estimators.columns import ColumnChoice
+from sqltree.estimators.evaluation import judged
+from sqltree.estimators.pairs import with_pairs
+from sqltree.estimators.parameters import parse_settings
+from sqltree.estimators.results import AlphaChoice, CrossValidation, Evaluation
+from sqltree.estimators.trees import DecisionTree
+from sqltree.training.folds import Deal
+from sqltree.training.metrics import Judgement, PruningCurve, candidate_alphas
+from sqltree.training.truth import Truth
+
+if TYPE_CHECKING:
+    from sqltree.backends.sources import Source
+    from sqltree.estimators.inputs import TrainingData
+
+MOST_FOLDS = 100
+_FEWEST_ROWS = 2  # R² needs two
+_TIED = 1e-9  # engines' sums of doubles differ in the last bits
+
+
+def holdout(
+    estimator: DecisionTree,
+    X: object,
+    y: object,
+    *,
+    fraction: float = 0.2,
+    sample_weight: object = None,
+    random_state: int = 0,
+) -> Evaluation:
+    """Hold out about `fraction` of the rows, fit `estimator` on the rest, and evaluate it on them.
+
+    `X`, `y` and `sample_weight` are as for `fit`. A call that fails leaves the estimator as it was.
+    """
+    if not isinstance(fraction, Real) or not 0 < fraction < 1:
+        raise InputError(f"fraction must be a number above 0 and below 1; got {fraction!r}")
+    with _dealt(estimator, X, y, sample_weight, random_state, [float(fraction)]) as folds:
+        fitted = folds.fit_without(0, estimator)
+        evaluation = Evaluation.of(folds.judge(0, fitted))
+    vars(estimator).update(vars(fitted))
+    return evaluation
+
+
+def cross_validate(
+    estimator: DecisionTree,
+    X: object,
+    y: object,
+    *,
+    folds: int = 5,
+    sample_weight: object = None,
+    random_state: int = 0,
+) -> CrossValidation:
+    """Evaluate on each fold a fit on the others. The estimator is left as it was."""
+    with _dealt(estimator, X, y, sample_weight, random_state, _equal_ends(folds)) as dealt:
+        return CrossValidation(tuple(map(Evaluation.of, dealt.judgements(estimator))))
+
+
+def choose_ccp_alpha(
+    estimator: DecisionTree,
+    X: object,
+    y: object,
+    *,
+    folds: int = 5,
+    sample_weight: object = None,
+    random_state: int = 0,
+) -> AlphaChoice:
+    """The `ccp_alpha` for which `cross_validate` would score highest; the greatest, if some tie.
+
+    One unpruned tree is grown for each fold. The estimator is left as it was.
+    """
+    with _dealt(estimator, X, y, sample_weight, random_state, _equal_ends(folds)) as dealt:
+        unpruned = copy.copy(estimator).set_params(ccp_alpha=0.0)
+        curves = [PruningCurve(judgement) for judgement in dealt.judgements(unpruned)]
+    alphas = candidate_alphas(curves)
+    scores = np.array([curve.at(alphas) for curve in curves])
+    means = scores.mean(axis=0)
+    best = np.flatnonzero(np.isclose(means, means.max(), rtol=0, atol=_TIED))[-1]
+    return AlphaChoice(
+        alpha=float(alphas[best]),
+        metric="accuracy" if estimator._is_classifier else "r2",
+        alphas=tuple(alphas.tolist()),
+        scores=tuple(means.tolist()),
+        stds=tuple(scores.std(axis=0).tolist()),
+        leaves=tuple(np.mean([curve.leaves_at(alphas) for curve in curves], axis=0).tolist()),
+    )
+
+
+@dataclass(frozen=True)
+class _Folds:
+    data: "TrainingData"
+    paths: Sequence[Path]
+    names: Sequence[str]
+    """The columns that a fit is to see, in order."""
+
+    def judgements(self, estimator: DecisionTree) -> Iterator[Judgement]:
+        for fold in range(len(self.paths)):
+            yield self.judge(fold, self.fit_without(fold, estimator))
+
+    def fit_without(self, fold: int, estimator: DecisionTree) -> DecisionTree:
+        """A copy of the estimator, fitted as if the caller had passed only those rows."""
+        roles = self.data.roles
+        source = self._open([*self.paths[:fold], *self.paths[fold + 1 :]])
+        fitted = copy.copy(estimator).fit(source, roles.target, roles.weight)
+        if not roles.target_is_named:
+            fitted.model_ = replace(fitted.model_, target=replace(fitted.model_.target, name=None))
+        fitted._array_width = self.data.array_width
+        return fitted
+
+    def judge(self, fold: int, fitted: DecisionTree) -> Judgement:
+        roles = self.data.roles
+        return judged(fitted, self._open([self.paths[fold]]), roles.target, roles.weight)
+
+    def _open(self, paths: Sequence[Path]) -> "Source":
+        """A column that was not worth writing is there all the same, with no values."""
+        import pyarrow as pa
+
+        from sqltree.backends.sources.parquet import open_parquet
+        from sqltree.backends.sources.paths import FileSet
+
+        files = open_parquet(FileSet(tuple(paths), paths[0].parent))
+        types = {field.name: field.type for field in files.schema}
+        return replace(files, schema=pa.schema((n, types.get(n, pa.null())) for n in self.names))
+
+
+@contextmanager
+def _dealt(
+    estimator: DecisionTree,
+    X: object,
+    y: object,
+    sample_weight: object,
+    seed: object,
+    ends: Sequence[float],
+) -> Iterator[_Folds]:
+    from sqltree.backends.scoring import check_writable
+    from sqltree.estimators.inputs import open_training_data
+
+    if not isinstance(estimator, DecisionTree):
+        raise InputError(f"estimator must be one of sqltree's trees; got {estimator!r}")
+    if not is_whole(seed):
+        raise InputError(f"random_state must be a whole number; got {seed!r}")
+    # A mistake in the parameters should show before the data is read.
+    settings = parse_settings(estimator.get_params(), estimator._criteria)
+    choice = ColumnChoice.parse(
+        estimator.features, estimator.exclude, estimator.categorical_features
+    )
+    resources = estimator._resources()
+
+    data = open_training_data(X, y, sample_weight, choice)
+    fields = data.source.fields
+    problem = choice.problem(fields, data.roles, is_classifier=estimator._is_classifier)
+    problem = with_pairs(problem, settings.pair_features)
+    truth = Truth(problem.target, problem.weight, problem.target_is_named)
+    deal = Deal.of(fields, truth, int(seed), ends)
+    check_writable(deal.names)
+    with resources.scratch_directory() as directory:
+        paths = [Path(directory, f"fold-{fold}.parquet") for fold in range(deal.folds)]
+        with open_engine(estimator.backend, resources) as engine:
+            rows = engine.write_folds(data.source, deal, paths)
+        truth.check_rows(rows)
+        _check_sizes([rows.get(fold, 0) for fold in range(deal.folds)])
+        # The skipped columns have had their warning.
+        known = {*deal.names, *choice.exclude, *(field.name for field in problem.columns)}
+        yield _Folds(data, paths, [field.name for field in fields if field.name in known])
+
+
+def _equal_ends(folds: object) -> list[float]:
+    if not is_whole(folds) or not 2 <= int(folds) <= MOST_FOLDS:
+        raise InputError(f"folds must be a whole number from 2 to {MOST_FOLDS}; got {folds!r}")
+    return [fold / int(folds) for fold in range(1, int(folds))]
+
+
+def _check_sizes(rows: Sequence[int]) -> None:
+    if min(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"the {sum(rows):,} rows were drawn into {len(rows)} parts, of which one got "
+            f"{min(rows)}, and each needs {_FEWEST_ROWS}; use more rows, fewer folds, a fraction "
+            "nearer 0.5, or another random_state"
+        )
