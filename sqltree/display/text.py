@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator
 
-from sqltree.errors import InputError
-from sqltree.model.columns import Kind, Value
+from sqltree.display.phrases import (
+    MOST_CATEGORIES_SHOWN,
+    amount,
+    check_max_depth,
+    counted,
+    holds_on_left,
+    joined,
+    prediction,
+    spell,
+)
+from sqltree.model.columns import Kind
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 
-_MOST_CATEGORIES_SHOWN = 6
 _MOST_CLASSES_SHOWN = 5
-_LONGEST_STRING_SHOWN = 40
 # Unbounded indentation would make a deep tree's text quadratic in its depth.
 _DEEPEST_INDENT = 32
 
 
 def to_text(model: Model, max_depth: int | None = None) -> str:
     """Every node down to `max_depth`, with its test and what training saw there."""
-    if max_depth is not None and (type(max_depth) is not int or max_depth < 0):
-        raise InputError(f"max_depth must be a whole number from 0 up, or None; got {max_depth!r}")
+    check_max_depth(max_depth)
     lines = [summary(model)]
     for tree in model.trees:
         lines.extend(_tree_lines(model, tree, max_depth))
@@ -27,8 +33,8 @@ def to_text(model: Model, max_depth: int | None = None) -> str:
 def summary(model: Model) -> str:
     """One line that says what a model predicts and how large it is."""
     target = "" if model.target.name is None else f" of {visible(model.target.name)}"
-    rows = _counted(model.trees[0].nodes[0].rows, "row", "rows")
-    leaves = _counted(sum(len(tree.leaves) for tree in model.trees), "leaf", "leaves")
+    rows = counted(model.trees[0].nodes[0].rows, "row", "rows")
+    leaves = counted(sum(len(tree.leaves) for tree in model.trees), "leaf", "leaves")
     depth = max(max(tree.depths) for tree in model.trees)
     return f"{model.estimator}{target}: {rows}, {leaves}, depth {depth}"
 
@@ -52,25 +58,14 @@ def _tree_lines(model: Model, tree: Tree, max_depth: int | None) -> Iterator[str
         if depth == max_depth:
             yield f"{indent}└─ ..."
             continue
-        left, right = ("yes", "no") if _holds_on_left(node.split) else ("no", "yes")
+        left, right = ("yes", "no") if holds_on_left(node.split) else ("no", "yes")
         rail, gap = ("│  ", "   ") if depth < _DEEPEST_INDENT else ("", "")
         pending.append((node.right, f"{indent}└─ {right}: ", indent + gap))
         pending.append((node.left, f"{indent}├─ {left}: ", indent + rail))
 
 
-def _holds_on_left(split: Split) -> bool:
-    """Whether the rows that pass the test, as it is worded here, are the left child's."""
-    if isinstance(split, CategorySplit):
-        return split.categories_left
-    return not isinstance(split, MissingSplit)
-
-
 def _heading(model: Model, node: Node) -> str:
-    if node.split:
-        return _test(model, node.split)
-    if model.is_classifier:
-        return f"predict {_spell(model.target.classes[node.vote], model.target.kind)}"
-    return f"predict {_amount(node.value[0])}"
+    return _test(model, node.split) if node.split else f"predict {prediction(model, node)}"
 
 
 def _test(model: Model, split: Split) -> str:
@@ -79,22 +74,22 @@ def _test(model: Model, split: Split) -> str:
     if isinstance(split, MissingSplit):
         return f"{name} is missing"
     if isinstance(split, CategorySplit):
-        shown = [_spell(value, feature.kind) for value in split.categories[:_MOST_CATEGORIES_SHOWN]]
-        test = f"{name} in {{{_joined(shown, len(split.categories))}}}"
+        shown = [spell(value, feature.kind) for value in split.categories[:MOST_CATEGORIES_SHOWN]]
+        test = f"{name} in {{{joined(shown, len(split.categories))}}}"
     else:
         operator = "=" if feature.kind is Kind.BOOLEAN else "<="
-        test = f"{name} {operator} {_spell(split.threshold, feature.kind)}"
-    return f"{test} (missing: {'yes' if split.missing_left == _holds_on_left(split) else 'no'})"
+        test = f"{name} {operator} {spell(split.threshold, feature.kind)}"
+    return f"{test} (missing: {'yes' if split.missing_left == holds_on_left(split) else 'no'})"
 
 
 def _statistics(model: Model, node: Node) -> str:
     parts = [f"rows {node.rows:,}"]
     if node.weight != node.rows:
-        parts.append(f"weight {_amount(node.weight)}")
+        parts.append(f"weight {amount(node.weight)}")
     if model.is_classifier:
         parts.append(f"classes {{{_class_weights(model, node)}}}")
     else:
-        parts.append(f"mean {_amount(node.value[0])}")
+        parts.append(f"mean {amount(node.value[0])}")
     parts.append(f"impurity {node.impurity:.4g}")
     if node.split:
         parts.append(f"gain {node.gain:.4g}")
@@ -107,28 +102,7 @@ def _class_weights(model: Model, node: Node) -> str:
     if len(classes) > _MOST_CLASSES_SHOWN:
         classes = sorted((entry for entry in classes if entry[1]), key=lambda entry: -entry[1])
     shown = [
-        f"{_spell(label, model.target.kind)}: {_amount(weight)}"
+        f"{spell(label, model.target.kind)}: {amount(weight)}"
         for label, weight in classes[:_MOST_CLASSES_SHOWN]
     ]
-    return _joined(shown, len(classes))
-
-
-def _spell(value: Value, kind: Kind) -> str:
-    from sqltree.model import values  # it imports NumPy, which `sqltree --help` does without
-
-    if isinstance(value, str):
-        return repr(value[:_LONGEST_STRING_SHOWN]) + "..." * (len(value) > _LONGEST_STRING_SHOWN)
-    return values.to_text(value, kind)
-
-
-def _amount(number: float) -> str:
-    """Six significant digits, but never fewer than the whole part has."""
-    return f"{number:,.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:,.6g}"
-
-
-def _joined(shown: list[str], total: int) -> str:
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
-
-
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+    return joined(shown, len(classes))

@@ -1,0 +1,113 @@
+"""Why one record gets its prediction: the tests on its way from the root to its leaf."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from sqltree.display import phrases
+from sqltree.display.rules import outcome
+from sqltree.display.tables import Column, html_table, text_table
+from sqltree.display.text import visible
+from sqltree.model.columns import Feature, Value
+from sqltree.model.model import Model
+from sqltree.model.records import _goes_left, _row
+from sqltree.model.rules import side_constraint
+from sqltree.model.tree import CategorySplit, MissingSplit, Split
+
+
+@dataclass(frozen=True)
+class Step:
+    """One test, and what training saw on the side that the record takes."""
+
+    node: int
+    feature: str
+    value: object
+    """As the record has it, or the result of a pair. None if it is missing."""
+    condition: str
+    reason: str | None
+    """Why a value that is missing, or that the test does not list, goes this way."""
+    child: int
+    rows: int
+    prediction: object
+    probability: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """A record's steps, and the leaf at their end."""
+
+    steps: tuple[Step, ...]
+    leaf: int
+    prediction: object
+    probability: float | None
+    _model: Model = field(compare=False)
+    _values: tuple[str, ...] = field(compare=False)
+    """Each step's value, spelled out."""
+
+    def __repr__(self) -> str:
+        return f"{self._verdict()}\n{text_table(self._columns())}"
+
+    def _repr_html_(self) -> str:
+        return html_table(self._columns(), self._verdict())
+
+    def _verdict(self) -> str:
+        model = self._model
+        label = phrases.prediction(model, model.trees[0].nodes[self.leaf])
+        target = "" if model.target.name is None else f"{visible(model.target.name)} = "
+        share = self.probability
+        chance = "" if share is None else f" with probability {phrases.percent(share)}"
+        return f"Leaf {self.leaf} predicts {target}{label}{chance}"
+
+    def _columns(self) -> list[Column]:
+        """A row for the root, and one for the node that each step leads to."""
+        model, (tree,) = self._model, self._model.trees
+        path = [0, *(step.child for step in self.steps)]
+        nodes = [tree.nodes[index] for index in path]
+        tests = [s.condition + (f"\n  ({s.reason})" if s.reason else "") for s in self.steps]
+        columns = [
+            Column("node", [*map(str, path)], is_number=True),
+            Column("reached by", ["every row", *tests]),
+            Column("value", ["", *self._values]),
+            Column("rows", [f"{node.rows:,}" for node in nodes], is_number=True),
+            Column("prediction", [phrases.prediction(model, n) for n in nodes], is_number=True),
+        ]
+        if model.is_classifier:
+            shares = [phrases.percent(max(node.shares)) for node in nodes]
+            columns.append(Column("probability", shares, is_number=True))
+        return columns
+
+
+def explain(model: Model, record: Mapping[str, object]) -> Explanation:
+    (tree,) = model.trees
+    row = _row(model, record)
+    index, steps, values = 0, [], []
+    while split := (node := tree.nodes[index]).split:
+        feature, value = model.features[split.feature], row[split.feature]
+        left = _goes_left(split, value)
+        child = node.left if left else node.right
+        given = value if value is None or feature.pair else record[feature.name]
+        condition, reason = _wording(feature, split, left, is_missing=value is None)
+        rows, so_far = tree.nodes[child].rows, outcome(model.target, tree.nodes[child])
+        steps.append(Step(index, feature.name, given, condition, reason, child, rows, *so_far))
+        values.append(_spelled(value, feature))
+        index = child
+    return Explanation(tuple(steps), index, *outcome(model.target, node), model, tuple(values))
+
+
+def _wording(
+    feature: Feature, split: Split, left: bool, *, is_missing: bool
+) -> tuple[str, str | None]:
+    """The condition that was met, which speaks of missing values only to one, and the reason."""
+    constraint = replace(side_constraint(split, left=left), allows_missing=is_missing)
+    condition = phrases.condition(visible(feature.name), feature.kind, constraint, brief=True)
+    if is_missing and not isinstance(split, MissingSplit):
+        return condition, "missing values all go this way"
+    if isinstance(split, CategorySplit) and split.categories_left != left:
+        return condition, "values that training never saw go this way too"
+    return condition, None
+
+
+def _spelled(value: Value | None, feature: Feature) -> str:
+    if value is None:
+        return "missing"
+    # A record may hold a number of another kind than its column had in training.
+    return str(value) if feature.kind.is_number else phrases.spell(value, feature.kind)

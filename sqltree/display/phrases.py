@@ -1,0 +1,94 @@
+"""Values, amounts and conditions in words, the same wherever a model is shown."""
+
+from sqltree.errors import InputError
+from sqltree.model.columns import Kind, Value
+from sqltree.model.model import Model
+from sqltree.model.rules import Categories, Constraint, Range
+from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split
+
+MOST_CATEGORIES_SHOWN = 6
+_LONGEST_STRING_SHOWN = 40
+
+
+def check_max_depth(max_depth: object) -> None:
+    if max_depth is not None and (type(max_depth) is not int or max_depth < 0):
+        raise InputError(f"max_depth must be a whole number from 0 up, or None; got {max_depth!r}")
+
+
+def holds_on_left(split: Split) -> bool:
+    """Whether the rows that pass a split's test, as people read it, are the left child's."""
+    if isinstance(split, CategorySplit):
+        return split.categories_left
+    return not isinstance(split, MissingSplit)
+
+
+def spell(value: Value, kind: Kind, longest: int | None = _LONGEST_STRING_SHOWN) -> str:
+    """The value exactly, except that a string is cut after `longest` characters."""
+    from sqltree.model import values  # it imports NumPy, which `sqltree --help` does without
+
+    if isinstance(value, str):
+        return repr(value[:longest]) + "..." * (value[:longest] != value)
+    return values.to_text(value, kind)
+
+
+def prediction(model: Model, node: Node) -> str:
+    if model.is_classifier:
+        return spell(model.target.classes[node.vote], model.target.kind)
+    return amount(node.value[0])
+
+
+def amount(number: float) -> str:
+    """Six significant digits, but never fewer than the whole part has."""
+    return f"{number:,.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:,.6g}"
+
+
+def percent(share: float) -> str:
+    """To one decimal place, but only none is 0% and only all is 100%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def joined(shown: list[str], total: int) -> str:
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def condition(name: str, kind: Kind, constraint: Constraint, *, brief: bool = False) -> str:
+    """A constraint on the feature `name`. Missing values meet it only if it says so.
+
+    It is exact unless `brief`, which cuts long strings and long lists of categories.
+    """
+    match constraint.present:
+        case None:
+            return f"{name} is missing" if constraint.allows_missing else f"{name} in {{}}"
+        case Categories() as categories:
+            test = _membership(name, kind, categories, brief)
+        case Range() as interval:
+            test = _comparison(name, kind, interval)
+    return f"{test} or missing" if constraint.allows_missing else test
+
+
+def _membership(name: str, kind: Kind, categories: Categories, brief: bool) -> str:
+    most, longest = (MOST_CATEGORIES_SHOWN, _LONGEST_STRING_SHOWN) if brief else (None, None)
+    shown = [spell(value, kind, longest) for value in categories.listed[:most]]
+    if len(shown) == 1:
+        return f"{name} {'!=' if categories.excluded else '='} {shown[0]}"
+    operator = "not in" if categories.excluded else "in"
+    return f"{name} {operator} {{{joined(shown, len(categories.listed))}}}"
+
+
+def _comparison(name: str, kind: Kind, interval: Range) -> str:
+    above, up_to = (
+        None if end is None else spell(end, kind) for end in (interval.above, interval.up_to)
+    )
+    if not above and not up_to:
+        return f"{name} is present"
+    if kind is Kind.BOOLEAN:
+        return f"{name} = {'true' if above else 'false'}"
+    if above and up_to:
+        return f"{above} < {name} <= {up_to}"
+    return f"{name} > {above}" if above else f"{name} <= {up_to}"

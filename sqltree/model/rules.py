@@ -1,0 +1,97 @@
+"""The path to a leaf as one constraint on each feature that it tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqltree.model.columns import Value
+from sqltree.model.tree import CategorySplit, MissingSplit, Split, Tree
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values with `above < value <= up_to`. None leaves that end open."""
+
+    above: Value | None = None
+    up_to: Value | None = None
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The sorted `listed` values or, if they are `excluded`, all others, seen or not."""
+
+    listed: tuple[Value, ...]
+    excluded: bool
+
+
+ANY_VALUE = Range()
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """What one feature may be."""
+
+    feature: int
+    present: Range | Categories | None
+    """None if no present value will do."""
+    allows_missing: bool
+
+
+def side_constraint(split: Split, *, left: bool) -> Constraint:
+    """What sends a row to one side of a split."""
+    present: Range | Categories | None
+    if isinstance(split, MissingSplit):
+        present = ANY_VALUE if left else None
+    elif isinstance(split, CategorySplit):
+        present = Categories(split.categories, excluded=split.categories_left != left)
+    else:
+        present = Range(up_to=split.threshold) if left else Range(above=split.threshold)
+    return Constraint(split.feature, present, split.missing_left == left)
+
+
+def leaf_constraints(tree: Tree) -> Iterator[tuple[int, tuple[Constraint, ...]]]:
+    """Each leaf in order of id, with its constraints in the order of their first tests."""
+    pending: list[tuple[int, dict[int, Constraint]]] = [(0, {})]
+    while pending:
+        index, known = pending.pop()
+        node = tree.nodes[index]
+        if node.split is None:
+            yield index, tuple(known.values())
+            continue
+        for child in (node.right, node.left):
+            constraint = side_constraint(node.split, left=child == node.left)
+            if earlier := known.get(constraint.feature):
+                constraint = _both(earlier, constraint)
+            pending.append((child, known | {constraint.feature: constraint}))
+
+
+def _both(first: Constraint, second: Constraint) -> Constraint:
+    present: Range | Categories | None
+    match first.present, second.present:
+        case Range() as one, Range() as other:
+            present = _overlap(one, other)
+        case Categories() as one, Categories() as other:
+            present = _common(one, other)
+        case (Categories() as categories, Range()) | (Range(), Categories() as categories):
+            present = categories  # the only range of a categorical feature is ANY_VALUE
+        case _:
+            present = None
+    return Constraint(first.feature, present, first.allows_missing and second.allows_missing)
+
+
+def _overlap(one: Range, other: Range) -> Range | None:
+    lows: list[Any] = [end for end in (one.above, other.above) if end is not None]
+    highs: list[Any] = [end for end in (one.up_to, other.up_to) if end is not None]
+    if lows and highs and max(lows) >= min(highs):
+        return None
+    return Range(max(lows, default=None), min(highs, default=None))
+
+
+def _common(one: Categories, other: Categories) -> Categories | None:
+    if one.excluded and other.excluded:
+        either: set[Any] = {*one.listed, *other.listed}
+        return Categories(tuple(sorted(either)), excluded=True)
+    allowed, sieve = (other, one) if one.excluded else (one, other)
+    named = set(sieve.listed)
+    kept = tuple(value for value in allowed.listed if (value in named) != sieve.excluded)
+    return Categories(kept, excluded=False) if kept else None
