@@ -1,0 +1,230 @@
+"""What a picture says of each node. Matplotlib, Graphviz and HTML only draw it."""
+
+import math
+import textwrap
+from bisect import bisect_left
+from collections import Counter
+from dataclasses import dataclass
+
+from sqltree.display import phrases
+from sqltree.display.text import summary, visible
+from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.model import Model
+from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
+
+_LINE = 26  # characters
+_LONGEST_NAME = 44
+_LONGEST_LIST = 56
+_LONGEST_CATEGORY = 22
+_MOST_CLASSES_NAMED = 3
+_MOST_ENDS_AT_A_GLANCE = 12
+_MOST_LEAVES_SHOWN_WHOLE = 16
+_DEEPEST_AT_A_GLANCE = 6
+
+# Okabe and Ito's colours first, which most colour-blind readers can tell apart.
+_PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9c818", "#6a4c93"),
+    *("#8c564b", "#7fb800", "#c2185b", "#17becf", "#5c6b73", "#f4978e", "#1b3a6b", "#b39ddb"),
+    *("#2e6b1f", "#c9a66b", "#8e0f0f", "#7ad1a8", "#e040fb", "#827717", "#3d5afe", "#ff5252"),
+    *("#00695c", "#a0a0a0"),
+)
+ACCENT = _PALETTE[0]
+_TINT = 0.24
+
+
+@dataclass(frozen=True)
+class Detail:
+    text: str
+    colour: str | None = None
+    """That of the class which the text is about."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """One node's box."""
+
+    node: int
+    depth: int
+    heading: tuple[str, ...]
+    """The test, the prediction, or what is hidden below; wrapped into lines."""
+    details: tuple[Detail, ...]
+    bar: tuple[tuple[float, str], ...]
+    """Lengths out of 1, with colours: the class shares, or the mean's place among those shown."""
+    fill: str
+    weight_share: float
+    branches: tuple[tuple[str, int], ...]
+    """The answer that leads to each child, "yes" first."""
+    is_cut: bool
+
+
+@dataclass(frozen=True)
+class Deck:
+    """The top of a tree."""
+
+    title: str
+    note: str
+    """What is hidden, if anything."""
+    cards: dict[int, Card]
+    """By node id, parents before their children."""
+
+
+def legible_depth(model: Model) -> int:
+    """The greatest depth at which the picture still fits a page."""
+    (tree,) = model.trees
+    if len(tree.leaves) <= _MOST_LEAVES_SHOWN_WHOLE:
+        return max(tree.depths)
+    splits = Counter(
+        depth for node, depth in zip(tree.nodes, tree.depths, strict=True) if node.split
+    )
+    ends = 1
+    for depth in range(_DEEPEST_AT_A_GLANCE):
+        ends += splits[depth]
+        if ends > _MOST_ENDS_AT_A_GLANCE:
+            return depth
+    return _DEEPEST_AT_A_GLANCE
+
+
+def deal(model: Model, max_depth: int | None) -> Deck:
+    """A card for every node down to `max_depth`; None is the whole tree."""
+    phrases.check_max_depth(max_depth)
+    (tree,) = model.trees
+    last = max(tree.depths) if max_depth is None else max_depth
+    shown = [index for index, depth in enumerate(tree.depths) if depth <= last]
+    means = [tree.nodes[index].value[0] for index in shown]
+    span = min(means), max(means)
+    cards = {index: _card(model, index, tree.depths[index] == last, span) for index in shown}
+    hidden = sum(_leaves_below(tree, index) for index, card in cards.items() if card.is_cut)
+    note = f"Drawn to max_depth {last}: dashed boxes hide {hidden:,} of the leaves."
+    return Deck(summary(model), note if hidden else "", cards)
+
+
+def shortened(text: str, longest: int) -> str:
+    """Cut in the middle, since long names often differ only at their ends."""
+    if len(text) <= longest:
+        return text
+    return f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
+
+
+def _card(model: Model, index: int, is_last: bool, span: tuple[float, float]) -> Card:
+    (tree,) = model.trees
+    node = tree.nodes[index]
+    branches: tuple[tuple[str, int], ...] = ()
+    if node.split is None:
+        heading = [f"predict {_prediction(model, node)}"]
+    elif is_last:
+        heading = [f"{_leaves_below(tree, index):,} leaves below"]
+    else:
+        heading = _test(model.features[node.split.feature], node.split)
+        branches = _branches(node, node.split)
+
+    details = [Detail(f"#{index} · {phrases.counted(node.rows, 'row', 'rows')}")]
+    if node.weight != node.rows:
+        details.append(Detail(f"weight {phrases.amount(node.weight)}"))
+    if model.is_classifier:
+        details += _class_details(model, node)
+        bar = tuple((share, _colour(at)) for at, share in enumerate(node.shares) if share)
+        tint = _tinted(_colour(node.vote), max(node.shares))
+    else:
+        details += [Detail(f"mean {phrases.amount(node.value[0])}")] if node.split else []
+        low, high = span
+        place = (node.value[0] - low) / (high - low) if high > low else 1.0
+        bar, tint = ((place, ACCENT),), _tinted(ACCENT, 0.15 + place)
+    return Card(
+        node=index,
+        depth=tree.depths[index],
+        heading=tuple(heading),
+        details=tuple(details),
+        bar=bar,
+        fill="#ffffff" if branches else tint,
+        weight_share=node.weight / tree.nodes[0].weight,
+        branches=branches,
+        is_cut=is_last and node.split is not None,
+    )
+
+
+def _leaves_below(tree: Tree, index: int) -> int:
+    """In preorder, a subtree runs from its root to its rightmost leaf."""
+    end = index
+    while tree.nodes[end].split:
+        end = tree.nodes[end].right
+    return bisect_left(tree.leaves, end) - bisect_left(tree.leaves, index) + 1
+
+
+def _branches(node: Node, split: Split) -> tuple[tuple[str, int], ...]:
+    yes, no = (node.left, node.right) if phrases.holds_on_left(split) else (node.right, node.left)
+    if isinstance(split, MissingSplit):
+        return ("yes", yes), ("no", no)
+    if (node.left if split.missing_left else node.right) == yes:
+        return ("yes, or missing", yes), ("no", no)
+    return ("yes", yes), ("no, or missing", no)
+
+
+def _test(feature: Feature, split: Split) -> list[str]:
+    if isinstance(split, MissingSplit):
+        predicate = "is missing"
+    elif isinstance(split, CategorySplit):
+        predicate = _membership(split.categories, feature.kind)
+    else:
+        operator = "=" if feature.kind is Kind.BOOLEAN else "≤"
+        predicate = f"{operator} {_threshold(split.threshold, feature.kind)}"
+    name = shortened(visible(feature.name), _LONGEST_NAME)
+    if len(line := f"{name} {predicate}") <= _LINE:
+        return [line]
+    rest = textwrap.wrap(predicate, _LINE, break_long_words=False, break_on_hyphens=False)
+    return [*textwrap.wrap(name, _LINE), *rest]
+
+
+def _membership(categories: tuple[Value, ...], kind: Kind) -> str:
+    if len(categories) == 1:
+        return f"= {_label(categories[0], kind)}"
+    shown: list[str] = []
+    for category in categories:
+        label = _label(category, kind)
+        if shown and len(", ".join([*shown, label])) > _LONGEST_LIST:
+            break
+        shown.append(label)
+    return f"in {{{phrases.joined(shown, len(categories))}}}"
+
+
+def _threshold(value: Value, kind: Kind) -> str:
+    """A float has six significant digits, or more where that would leave under two decimals."""
+    if isinstance(value, float) and math.isfinite(value) and abs(value) < 1e15:
+        return f"{value:.{max(6, len(str(abs(int(value)))) + 2)}g}"
+    return phrases.spell(value, kind)
+
+
+def _label(value: Value, kind: Kind) -> str:
+    return phrases.spell(
+        shortened(value, _LONGEST_CATEGORY) if isinstance(value, str) else value, kind
+    )
+
+
+def _prediction(model: Model, node: Node) -> str:
+    if model.is_classifier:
+        return _label(model.target.classes[node.vote], model.target.kind)
+    return phrases.amount(node.value[0])
+
+
+def _class_details(model: Model, node: Node) -> list[Detail]:
+    """Every class where there are few; otherwise the heaviest of those that the node holds."""
+    shares = list(enumerate(node.shares))
+    if len(shares) > _MOST_CLASSES_NAMED:
+        shares = sorted((entry for entry in shares if entry[1]), key=lambda entry: -entry[1])
+    target = model.target
+    details = [
+        Detail(f"{_label(target.classes[at], target.kind)}: {phrases.percent(share)}", _colour(at))
+        for at, share in shares[:_MOST_CLASSES_NAMED]
+    ]
+    if rest := [share for _, share in shares[_MOST_CLASSES_NAMED:]]:
+        details.append(Detail(f"{len(rest):,} more: {phrases.percent(sum(rest))}"))
+    return details
+
+
+def _colour(class_index: int) -> str:
+    return _PALETTE[class_index % len(_PALETTE)]
+
+
+def _tinted(colour: str, strength: float) -> str:
+    """Mixed with white, and always pale enough to carry black text."""
+    channels = (round(255 - (255 - part) * _TINT * strength) for part in bytes.fromhex(colour[1:]))
+    return f"#{bytes(channels).hex()}"

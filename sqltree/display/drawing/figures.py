@@ -1,0 +1,93 @@
+"""Making figures, writing on them and saving them."""
+
+import io
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from sqltree.errors import InputError
+from sqltree.files import atomic_path
+
+POINTS_PER_INCH = 72
+INK = "#1c2329"
+MUTED = "#56616b"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""For every text that may hold a user's words."""
+
+_DPI = 144
+_LOWEST_LEGIBLE_DPI = 60
+_MOST_PIXELS = 50_000_000
+# Text stays searchable and takes the viewer's fonts; a fixed salt keeps the bytes the same.
+_SVG_SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "sqltree"}
+
+
+class Picture(Figure):
+    """A figure that a notebook can show, although pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def new_figure(width: float, height: float, **options: Any) -> Figure:
+    """A white figure, with its size in points."""
+    inches = width / POINTS_PER_INCH, height / POINTS_PER_INCH
+    return Picture(inches, facecolor="white", **options)
+
+
+def figure_of(ax: Axes) -> Figure:
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def text_width(text: str, size: float, *, bold: bool = False) -> float:
+    """In points."""
+    font = FontProperties(size=size, weight="bold" if bold else "normal")
+    with _any_glyphs():
+        return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
+
+
+def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    """The figure, after writing it to `path` if there is one."""
+    if path is not None:
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(rendered(figure, Path(path).suffix.lower().removeprefix(".")))
+    return figure
+
+
+def rendered(figure: Figure, file_format: str) -> bytes:
+    is_svg = file_format == "svg"
+    options: dict[str, Any] = {"metadata": {"Date": None}} if is_svg else {"dpi": _dpi(figure)}
+    content = io.BytesIO()
+    with matplotlib.rc_context(_SVG_SETTINGS), _any_glyphs() if is_svg else nullcontext():
+        figure.savefig(content, format=file_format, **options)
+    return content.getvalue()
+
+
+def _dpi(figure: Figure) -> int:
+    width, height = figure.get_size_inches()
+    affordable = int(math.sqrt(_MOST_PIXELS / (width * height)))
+    if affordable < _LOWEST_LEGIBLE_DPI:
+        raise InputError(
+            f"a picture of {width:,.0f} by {height:,.0f} inches is too large for PNG; "
+            "save it as .svg, or give a lower max_depth"
+        )
+    return min(_DPI, affordable)
+
+
+@contextmanager
+def _any_glyphs() -> Iterator[None]:
+    """A character that the font lacks matters only where matplotlib itself has to draw it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from font")
+        yield

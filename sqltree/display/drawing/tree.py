@@ -1,0 +1,139 @@
+"""A deck of cards drawn as a tree. Lengths are in points, and y grows downwards."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Rectangle
+from matplotlib.path import Path
+
+from sqltree.display.cards import Card, Deck
+from sqltree.display.drawing import figures
+from sqltree.display.drawing.figures import INK, LITERAL, MUTED, text_width
+from sqltree.display.layout import centres
+
+_TITLE_SIZE, _HEADING_SIZE, _DETAIL_SIZE = 12.0, 10.0, 9.0
+_HEADING_LINE, _DETAIL_LINE = 13.0, 12.0
+_PADDING, _MARGIN, _HEADER = 7.0, 14.0, 40.0
+_BAR, _SWATCH = 6.0, 10.0
+_NARROWEST, _GAP, _LEVEL_GAP, _ANSWER_HEIGHT = 84.0, 10.0, 44.0, 14.0
+_BORDER, _EDGE, _EMPTY_BAR = "#7d8891", "#b4bcc3", "#dfe3e6"
+
+
+@dataclass(frozen=True)
+class _Box:
+    centre: float
+    top: float
+    width: float
+    height: float
+
+    @property
+    def left(self) -> float:
+        return self.centre - self.width / 2
+
+    @property
+    def bottom(self) -> float:
+        return self.top + self.height
+
+
+def draw(deck: Deck, ax: Axes | None) -> Figure:
+    boxes = _boxes(deck)
+    tree_width = max(box.left + box.width for box in boxes.values())
+    header = text_width(deck.title, _TITLE_SIZE, bold=True), text_width(deck.note, _DETAIL_SIZE)
+    width = max(tree_width, *header) + 2 * _MARGIN
+    height = max(box.bottom for box in boxes.values()) + _HEADER + 2 * _MARGIN
+    if ax is None:
+        ax = figures.new_figure(width, height, layout="none").add_axes((0, 0, 1, 1))
+
+    left = (tree_width - width) / 2
+    pen = _Pen(ax, left, -_HEADER - _MARGIN, width, height)
+    pen.write(left + _MARGIN, 7 - _HEADER, deck.title, _TITLE_SIZE, weight="bold")
+    pen.write(left + _MARGIN, 23 - _HEADER, deck.note, _DETAIL_SIZE, color=MUTED)
+    for index, card in deck.cards.items():
+        pen.card(card, boxes[index])
+        for answer, child in card.branches:
+            pen.branch(answer, boxes[index], boxes[child], deck.cards[child].weight_share)
+    return figures.figure_of(ax)
+
+
+def _boxes(deck: Deck) -> dict[int, _Box]:
+    cards = deck.cards
+    widths = {index: _width(card) for index, card in cards.items()}
+    tallest: dict[int, float] = {}
+    for card in cards.values():
+        tallest[card.depth] = max(tallest.get(card.depth, 0), _height(card))
+    tops = [0.0, *accumulate(tallest[depth] + _LEVEL_GAP for depth in sorted(tallest))]
+    return {
+        index: _Box(centre, tops[cards[index].depth], widths[index], _height(cards[index]))
+        for index, centre in centres(cards, widths, _GAP).items()
+    }
+
+
+def _width(card: Card) -> float:
+    heading = (text_width(line, _HEADING_SIZE, bold=True) for line in card.heading)
+    details = (text_width(d.text, _DETAIL_SIZE) + _SWATCH * bool(d.colour) for d in card.details)
+    return max(_NARROWEST, max(*heading, *details) + 2 * _PADDING)
+
+
+def _height(card: Card) -> float:
+    text = len(card.heading) * _HEADING_LINE + len(card.details) * _DETAIL_LINE
+    return text + _BAR + 2.5 * _PADDING
+
+
+class _Pen:
+    """Draws on axes of any size, by scaling type and lines along with the distances."""
+
+    def __init__(self, ax: Axes, left: float, top: float, width: float, height: float) -> None:
+        self._ax = ax
+        pixels = min(ax.bbox.width / width, ax.bbox.height / height)
+        self._scale = pixels * figures.POINTS_PER_INCH / figures.figure_of(ax).dpi
+        ax.set(xlim=(left, left + width), ylim=(top + height, top), aspect="equal")
+        ax.set_axis_off()
+
+    def write(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
+        """`y` is the middle of the line."""
+        style = {"color": INK, "va": "baseline", **LITERAL, **style}
+        self._ax.text(x, y + 0.35 * size, text, size=size * self._scale, **style)
+
+    def card(self, card: Card, box: _Box) -> None:
+        corner, dashes = (box.left, box.top), (0, (4, 2.5)) if card.is_cut else "solid"
+        frame = FancyBboxPatch(corner, box.width, box.height, "round,pad=0,rounding_size=5")
+        self._add(frame, 0.9, facecolor=card.fill, edgecolor=_BORDER, linestyle=dashes)
+        x, y = box.left + _PADDING, box.top + _PADDING
+        for line in card.heading:
+            self.write(x, y + _HEADING_LINE / 2, line, _HEADING_SIZE, weight="bold")
+            y += _HEADING_LINE
+        for detail in card.details:
+            if detail.colour:
+                self._block(x, y + 2.75, 6.5, 6.5, detail.colour)
+            indent, colour = (_SWATCH, INK) if detail.colour else (0, MUTED)
+            self.write(x + indent, y + _DETAIL_LINE / 2, detail.text, _DETAIL_SIZE, color=colour)
+            y += _DETAIL_LINE
+        self._bar(card, x, y + _PADDING / 2, box.width - 2 * _PADDING)
+
+    def branch(self, answer: str, parent: _Box, child: _Box, weight_share: float) -> None:
+        """A curve as thick as its share of the weight, which ends at the answer above the child."""
+        end, bend = child.top - _ANSWER_HEIGHT, child.top - (_LEVEL_GAP + _ANSWER_HEIGHT) / 2
+        points = [
+            (parent.centre, parent.bottom),
+            (parent.centre, child.top - _LEVEL_GAP),
+            *((parent.centre, bend), (child.centre, bend), (child.centre, end)),
+        ]
+        curve = Path(points, [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3])
+        self._add(PathPatch(curve, fill=False, zorder=0), 0.8 + 5 * weight_share, edgecolor=_EDGE)
+        self.write(child.centre, end + _ANSWER_HEIGHT / 2, answer, _DETAIL_SIZE, ha="center")
+
+    def _bar(self, card: Card, x: float, y: float, width: float) -> None:
+        self._block(x, y, width, _BAR, _EMPTY_BAR)
+        for length, colour in card.bar:
+            self._block(x, y, length * width, _BAR, colour)
+            x += length * width
+
+    def _block(self, x: float, y: float, width: float, height: float, colour: str) -> None:
+        self._add(Rectangle((x, y), width, height), 0, facecolor=colour)
+
+    def _add(self, patch: Patch, line_width: float, **style: Any) -> None:
+        patch.set(linewidth=line_width * self._scale, **style)
+        self._ax.add_artist(patch)  # `add_patch` would work out limits, which are known

@@ -1,0 +1,78 @@
+"""Pictures of a model. Matplotlib is optional, so only `sqltree.display.drawing` imports it."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqltree.display.cards import deal, legible_depth
+from sqltree.errors import InputError, SqltreeError
+from sqltree.model.model import Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SUFFIXES = (".png", ".svg")
+_MOST_NODES_DRAWN = 1023
+
+
+class MissingExtraError(SqltreeError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def plot_tree(
+    model: Model,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    max_depth: int | None = None,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Draw the tree down to `max_depth`, by default as far as stays legible.
+
+    It goes on `ax`, or else on a figure of its own size, and is saved if there is a `path`.
+    """
+    _check(path, ax)
+    from sqltree.display.drawing import figures, tree
+
+    deck = deal(model, legible_depth(model) if max_depth is None else max_depth)
+    if len(deck.cards) > _MOST_NODES_DRAWN:
+        raise InputError(
+            f"max_depth {max_depth} gives {len(deck.cards):,} nodes, and a picture holds "
+            f"{_MOST_NODES_DRAWN:,}; give a lower one, or read the tree as text or rules"
+        )
+    return figures.saved(tree.draw(deck, ax), path)
+
+
+def plot_importances(
+    model: Model, path: str | os.PathLike[str] | None = None, *, ax: "Axes | None" = None
+) -> "Figure":
+    """Draw a bar for each of the most important features. `path` and `ax` are as in `plot_tree`."""
+    _check(path, ax)
+    from sqltree.display.drawing import figures, importances
+
+    return figures.saved(importances.draw(model, ax), path)
+
+
+def tree_svg(model: Model) -> str:
+    figure = plot_tree(model)
+    from sqltree.display.drawing import figures
+
+    return figures.rendered(figure, "svg").decode()
+
+
+def _check(path: object, ax: object) -> None:
+    if path is not None and not (
+        isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _SUFFIXES
+    ):
+        shown = os.fspath(path) if isinstance(path, os.PathLike) else path
+        raise InputError(f"a picture needs a path that ends in .png or .svg; got {shown!r}")
+    if find_spec("matplotlib") is None:
+        raise MissingExtraError(
+            "pictures need matplotlib, which is not installed; run `pip install matplotlib`, "
+            "or install sqltree with its extra `plot`"
+        )
+    from matplotlib.axes import Axes
+
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, or None; got {type(ax).__name__}")
