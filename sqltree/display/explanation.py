@@ -9,7 +9,7 @@ from sqltree.display.tables import Column, html_table, text_table
 from sqltree.display.text import visible
 from sqltree.model.columns import Feature, Value
 from sqltree.model.model import Model
-from sqltree.model.records import _goes_left, _row
+from sqltree.model.records import goes_left, read_row
 from sqltree.model.rules import side_constraint
 from sqltree.model.tree import CategorySplit, MissingSplit, Split
 
@@ -78,11 +78,11 @@ class Explanation:
 
 def explain(model: Model, record: Mapping[str, object]) -> Explanation:
     (tree,) = model.trees
-    row = _row(model, record)
+    row = read_row(model, record)
     index, steps, values = 0, [], []
     while split := (node := tree.nodes[index]).split:
         feature, value = model.features[split.feature], row[split.feature]
-        left = _goes_left(split, value)
+        left = goes_left(split, value)
         child = node.left if left else node.right
         given = value if value is None or feature.pair else record[feature.name]
         condition, reason = _wording(feature, split, left, is_missing=value is None)

@@ -23,13 +23,13 @@ def leaves_of(model: Model, records: Sequence[Mapping[str, object]]) -> list[int
     leaves = []
     for position, record in enumerate(records):
         try:
-            leaves.append(_leaf(tree, _row(model, record)))
+            leaves.append(_leaf(tree, read_row(model, record)))
         except InputError as error:
             raise InputError(f"record {position}: {error}") from None
     return leaves
 
 
-def _row(model: Model, record: Mapping[str, object]) -> dict[int, Value | None]:
+def read_row(model: Model, record: Mapping[str, object]) -> dict[int, Value | None]:
     """Every used feature is read, so that a fault does not hide on a path not taken."""
     if not isinstance(record, Mapping):
         raise InputError(f"expected a dict of column names to values, not {type(record).__name__}")
@@ -70,11 +70,11 @@ def _is_missing(obj: object) -> bool:
 def _leaf(tree: Tree, row: Mapping[int, Value | None]) -> int:
     index = 0
     while split := (node := tree.nodes[index]).split:
-        index = node.left if _goes_left(split, row[split.feature]) else node.right
+        index = node.left if goes_left(split, row[split.feature]) else node.right
     return index
 
 
-def _goes_left(split: Split, value: Any) -> bool:
+def goes_left(split: Split, value: Any) -> bool:
     if value is None:
         return split.missing_left
     if isinstance(split, MissingSplit):
