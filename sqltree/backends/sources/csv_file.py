@@ -1,110 +1,112 @@
-"""CSV files, which DuckDB reads for every local backend."""
+"""CSV files, which DuckDB reads for every local backend.
 
-import glob
-from collections.abc import Collection
+DuckDB reads each file twice, as text. The survey finds the forms of each column's values, those
+decide its type, and the stream converts it.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 
 from sqltree.backends.csv_options import Csv
+from sqltree.backends.resources import Resources
+from sqltree.backends.sources.csv_survey import Survey, survey, value_of
+from sqltree.backends.sources.csv_types import Column, Reading, columns_of
 from sqltree.backends.sources.failures import reading
 from sqltree.backends.sources.file_streams import concatenate
 from sqltree.backends.sources.paths import FileSet
 from sqltree.backends.sources.records import ArrowStream
-from sqltree.backends.sources.schemas import check_names
 from sqltree.backends.sources.streams import relation_stream
-from sqltree.errors import InputError
-from sqltree.sqlgen.dialects import DUCKDB
-from sqltree.sqlgen.quoting import text
+from sqltree.errors import InputError, warn
+from sqltree.model.columns import Kind
+from sqltree.model.model import Model
+from sqltree.model.tree import CategorySplit
 
-# Left to guess these, the sniffer drops whatever lines do not fit its guess.
-_EVERY_LINE_COUNTS = {"header": True, "skip": 0, "comment": ""}
-# The sniffer keeps all that it has read until memory runs short, and each thread has buffers.
-_LIMITS: dict[str, Any] = {"memory_limit": "200MB", "threads": 2}
-_NOT_FOUND = (None, "(empty)")
+_THREADS = 2  # each has its own buffers
+_READER: dict[str, Any] = {"memory_limit": "200MB", "threads": _THREADS, "temp_directory": ""}
 
 
-def open_csv(files: FileSet, options: Csv, wanted: Collection[str]) -> ArrowStream:
-    """Each file's types are detected from all of its rows, once."""
-    reader = _connect(spill_directory="")
-    # What the sniffer has read of a compressed file cannot be dropped, only spilled.
-    with TemporaryDirectory(prefix="sqltree-") as directory, _connect(directory) as sniffer:
-        return concatenate(files, lambda path: _open_file(sniffer, reader, path, options), wanted)
-
-
-def _connect(spill_directory: str) -> Any:
+def open_csv(
+    files: FileSet, options: Csv, wanted: Collection[str], model: Model | None = None
+) -> ArrowStream:
+    """With the `model` that will score them, the `wanted` columns are read as it knows them."""
     import duckdb
 
-    connection = duckdb.connect(config=_LIMITS | {"temp_directory": spill_directory})
+    from sqltree.backends.duckdb.session import Session
+
+    with Session(Resources(threads=_THREADS)) as session:
+        surveys = {path: survey(session, path, options) for path in files.paths}
+    columns = columns_of(list(surveys.values()), options)
+    readings = {name: _reading(column, wanted, model) for name, column in columns.items()}
+    connection = duckdb.connect(config=_READER)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
+    stream = concatenate(
+        files, lambda path: _stream(connection, surveys[path], readings, options), wanted
+    )
+    return _with_doubts(stream, readings, wanted)
 
 
-def _open_file(sniffer: Any, reader: Any, path: Path, options: Csv) -> ArrowStream:
-    description = f"'{path}' as CSV"
+def _reading(column: Column, wanted: Collection[str], model: Model | None) -> Reading:
+    if model is None:
+        return column.reading()
+    kinds = {model.target.name: model.target.kind}
+    kinds.update((feature.name, feature.kind) for feature in model.columns)
+    if column.name not in wanted or column.name not in kinds:
+        # It is only carried along, so what is in doubt stays as it was written.
+        found = column.reading()
+        return Reading() if found.error or found.warning else found
+    if kinds[column.name] is Kind.STRING:
+        return Reading(trimmed=not _has_padded_categories(model, column.name))
+    return column.reading(kinds[column.name])
+
+
+def _has_padded_categories(model: Model, name: str) -> bool:
+    """A model that was trained on another format may tell 'a' from 'a '."""
+    splits = (node.split for tree in model.trees for node in tree.nodes)
+    return any(
+        category != str(category).strip()
+        for split in splits
+        if isinstance(split, CategorySplit) and model.features[split.feature].name == name
+        for category in split.categories
+    )
+
+
+def _stream(
+    connection: Any, found: Survey, readings: Mapping[str, Reading], options: Csv
+) -> ArrowStream:
+    description = f"'{found.layout.path}' as CSV"
+    values = {
+        name: readings[name].convert(value_of(f"c{at}", options, trimmed=readings[name].trimmed))
+        for at, name in enumerate(found.layout.names)
+        if found.layout.header.fields[at] or found.tallies[name]  # or else a trailing delimiter
+    }
+    selected = ", ".join(f"{value} AS v{at}" for at, value in enumerate(values.values()))
     with reading(description):
-        if not path.stat().st_size:
-            raise InputError(f"'{path}' is empty; a CSV file starts with a line of column names")
-        settings = _sniff(sniffer, path, options)
-        names = _header(reader, path, settings)
-        check_names(names, f"'{path}'")
-        relation = reader.sql(_call("read_csv", path, settings))
-        [counts] = relation.aggregate("count(COLUMNS(*))").fetchall()
-    stream = relation_stream(relation, names, description)
-    # DuckDB calls a column with no values text, which would clash with its kind elsewhere.
-    fields = [
-        field if count else field.with_type(pa.null())
-        for field, count in zip(stream.schema, counts, strict=True)
-    ]
+        relation = connection.sql(f"SELECT {selected} FROM ({found.rows})")
+    stream = relation_stream(relation, list(values), description)
+    fields = [(each.name, readings[each.name].arrow_type or each.type) for each in stream.schema]
     return replace(stream, schema=pa.schema(fields))
 
 
-def _sniff(connection: Any, path: Path, options: Csv) -> dict[str, Any]:
-    """Arguments for `read_csv` that leave it nothing to detect."""
-    told = {
-        "delim": options.delimiter,
-        "decimal_separator": options.decimal,
-        "encoding": options.encoding,
-        "dateformat": options.date_format,
-        "nullstr": ["", *options.null_values],
-        **_EVERY_LINE_COUNTS,
-    }
-    sniff = _call("sniff_csv", path, told | {"sample_size": -1})
-    [(delimiter, quote, escape, date_format, timestamp_format, columns)] = connection.sql(
-        f"SELECT Delimiter, Quote, Escape, DateFormat, TimestampFormat, Columns {sniff}"
-    ).fetchall()
-    return told | {
-        "auto_detect": False,
-        "hive_partitioning": False,
-        "columns": {column["name"]: column["type"] for column in columns},
-        "delim": options.delimiter or delimiter,
-        "quote": "" if quote in _NOT_FOUND else quote,
-        "escape": "" if escape in _NOT_FOUND else escape,
-        "dateformat": date_format,
-        "timestampformat": timestamp_format,
-    }
+def _with_doubts(
+    stream: ArrowStream, readings: Mapping[str, Reading], wanted: Collection[str]
+) -> ArrowStream:
+    """A doubt is raised once its column is asked for, so that one left out troubles nobody."""
+    errors = {name: each.error for name, each in readings.items() if each.error}
+    warnings = {name: each.warning for name, each in readings.items() if each.warning}
 
+    def raise_doubts(names: Sequence[str]) -> None:
+        if error := next((errors[name] for name in names if name in errors), None):
+            raise InputError(error)
+        for name in names:
+            if name in warnings:
+                warn(warnings.pop(name))
 
-def _header(connection: Any, path: Path, settings: dict[str, Any]) -> list[str]:
-    """The names as written: DuckDB renames those that repeat or differ only in case."""
-    columns = dict.fromkeys(settings["columns"], "VARCHAR")
-    as_text = settings | {"header": False, "columns": columns, "nullstr": None}
-    [written] = connection.sql(_call("read_csv", path, as_text)).limit(1).fetchall()
-    return [(name or "").strip() or made for name, made in zip(written, columns, strict=True)]
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        raise_doubts(names)
+        yield from stream.read(names)
 
-
-def _call(function: str, path: Path, arguments: dict[str, Any]) -> str:
-    """As text, because a query with parameters is not streamed."""
-    named = [f"{name} = {_sql(value)}" for name, value in arguments.items() if value is not None]
-    return f"FROM {function}({_sql(glob.escape(str(path)))}, {', '.join(named)})"
-
-
-def _sql(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_sql, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_sql(key)}: {_sql(item)}" for key, item in value.items()) + "}"
-    return text(value, DUCKDB) if isinstance(value, str) else str(value)
+    raise_doubts([name for name in readings if name in wanted])
+    return replace(stream, read=read)
