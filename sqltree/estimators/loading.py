@@ -17,14 +17,15 @@ def load(path: str | os.PathLike[str]) -> DecisionTreeClassifier | DecisionTreeR
     """The fitted estimator that `save` wrote to this file."""
     model = model_format.load(path)
     try:
-        return _estimator(model)
+        return estimator_of(model)
     except InputError as error:
         raise InputError(
             f"model file {os.fspath(path)!r} is damaged, or from a newer sqltree: {error}"
         ) from None
 
 
-def _estimator(model: Model) -> DecisionTreeClassifier | DecisionTreeRegressor:
+def estimator_of(model: Model) -> DecisionTreeClassifier | DecisionTreeRegressor:
+    """The fitted estimator that holds this model, with the parameters that would fit it again."""
     if model.estimator not in _ESTIMATORS:
         raise InputError(
             f"estimator {model.estimator!r} is not known; {suggest(model.estimator, _ESTIMATORS)}"

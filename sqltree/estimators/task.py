@@ -1,15 +1,16 @@
 """Whether a target calls for a classifier or a regressor, where the caller has not said."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from sqltree.errors import InputError, suggest
-from sqltree.model.columns import Field
+from sqltree.errors import InputError, listing, suggest
+from sqltree.model.columns import Field, Kind
 
 if TYPE_CHECKING:
     from sqltree.backends.sources import Source
+    from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 MOST_NUMERIC_CLASSES = 20
 
@@ -17,6 +18,29 @@ MOST_NUMERIC_CLASSES = 20
 class Task(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+
+
+def estimator_for(task: Task) -> "DecisionTreeClassifier | DecisionTreeRegressor":
+    """A new estimator with the default parameters."""
+    from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+
+    return DecisionTreeRegressor() if task is Task.REGRESSION else DecisionTreeClassifier()
+
+
+def class_weight_from_text(
+    weights: Mapping[str, object], source: "Source", target: str
+) -> dict[object, object]:
+    """Flags and JSON keys are text, and the labels in `class_weight` have the target's type."""
+    from sqltree.model.values import from_text, to_python
+
+    # The fit refuses a target that has no kind, and says why.
+    kind = target_field(source, target).kind or Kind.STRING
+    try:
+        return {to_python(from_text(text, kind), kind): weight for text, weight in weights.items()}
+    except ValueError:
+        raise InputError(
+            f"class weights must be for labels of kind {kind}; got {listing(weights)}"
+        ) from None
 
 
 def infer_task(data: object, target: str) -> Task:

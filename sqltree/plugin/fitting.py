@@ -6,16 +6,8 @@ from typing import Any
 from sqltree.backends.sources import open_source
 from sqltree.errors import InputError, listing, suggest
 from sqltree.estimators.columns import ColumnChoice
-from sqltree.estimators.task import Task, infer_task, target_field
-from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from sqltree.model.columns import Kind
+from sqltree.estimators.task import Task, class_weight_from_text, estimator_for, infer_task
 from sqltree.model.model import Model
-from sqltree.model.values import from_text, to_python
-
-_ESTIMATORS: dict[Task, type[DecisionTreeClassifier | DecisionTreeRegressor]] = {
-    Task.CLASSIFICATION: DecisionTreeClassifier,
-    Task.REGRESSION: DecisionTreeRegressor,
-}
 
 
 def parse_options(document: str | None) -> dict[str, Any]:
@@ -27,7 +19,7 @@ def parse_options(document: str | None) -> dict[str, Any]:
         raise InputError(f"{expected}; got {document!r} ({error})") from None
     if not isinstance(options, dict):
         raise InputError(f"{expected}; got {document!r}")
-    parameters = (name for estimator in _ESTIMATORS.values() for name in estimator().get_params())
+    parameters = (name for task in Task for name in estimator_for(task).get_params())
     known = dict.fromkeys(["task", "sample_weight", *parameters])
     for name in options:
         if name not in known:
@@ -49,17 +41,6 @@ def fit_model(data: object, target: str, options: dict[str, Any]) -> Model:
     named = (target, weight, *(choice.features or ()), *choice.categorical)
     source = open_source(data, [name for name in named if name is not None])
     if isinstance(weights := parameters.get("class_weight"), dict):
-        parameters["class_weight"] = _by_label(weights, target_field(source, target).kind)
-    estimator = _ESTIMATORS[Task(task or infer_task(source, target))]().set_params(**parameters)
+        parameters["class_weight"] = class_weight_from_text(weights, source, target)
+    estimator = estimator_for(Task(task or infer_task(source, target))).set_params(**parameters)
     return estimator.fit(source, target, sample_weight=weight).model_
-
-
-def _by_label(weights: dict[str, object], kind: Kind | None) -> dict[object, object]:
-    """JSON's keys are text, and labels have the target's type."""
-    kind = kind or Kind.STRING  # the fit refuses a target that has no kind, and says why
-    try:
-        return {to_python(from_text(key, kind), kind): weight for key, weight in weights.items()}
-    except ValueError:
-        raise InputError(
-            f"the keys of class_weight must be labels of kind {kind}; got {listing(weights)}"
-        ) from None

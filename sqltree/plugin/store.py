@@ -3,7 +3,7 @@
 from sqltree.backends.duckdb.catalog import Catalog, folded
 from sqltree.backends.duckdb.macros import Maker, create_macros, drop_macros
 from sqltree.errors import InputError, suggest
-from sqltree.estimators.loading import _estimator
+from sqltree.estimators.loading import estimator_of
 from sqltree.estimators.task import Task
 from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model import format as model_format
@@ -22,7 +22,7 @@ def load_from(connection: object, name: str) -> DecisionTreeClassifier | Decisio
     store = Store(Catalog(connection))
     document = store.document(name)
     try:
-        return _estimator(model_format.loads(document))
+        return estimator_of(model_format.loads(document))
     except InputError as error:
         raise InputError(f"cannot load stored model {name!r}: {error}") from None
 
