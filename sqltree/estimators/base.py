@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.backends.engine import FileFormat, check_backend, open_engine
 from sqltree.backends.resources import Resources
-from sqltree.errors import InputError, SqltreeError
+from sqltree.errors import InputError
 from sqltree.estimators.conventions import Parameterized
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
@@ -21,14 +21,17 @@ from sqltree.sqlgen import export
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from sklearn.utils import Tags
 
-
-class NotFittedError(SqltreeError, ValueError, AttributeError):
-    """An estimator was used before `fit`. As scikit-learn's, it makes `hasattr` false."""
+    from sqltree.estimators.evaluation import Evaluation
 
 
 class Estimator(Parameterized):
     """All that `fit` learns is in `model_`."""
+
+    _is_classifier: ClassVar[bool]
 
     backend: str
     memory_limit: str | int | None
@@ -41,11 +44,39 @@ class Estimator(Parameterized):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._fitted.features)
+        return len(self._fitted.columns)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        return np.array([feature.name for feature in self._fitted.features], dtype=object)
+        return np.array([feature.name for feature in self._fitted.columns], dtype=object)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each of `feature_names_in_`'s share of the gain. A pair's goes half to either column."""
+        from sqltree.model.importances import column_importances
+
+        return np.array(column_importances(self._fitted), dtype=np.float64)
+
+    def plot_importances(
+        self, path: str | os.PathLike[str] | None = None, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Chart `feature_importances_`, on `ax` if given, and save it to `path` if given."""
+        from sqltree.display.plots import plot_importances
+
+        return plot_importances(self._fitted, path, ax=ax)
+
+    def evaluate(self, X: object, y: object = None, sample_weight: object = None) -> "Evaluation":
+        """The model's metrics on `X`, computed in the engine.
+
+        The arguments are as for `fit`, but `y` defaults to the target column of the fit.
+        """
+        from sqltree.estimators.evaluation import evaluate
+
+        return evaluate(self, _listed(X), y, sample_weight)
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """A classifier's accuracy, or a regressor's R²."""
+        return self.evaluate(X, y, sample_weight).score
 
     def predict_to(
         self,
@@ -127,9 +158,27 @@ class Estimator(Parameterized):
         """Write the model as JSON, for `sqltree.load`."""
         model_format.save(self._fitted, path)
 
+    def __sklearn_tags__(self) -> "Tags":
+        """Only scikit-learn calls this, so it is there to be imported."""
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier" if self._is_classifier else "regressor",
+            target_tags=TargetTags(required=True),
+            input_tags=InputTags(allow_nan=True),
+            classifier_tags=ClassifierTags() if self._is_classifier else None,
+            regressor_tags=None if self._is_classifier else RegressorTags(),
+        )
+
+    @property
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "model_")
+
     @property
     def _fitted(self) -> Model:
-        if not hasattr(self, "model_"):
+        if not self._is_fitted:
+            from sqltree.estimators.scikit_learn import NotFittedError
+
             raise NotFittedError(
                 f"this {type(self).__name__} is not fitted; call fit first, or use sqltree.load"
             )
@@ -141,7 +190,7 @@ class Estimator(Parameterized):
 
     def _leaves(self, X: object) -> NDArray[np.intp]:
         model = self._fitted
-        records = [X] if isinstance(X, Mapping) else X
+        records = _listed(X)
         if _are_records(records):
             return np.array(leaves_of(model, records), dtype=np.intp)
 
@@ -151,6 +200,11 @@ class Estimator(Parameterized):
         source = open_scoring_data(X, model, self._array_width)
         with open_engine(self.backend, resources) as engine:
             return engine.leaves(model, source)
+
+
+def _listed(X: object) -> object:
+    """One dict is one record. SciPy has a sparse matrix that is a dict, too."""
+    return [X] if isinstance(X, Mapping) and not hasattr(X, "shape") else X
 
 
 def _are_records(X: object) -> TypeGuard[Sequence[Mapping[str, object]]]:

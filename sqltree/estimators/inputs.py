@@ -1,10 +1,15 @@
-"""The arguments `X`, `y` and `sample_weight`, as one source whose columns have names."""
+"""The arguments `X`, `y` and `sample_weight`, as one source whose columns have names.
+
+Where scikit-learn has a set phrase for a mistake, the message contains it: callers match on those.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sqltree.backends.sources import ArrowTable, Source, open_source, with_column
-from sqltree.errors import InputError, listing
+from sqltree.backends.sources.memory import check_dense, only_column
+from sqltree.errors import InputError, listing, warn
 from sqltree.estimators.columns import ColumnChoice, Roles
 from sqltree.model.model import Model
 
@@ -21,7 +26,11 @@ def open_training_data(
     X: object, y: object, sample_weight: object, choice: ColumnChoice
 ) -> TrainingData:
     if y is None:
-        raise InputError("y is None; pass the name of the target column, or an array of targets")
+        raise InputError(
+            "fit requires y to be passed, but the target y is None; "
+            "pass the name of the target column, or an array of targets"
+        )
+    check_dense(X)
     named = [argument for argument in (y, sample_weight) if isinstance(argument, str)]
     wanted = {*named, *(choice.features or ()), *choice.categorical}
     source = open_source(X, wanted)
@@ -35,16 +44,18 @@ def open_training_data(
 
 def open_scoring_data(X: object, model: Model, array_width: int | None) -> Source:
     """`array_width` is that of the array on which the model was fitted, if it is known."""
-    source = open_source(X, [model.features[index].name for index in model.used_features])
+    check_dense(X)
+    source = open_source(X, [model.columns[index].name for index in model.used_columns])
     if not isinstance(source, ArrowTable) or not source.positional:
         return source
     if len(source.fields) == array_width:
         return source
-    names = [feature.name for feature in model.features]
+    names = [feature.name for feature in model.columns]
     if len(source.fields) != len(names):
-        expected = f"{array_width:,}" if array_width else f"{len(names):,}: {listing(names)}"
         raise InputError(
-            f"the array has {len(source.fields):,} columns, but the model was trained on {expected}"
+            f"X has {len(source.fields)} features, but {model.estimator} is expecting "
+            f"{array_width or len(names)} features as input"
+            + ("" if array_width else f": {listing(names)}")
         )
     if names != source.schema.names and set(names) == set(source.schema.names):
         raise InputError(
@@ -64,4 +75,15 @@ def _column(
     name = role
     while name in taken:
         name += "_"
-    return with_column(source, name, argument, role), name
+    return with_column(source, name, _flattened(argument) if role == "y" else argument, role), name
+
+
+def _flattened(y: Any) -> object:
+    """A frame or 2-D array of one column stands for that column."""
+    if tuple(getattr(y, "shape", ()))[1:] != (1,):
+        return y
+    from sqltree.estimators.scikit_learn import DataConversionWarning
+
+    message = "A column-vector y was passed when a 1d array was expected; its one column is used"
+    warn(DataConversionWarning(message))
+    return only_column(y)

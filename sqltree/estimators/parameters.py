@@ -10,6 +10,7 @@ import numpy as np
 
 from sqltree.backends.resources import is_whole
 from sqltree.errors import InputError, suggest
+from sqltree.estimators.pairs import parse_pair_features
 from sqltree.training.settings import MOST_BINS, MOST_DEPTH, Settings
 
 _MOST_ROWS = 2**63 - 1
@@ -25,11 +26,16 @@ def parse_settings(given: Mapping[str, object], criteria: Sequence[str]) -> Sett
         min_weight_fraction_leaf=_number("min_weight_fraction_leaf", given, most=0.5),
         min_impurity_decrease=_number("min_impurity_decrease", given, most=math.inf),
         max_leaf_nodes=_max_leaf_nodes(given["max_leaf_nodes"]),
-        ccp_alpha=_number("ccp_alpha", given, most=math.inf),
+        ccp_alpha=parse_ccp_alpha(given["ccp_alpha"]),
         max_bins=_max_bins(given["max_bins"]),
         min_samples_category=_rows("min_samples_category", given),
         class_weight=_class_weight(given.get("class_weight")),
+        pair_features=parse_pair_features(given["pair_features"]),
     )
+
+
+def parse_ccp_alpha(value: object) -> float:
+    return _number("ccp_alpha", {"ccp_alpha": value}, most=math.inf)
 
 
 def parse_progress(value: object) -> bool | None:

@@ -31,10 +31,10 @@ def restored_parameters(model: Model) -> dict[str, Any]:
         parameters["class_weight"] = {
             to_python(from_text(label, kind), kind): weight for label, weight in weights.items()
         }
-    parameters["features"] = [feature.name for feature in model.features]
+    parameters["features"] = [feature.name for feature in model.columns]
     parameters["categorical_features"] = [
         feature.name
-        for feature in model.features
+        for feature in model.columns
         if feature.categorical and feature.kind is not Kind.STRING
     ] or None
     return parameters

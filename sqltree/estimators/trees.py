@@ -1,7 +1,9 @@
 """The two decision trees: their parameters, and how they are fitted."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -9,18 +11,19 @@ from numpy.typing import NDArray
 
 from sqltree.backends.engine import open_engine
 from sqltree.display.progress import progress_bar
-from sqltree.display.text import to_text
 from sqltree.errors import InputError
-from sqltree.estimators.base import Estimator
 from sqltree.estimators.columns import ColumnChoice
-from sqltree.estimators.parameters import parse_progress, parse_settings
+from sqltree.estimators.fitted_tree import FittedTree
+from sqltree.estimators.pairs import with_pairs
+from sqltree.estimators.parameters import parse_ccp_alpha, parse_progress, parse_settings
+from sqltree.estimators.pruning_path import PruningPath
 from sqltree.estimators.stored import stored_parameters
 from sqltree.model.model import Model
-from sqltree.model.tree import Tree
 from sqltree.model.values import label_array
+from sqltree.training.pruning import pruned
 
 
-class DecisionTree(Estimator):
+class DecisionTree(FittedTree):
     """What the classifier and the regressor share."""
 
     _public_name: ClassVar[str]
@@ -48,8 +51,8 @@ class DecisionTree(Estimator):
         resources = self._resources()
 
         data = open_training_data(X, y, sample_weight, choice)
-        is_classifier = isinstance(self, DecisionTreeClassifier)
-        problem = choice.problem(data.source.fields, data.roles, is_classifier=is_classifier)
+        problem = choice.problem(data.source.fields, data.roles, is_classifier=self._is_classifier)
+        problem = with_pairs(problem, settings.pair_features)
         with open_engine(self.backend, resources) as engine, progress_bar(shows_progress) as report:
             trainer = engine.trainer(data.source, problem)
             target, features, tree = fit_tree(trainer, problem, settings, report)
@@ -59,29 +62,33 @@ class DecisionTree(Estimator):
         self._array_width = data.array_width
         return self
 
-    def apply(self, X: object) -> NDArray[np.intp]:
-        """The node id of the leaf that each row reaches."""
-        return self._leaves(X)
+    def cost_complexity_pruning_path(
+        self, X: object, y: object, sample_weight: object = None
+    ) -> PruningPath:
+        """Grow an unpruned tree and list its cuts. The estimator is left as it was."""
+        unpruned = copy.copy(self).set_params(ccp_alpha=0.0)
+        return PruningPath.of(unpruned.fit(X, y, sample_weight)._tree)
 
-    def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
-        return max(self._tree.depths)
-
-    def get_n_leaves(self) -> int:
-        return len(self._tree.leaves)
-
-    def to_text(self, max_depth: int | None = None) -> str:
-        """The tree with each node's statistics, down to `max_depth`."""
-        return to_text(self._fitted, max_depth=max_depth)
-
-    @property
-    def _tree(self) -> Tree:
-        return self._fitted.trees[0]
+    def pruned(self, ccp_alpha: float) -> Self:
+        """A new estimator, with the model that a fit with this `ccp_alpha` gives. Reads no data."""
+        model, alpha = self._fitted, parse_ccp_alpha(ccp_alpha)
+        if alpha < (applied := parse_ccp_alpha(model.parameters.get("ccp_alpha", 0.0))):
+            raise InputError(
+                f"ccp_alpha is {alpha}, but this tree is already pruned at {applied}; "
+                "pass at least that, or fit again"
+            )
+        estimator = copy.copy(self).set_params(ccp_alpha=ccp_alpha)
+        estimator.model_ = replace(
+            model,
+            parameters={**model.parameters, "ccp_alpha": alpha},
+            trees=(pruned(self._tree, alpha),),
+        )
+        return estimator
 
     def _adopt(self, model: Model) -> None:
         """Take a model that was read from a file, if this estimator could have fitted it."""
         parse_settings(self.get_params(), self._criteria)
-        if model.is_classifier != isinstance(self, DecisionTreeClassifier):
+        if model.is_classifier != self._is_classifier:
             raise InputError(f"its target does not suit a {self._public_name}")
         self.model_ = model
 
@@ -90,6 +97,7 @@ class DecisionTreeClassifier(DecisionTree):
     """A classification tree, trained by SQL. See docs/python.md for the parameters."""
 
     _public_name = "DecisionTreeClassifier"
+    _is_classifier = True
     _criteria = ("entropy", "gini")
 
     def __init__(
@@ -109,6 +117,7 @@ class DecisionTreeClassifier(DecisionTree):
         exclude: Sequence[str] | None = None,
         categorical_features: Sequence[str] | None = None,
         min_samples_category: int = 10,
+        pair_features: str | Sequence[Sequence[str]] | None = None,
         backend: str = "auto",
         memory_limit: str | int | None = None,
         threads: int | None = None,
@@ -129,6 +138,7 @@ class DecisionTreeClassifier(DecisionTree):
         self.exclude = exclude
         self.categorical_features = categorical_features
         self.min_samples_category = min_samples_category
+        self.pair_features = pair_features
         self.backend = backend
         self.memory_limit = memory_limit
         self.threads = threads
@@ -155,6 +165,7 @@ class DecisionTreeRegressor(DecisionTree):
     """A regression tree, trained by SQL. See docs/python.md for the parameters."""
 
     _public_name = "DecisionTreeRegressor"
+    _is_classifier = False
     _criteria = ("squared_error",)
 
     def __init__(
@@ -173,6 +184,7 @@ class DecisionTreeRegressor(DecisionTree):
         exclude: Sequence[str] | None = None,
         categorical_features: Sequence[str] | None = None,
         min_samples_category: int = 10,
+        pair_features: str | Sequence[Sequence[str]] | None = None,
         backend: str = "auto",
         memory_limit: str | int | None = None,
         threads: int | None = None,
@@ -192,6 +204,7 @@ class DecisionTreeRegressor(DecisionTree):
         self.exclude = exclude
         self.categorical_features = categorical_features
         self.min_samples_category = min_samples_category
+        self.pair_features = pair_features
         self.backend = backend
         self.memory_limit = memory_limit
         self.threads = threads

@@ -106,7 +106,7 @@ class TestArrays:
         estimator = classifier().fit(self.X, self.y)
         assert tuple(estimator.predict(self.X.tolist())) == self.y
         for wrong in (self.X[:, :2], np.hstack([self.X, self.X])):
-            with pytest.raises(InputError, match="trained on 3"):
+            with pytest.raises(InputError, match="is expecting 3 features"):
                 estimator.predict(wrong)
 
     def test_columns_stand_for_named_features_by_position(self, classifier):

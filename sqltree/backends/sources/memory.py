@@ -13,9 +13,22 @@ from sqltree.backends.sources.schemas import check_names, readable_schema
 from sqltree.errors import InputError
 
 
+class _MixedTypesError(InputError, TypeError):
+    """A column's values have no type in common. Also a TypeError, as it is in scikit-learn."""
+
+
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` without an import: a library that is not loaded has no objects."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def check_dense(data: object) -> None:
+    """Engines store every zero, so whether the matrix then fits in memory is the caller's call."""
+    if any(is_instance(data, "scipy.sparse", name) for name in ("sparray", "spmatrix")):
+        raise InputError(
+            f"sparse data ({type(data).__name__}) is not supported; convert it with toarray(), "
+            "or pass categories as they are, without one-hot encoding"
+        )
 
 
 def from_arrow(table: pa.Table, *, positional: bool = False) -> ArrowTable:
@@ -46,8 +59,13 @@ def from_array(data: Any) -> ArrowTable:
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     if array.ndim != 2:
         raise InputError(
-            f"the array has shape {array.shape}; pass a 2-D array of rows, "
-            "such as array.reshape(-1, 1) for one column"
+            f"the array has shape {array.shape}, not rows and columns. Reshape your data: "
+            "array.reshape(-1, 1) is one column, and array.reshape(1, -1) one row"
+        )
+    if not array.shape[1]:
+        raise InputError(
+            f"the array has no columns: 0 feature(s) (shape={array.shape}) "
+            "while a minimum of 1 is required for a tree"
         )
     return _from_unnamed(list(array.T))
 
@@ -76,6 +94,8 @@ def with_column(source: Source, name: str, values: Any, role: str) -> ArrowTable
             f"{role} must be a column name when the data is not in memory, "
             f"not a value of type {type(values).__name__}"
         )
+    if hasattr(values, "__array__") and not hasattr(values, "__len__"):
+        values = np.asarray(values)
     shape = getattr(values, "shape", None)
     if shape is not None and len(shape) != 1:
         raise InputError(f"{role} has shape {tuple(shape)}; pass a column name or a 1-D array")
@@ -89,6 +109,17 @@ def with_column(source: Source, name: str, values: Any, role: str) -> ArrowTable
     if pa.types.is_nested(column.type) and not pa.types.is_run_end_encoded(column.type):
         raise InputError(f"{role} holds values of type {column.type}; pass a 1-D array")
     return from_arrow(source.table.append_column(name, column), positional=source.positional)
+
+
+def only_column(table: Any) -> Any:
+    """The values of a frame or 2-D array that has one column, in their own type."""
+    if is_instance(table, "pandas", "DataFrame"):
+        return table.iloc[:, 0]
+    if is_instance(table, "polars", "DataFrame"):
+        return table.to_series()
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return table.column(0)
+    return np.ravel(table)
 
 
 def _from_unnamed(columns: Sequence[Any]) -> ArrowTable:
@@ -108,14 +139,19 @@ def _column(values: Any, owner: str) -> pa.Array | pa.ChunkedArray:
         return exportable(values.to_frame()).to_arrow().column(0)
     if is_instance(values, "pandas", "Series"):
         values = _plain_series(values)
+    if getattr(getattr(values, "dtype", None), "kind", None) == "c":
+        raise InputError(
+            f"Complex data not supported: {owner} is of type {values.dtype}; "
+            "pass the real and imaginary parts as columns of their own"
+        )
     try:
         # from_pandas makes NaN, NaT and NA missing, also among strings.
         return pa.array(values, from_pandas=not np.ma.isMaskedArray(values))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         found = " and ".join(sorted({type(value).__name__ for value in values} - {"NoneType"}))
-        raise InputError(
+        raise _MixedTypesError(
             f"{owner} holds {found} values that fit no one column type ({error}); "
-            "convert them all to numbers or all to strings"
+            "each column of an argument must be of one type, such as all strings or all numbers"
         ) from error
 
 
