@@ -22,6 +22,7 @@ from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
 from sqltree.training.truth import GROUPS, Tally, Truth, most_tallies, row_terms, totals
 
 _SAMPLE_ROWS = 1_000
+_FEWEST_BATCH_ROWS = 256
 
 
 def tally(
@@ -52,7 +53,7 @@ def write_folds(
     row_bytes = int(sample.estimated_size()) // sample.height + 8 * sample.width
     piece_rows = max(1, piece_bytes(session) // row_bytes)
     pieces: list[Path] = []
-    for bucket in _buckets(session, rows, deal, -(-source.rows // piece_rows)):
+    for bucket in _buckets(session, rows, deal, source.rows, piece_rows):
         for piece in _numbered(session, bucket, deal, piece_rows):
             for name, term in deal.draws(_HASHING):
                 piece = piece.with_columns(term.alias(name))
@@ -65,18 +66,24 @@ def write_folds(
     return dict(session.collect(dealt.group_by(FOLD).len()).iter_rows())
 
 
-def _buckets(session: Session, rows: pl.LazyFrame, deal: Deal, count: int) -> list[pl.LazyFrame]:
+def _buckets(
+    session: Session, rows: pl.LazyFrame, deal: Deal, size: int, piece_rows: int
+) -> list[pl.LazyFrame]:
     """The rows with their hash. Those of one hash are in one bucket."""
     hashed = (
         rows.with_columns(**_keys(deal.keys, deal.names))
         .with_columns(deal.hash(_HASHING).alias(HASH))
         .drop(*deal.keys)
     )
-    if count == 1:
+    if (count := -(-size // piece_rows)) == 1:
         return [hashed]
     directory = session.directory / "buckets"
     parts = pl.PartitionBy(directory, key={"bucket": pl.col(HASH) % count}, include_key=False)
-    session.run(lambda: hashed.sink_ipc(parts, mkdir=True, engine="streaming"))
+    # Every bucket buffers a batch, so together they hold about one piece.
+    batch_rows = max(piece_rows // count, _FEWEST_BATCH_ROWS)
+    session.run(
+        lambda: hashed.sink_ipc(parts, mkdir=True, record_batch_size=batch_rows, engine="streaming")
+    )
     return [
         pl.scan_ipc(list(bucket.iterdir()), glob=False, hive_partitioning=False)
         for bucket in directory.iterdir()
