@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,10 +46,9 @@ class Survey:
 def survey(session: "Session", path: Path, options: Csv) -> Survey:
     with reading(f"'{path}' as CSV"):
         layout = find_layout(path, options)
-        try:
+        with suppress(EngineError):
             return _tally(session, layout, _rows(layout, {}), options)
-        except EngineError:
-            check_lines(layout)
+        check_lines(layout)
     try:
         return _tally(session, layout, _rows(layout, _LENIENT), options)
     except EngineError as error:
