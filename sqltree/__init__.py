@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sqltree.checking.run import check
     from sqltree.estimators.loading import load
     from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from sqltree.estimators.validation import choose_ccp_alpha, cross_validate, holdout
     from sqltree.plugin.functions import install
     from sqltree.plugin.store import load_from
 
@@ -24,7 +25,10 @@ __all__ = [
     "SqltreeError",
     "SqltreeWarning",
     "check",
+    "choose_ccp_alpha",
+    "cross_validate",
     "csv",
+    "holdout",
     "install",
     "load",
     "load_from",
@@ -35,7 +39,10 @@ _HOMES = {
     "DecisionTreeClassifier": "sqltree.estimators.trees",
     "DecisionTreeRegressor": "sqltree.estimators.trees",
     "check": "sqltree.checking.run",
+    "choose_ccp_alpha": "sqltree.estimators.validation",
+    "cross_validate": "sqltree.estimators.validation",
     "csv": "sqltree.backends.csv_options",
+    "holdout": "sqltree.estimators.validation",
     "install": "sqltree.plugin.functions",
     "load": "sqltree.estimators.loading",
     "load_from": "sqltree.plugin.store",

@@ -40,7 +40,7 @@ class SqltreeWarning(UserWarning):
     """Something was skipped or looks wrong, and the work went on."""
 
 
-def warn(message: str) -> None:
+def warn(message: str | Warning) -> None:
     """Issue a SqltreeWarning that points at the caller's own line."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sqltree":

@@ -8,8 +8,9 @@ import typer
 
 from sqltree.cli.export import export
 from sqltree.cli.groups import expand_groups
+from sqltree.cli.show import show
 from sqltree.cli.train import check, train
-from sqltree.cli.use import predict, show
+from sqltree.cli.use import evaluate, predict
 from sqltree.display.text import visible
 from sqltree.errors import SqltreeError, SqltreeWarning
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain text, so that brackets in a user's words are never markup
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, export, show, check):
+for command in (train, evaluate, predict, export, show, check):
     app.command()(expand_groups(command))
 
 

@@ -11,10 +11,15 @@ from typer import Argument, BadParameter, Option
 import sqltree
 from sqltree.estimators.task import Task
 
+BY_CROSS_VALIDATION = "cv"
+
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file that train wrote.")]
 DataPaths = Annotated[
     list[str],
     Argument(metavar="DATA", help="Parquet, Arrow IPC or CSV: files, globs or directories."),
+]
+SampleWeight = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that holds each row's weight.")
 ]
 Progress = Annotated[
     bool | None,
@@ -43,6 +48,20 @@ def _count_or_share(text: str) -> int | float:
         raise BadParameter(f"expected a number of rows, or a share of them; got {text!r}") from None
 
 
+def _alpha(text: str) -> float | str:
+    try:
+        return BY_CROSS_VALIDATION if text.lower() == BY_CROSS_VALIDATION else float(text)
+    except ValueError:
+        raise BadParameter(f"expected a number or 'cv'; got {text!r}") from None
+
+
+def _pairs(flags: list[str] | None) -> object:
+    """One word for all pairs, or a line of CSV for each."""
+    if not flags:
+        return None
+    return flags[0] if len(flags) == 1 and "," not in flags[0] else list(map(_split_names, flags))
+
+
 def _names(flags: list[str] | None) -> list[str] | None:
     return [name for flag in flags for name in _split_names(flag)] if flags else None
 
@@ -67,9 +86,7 @@ class TargetOptions:
         str | None,
         Option(metavar="NAME", help="entropy (the default) or gini; squared_error to regress."),
     ] = None
-    sample_weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column that holds each row's weight.")
-    ] = None
+    sample_weight: SampleWeight = None
     class_weight: Annotated[
         list[str] | None,
         Option(metavar="balanced|LABEL=WEIGHT", help="Repeat LABEL=WEIGHT for each class."),
@@ -108,6 +125,13 @@ class TreeOptions:
     min_impurity_decrease: Annotated[
         float, Option(metavar="X", help="The least gain, times the node's share of the weight.")
     ] = 0.0
+    max_leaf_nodes: Annotated[
+        int | None, Option(metavar="N", help="Keep only the best splits, up to this many leaves.")
+    ] = None
+    ccp_alpha: Annotated[
+        Any,
+        Option(parser=_alpha, metavar="X|cv", help="Prune by this alpha; cv chooses one."),
+    ] = "0"
     max_bins: Annotated[
         Any,
         Option(parser=_bins, metavar="N|auto|none", help="Per column; none tries every value."),
@@ -115,6 +139,24 @@ class TreeOptions:
     min_samples_category: Annotated[
         int, Option(metavar="N", help="Categories with fewer rows are pooled.")
     ] = 10
+    pair_features: Annotated[
+        list[str] | None,
+        Option(metavar="WHICH", help="sum, sum_and_difference, or A,+,B repeated for each pair."),
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        return asdict(self) | {"pair_features": _pairs(self.pair_features)}
+
+
+@dataclass(frozen=True)
+class ValidationOptions:
+    holdout: Annotated[
+        float | None, Option(metavar="SHARE", help="Keep these rows out, and evaluate on them.")
+    ] = None
+    cv: Annotated[
+        int | None, Option(metavar="FOLDS", help="Cross-validate, then fit on all rows.")
+    ] = None
+    random_state: Annotated[int, Option(metavar="N", help="The seed that picks the rows.")] = 0
 
 
 @dataclass(frozen=True)

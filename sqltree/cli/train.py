@@ -9,6 +9,7 @@ from typer import Exit, Option
 import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.options import (
+    BY_CROSS_VALIDATION,
     ColumnOptions,
     CsvOptions,
     DataPaths,
@@ -17,11 +18,11 @@ from sqltree.cli.options import (
     ResourceOptions,
     TargetOptions,
     TreeOptions,
+    ValidationOptions,
 )
 from sqltree.display.text import summary
-from sqltree.errors import InputError
-from sqltree.estimators.task import Task, infer_task, target_field
-from sqltree.model.columns import Kind
+from sqltree.errors import InputError, listing
+from sqltree.estimators.task import Task, class_weight_from_text, estimator_for, infer_task
 
 if TYPE_CHECKING:
     from sqltree.backends.sources import Source
@@ -37,15 +38,22 @@ def train(
     goal: TargetOptions,
     tree: TreeOptions,
     columns: ColumnOptions,
+    validation: ValidationOptions,
     engine: EngineOptions,
     progress: Progress = None,
     csv: CsvOptions,
 ) -> None:
     """Fit a tree and save it."""
     check_destination(out, data)
+    chooses_alpha = tree.ccp_alpha == BY_CROSS_VALIDATION
+    if validation.holdout is not None and (chooses_alpha or validation.cv is not None):
+        raise InputError(
+            "--holdout cannot go with --cv or --ccp-alpha cv, whose folds would use the held-out "
+            "rows; they report an out-of-sample score of their own"
+        )
     source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
-    estimator = _estimator(task, parameters | asdict(engine) | {"progress": progress})
-    estimator.fit(source, goal.target, sample_weight=goal.sample_weight)
+    estimator = estimator_for(task).set_params(**parameters, **asdict(engine), progress=progress)
+    _fit(estimator, source, goal, validation)
     estimator.save(out)
     print(f"{summary(estimator.model_)}; saved to {out}", flush=True)
 
@@ -71,6 +79,24 @@ def check(
         raise Exit(_BACKENDS_DIFFER)
 
 
+def _fit(estimator: Any, source: "Source", goal: TargetOptions, flags: ValidationOptions) -> None:
+    """Fit, and print whatever validation the flags ask for."""
+    rows: dict[str, Any] = {"sample_weight": goal.sample_weight, "random_state": flags.random_state}
+    folds: dict[str, Any] = {} if flags.cv is None else {"folds": flags.cv}
+    if flags.holdout is not None:
+        evaluation = sqltree.holdout(estimator, source, goal.target, fraction=flags.holdout, **rows)
+        print(f"On the held-out rows:\n{evaluation}", flush=True)
+        return
+    if estimator.ccp_alpha == BY_CROSS_VALIDATION:
+        estimator.set_params(ccp_alpha=0.0)
+        choice = sqltree.choose_ccp_alpha(estimator, source, goal.target, **folds, **rows)
+        estimator.set_params(ccp_alpha=choice.alpha)
+        print(choice, flush=True)
+    elif folds:
+        print(sqltree.cross_validate(estimator, source, goal.target, **folds, **rows), flush=True)
+    estimator.fit(source, goal.target, sample_weight=goal.sample_weight)
+
+
 def _prepare(
     data: object, goal: TargetOptions, tree: TreeOptions, columns: ColumnOptions
 ) -> tuple["Source", Task, dict[str, Any]]:
@@ -84,38 +110,23 @@ def _prepare(
         task = infer_task(source, goal.target)
         print(f"Task: {task} (inferred from the target; --task overrides it)", flush=True)
 
-    parameters = asdict(tree) | asdict(columns)
+    parameters = tree.parameters() | asdict(columns)
     if goal.criterion is not None:
         parameters["criterion"] = goal.criterion
     if goal.class_weight:
         if task is Task.REGRESSION:
             raise InputError("a regression takes no --class-weight; use --sample-weight")
-        kind = target_field(source, goal.target).kind
-        parameters["class_weight"] = _class_weight(goal.class_weight, kind)
+        parameters["class_weight"] = _class_weight(goal.class_weight, source, goal.target)
     return source, task, parameters
 
 
-def _estimator(task: Task, parameters: dict[str, Any]) -> Any:
-    if task is Task.REGRESSION:
-        return sqltree.DecisionTreeRegressor(**parameters)
-    return sqltree.DecisionTreeClassifier(**parameters)
-
-
-def _class_weight(flags: list[str], kind: Kind | None) -> str | dict[object, float]:
-    """The flags as the estimator's parameter, with each label in the target's own type."""
-    from sqltree.model.values import from_text, to_python
-
+def _class_weight(flags: list[str], source: "Source", target: str) -> object:
     if flags == ["balanced"]:
         return "balanced"
-    kind = kind or Kind.STRING  # the fit refuses a target that has no kind, and says why
-    weights = {}
-    for flag in flags:
-        try:
-            label, weight = flag.rsplit("=", 1)
-            weights[to_python(from_text(label, kind), kind)] = float(weight)
-        except ValueError:
-            raise InputError(
-                f"--class-weight must be 'balanced' alone, or LABEL=WEIGHT with a label of "
-                f"kind {kind}; got {flag!r}"
-            ) from None
-    return weights
+    try:
+        weights = {label: float(weight) for label, weight in (f.rsplit("=", 1) for f in flags)}
+    except ValueError:
+        raise InputError(
+            f"--class-weight must be 'balanced' alone, or LABEL=WEIGHT; got {listing(flags)}"
+        ) from None
+    return class_weight_from_text(weights, source, target)

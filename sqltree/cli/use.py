@@ -1,5 +1,6 @@
-"""The commands that use a saved model."""
+"""The commands that use a saved model on data."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,7 @@ from typer import Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.options import CsvOptions, DataPaths, EngineOptions, ModelPath
-from sqltree.display.text import to_text
+from sqltree.cli.options import CsvOptions, DataPaths, EngineOptions, ModelPath, SampleWeight
 
 
 def predict(
@@ -32,12 +32,19 @@ def predict(
     estimator.predict_to(csv.source(data), out, column=column, probabilities=probabilities)
 
 
-def show(
+def evaluate(
     model: ModelPath,
+    data: DataPaths,
     *,
-    max_depth: Annotated[
-        int | None, Option(metavar="N", help="Show only this many levels below the root.")
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="By default, the column that was trained on.")
     ] = None,
+    sample_weight: SampleWeight = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, for a script.")] = False,
+    engine: EngineOptions,
+    csv: CsvOptions,
 ) -> None:
-    """Print the tree, with each node's statistics."""
-    print(to_text(sqltree.load(model).model_, max_depth), flush=True)
+    """Compare the model's predictions with the target."""
+    estimator = sqltree.load(model).set_params(**asdict(engine))
+    evaluation = estimator.evaluate(csv.source(data), target, sample_weight)
+    print(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation, flush=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqltree.backends.duckdb.scan import scan
 from sqltree.backends.duckdb.session import Session
-from sqltree.backends.duckdb.trainer import _key
+from sqltree.backends.duckdb.trainer import key_of
 from sqltree.backends.sources import Source
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
@@ -50,4 +50,4 @@ def write_folds(
 
 def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, str]:
     inputs = {name: f"in{position}" for position, name in enumerate(names)}
-    return {key: _key(inputs[field.name], field) for key, field in fields.items()}
+    return {key: key_of(inputs[field.name], field) for key, field in fields.items()}

@@ -85,7 +85,7 @@ class DuckDBDatabase:
             return select(names, self._copy)
         fields = [self._fields[name] for name in names]
         keys = {
-            name: _key(f"in{i}", field)
+            name: key_of(f"in{i}", field)
             for i, (name, field) in enumerate(zip(names, fields, strict=True))
         }
         return select(named(keys), f"({self._read([field.name for field in fields])})")
@@ -130,7 +130,7 @@ def _size(values: Sequence[Any]) -> int:
     return len(values[0]) if isinstance(values[0], tuple | np.ndarray) else len(values)
 
 
-def _key(column: str, field: Field) -> str:
+def key_of(column: str, field: Field) -> str:
     """A column of `scan` as a key; see `sqltree.training.keys`."""
     match field.kind:
         case Kind.STRING:

@@ -44,7 +44,7 @@ def find_sieve(
     groups = reached[first]
     slots = np.zeros((len(groups), BITS), np.intp)
     words = {feature: np.zeros((len(groups), CODES), np.uint64) for feature in features}
-    place = {}
+    place: dict[int, tuple[int, int]] = {}
     for group, members in enumerate(groups):
         slots[group, : len(members)] = members
         place |= {slot: (group, 1 << bit) for bit, slot in enumerate(members)}
