@@ -25,7 +25,13 @@ from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit
 
 _THREADS = 2  # each has its own buffers
-_READER: dict[str, Any] = {"memory_limit": "200MB", "threads": _THREADS, "temp_directory": ""}
+_READER: dict[str, Any] = {
+    "memory_limit": "200MB",
+    "threads": _THREADS,
+    "temp_directory": "",
+    # On a thousand columns these take seconds, and there is little for them to find.
+    "disabled_optimizers": "common_subexpressions,expression_rewriter,filter_pushdown",
+}
 
 
 def open_csv(
