@@ -5,9 +5,11 @@ their hash, and within a bucket identical rows are held once, with their count.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from sqltree.backends.polars.algebra import POLARS, PolarsAlgebra
 from sqltree.backends.polars.keys import key_of
@@ -22,7 +24,6 @@ from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
 from sqltree.training.truth import GROUPS, Tally, Truth, most_tallies, row_terms, totals
 
 _SAMPLE_ROWS = 1_000
-_FEWEST_BATCH_ROWS = 256
 
 
 def tally(
@@ -70,24 +71,36 @@ def _buckets(
     session: Session, rows: pl.LazyFrame, deal: Deal, size: int, piece_rows: int
 ) -> list[pl.LazyFrame]:
     """The rows with their hash. Those of one hash are in one bucket."""
-    hashed = (
-        rows.with_columns(**_keys(deal.keys, deal.names))
-        .with_columns(deal.hash(_HASHING).alias(HASH))
-        .drop(*deal.keys)
-    )
-    if (count := -(-size // piece_rows)) == 1:
-        return [hashed]
-    directory = session.directory / "buckets"
-    parts = pl.PartitionBy(directory, key={"bucket": pl.col(HASH) % count}, include_key=False)
-    # Every bucket buffers a batch, so together they hold about one piece.
-    batch_rows = max(piece_rows // count, _FEWEST_BATCH_ROWS)
-    session.run(
-        lambda: hashed.sink_ipc(parts, mkdir=True, record_batch_size=batch_rows, engine="streaming")
-    )
-    return [
-        pl.scan_ipc(list(bucket.iterdir()), glob=False, hive_partitioning=False)
-        for bucket in directory.iterdir()
-    ]
+
+    def hashed(piece: pl.LazyFrame) -> pl.LazyFrame:
+        keyed = piece.with_columns(**_keys(deal.keys, deal.names))
+        return keyed.with_columns(deal.hash(_HASHING).alias(HASH)).drop(*deal.keys)
+
+    starts = range(0, size, piece_rows)
+    if len(starts) == 1:
+        return [hashed(rows)]
+    paths: dict[int, Path] = {}
+
+    # A piece at a time, because Polars' own partitioned sink buffers more as the input grows.
+    def spread() -> None:
+        with ExitStack() as files:
+            writers = {}
+            for start in starts:
+                piece = hashed(rows.slice(start, piece_rows)).with_columns(
+                    bucket=pl.col(HASH) % len(starts)
+                )
+                parts = piece.collect().partition_by("bucket", as_dict=True, include_key=False)
+                for (bucket,), part in parts.items():
+                    table = part.to_arrow()
+                    if bucket not in writers:
+                        paths[bucket] = session.directory / f"bucket-{bucket}.arrow"
+                        writers[bucket] = files.enter_context(
+                            pa.ipc.new_file(paths[bucket], table.schema)
+                        )
+                    writers[bucket].write_table(table)
+
+    session.run(spread)
+    return [pl.scan_ipc(path, glob=False, hive_partitioning=False) for path in paths.values()]
 
 
 def _numbered(
