@@ -39,7 +39,7 @@ def judged(estimator: "Estimator", X: object, y: object, sample_weight: object) 
         )
     named = [argument for argument in (y, sample_weight) if isinstance(argument, str)]
     used = [model.features[index].name for index in model.used_columns]
-    source = open_source(X, [*named, *used])
+    source = open_source(X, [*named, *used], model)
     source = open_scoring_data(source, model, estimator._array_width)
     # An array must not take the name of a feature that the data lacks.
     reserved = ColumnChoice(tuple(used), exclude=(), categorical=())

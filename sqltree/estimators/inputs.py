@@ -45,7 +45,7 @@ def open_training_data(
 def open_scoring_data(X: object, model: Model, array_width: int | None) -> Source:
     """`array_width` is that of the array on which the model was fitted, if it is known."""
     check_dense(X)
-    source = open_source(X, [model.columns[index].name for index in model.used_columns])
+    source = open_source(X, [model.columns[index].name for index in model.used_columns], model)
     if not isinstance(source, ArrowTable) or not source.positional:
         return source
     if len(source.fields) == array_width:

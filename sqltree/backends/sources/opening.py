@@ -16,29 +16,31 @@ from sqltree.backends.sources.parquet import open_parquet
 from sqltree.backends.sources.paths import find_files
 from sqltree.backends.sources.records import Source
 from sqltree.errors import InputError
+from sqltree.model.model import Model
 
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 _IPC_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 
 
-def open_source(data: Any, wanted: Collection[str] = ()) -> Source:
+def open_source(data: Any, wanted: Collection[str] = (), model: Model | None = None) -> Source:
     """Find out the columns of `data`, without consuming it.
 
     `wanted` names the columns that the caller needs, so that `year=2024/part.parquet` can
-    supply `year` although the file was named directly.
+    supply `year` although the file was named directly. CSV is typed to suit the `model`
+    that will score it.
     """
     if isinstance(data, Source):
         return data
     if isinstance(data, Csv):
-        return open_csv(find_files(data.locations), data, wanted)
+        return open_csv(find_files(data.locations), data, wanted, model)
     if isinstance(data, str | os.PathLike):
-        return _open_files([data], wanted)
+        return _open_files([data], wanted, model)
     if not isinstance(data, list | tuple):
         return _open_object(data)
     if not data:
         raise InputError("the data is an empty list; pass at least one path or row")
     if all(isinstance(item, str | os.PathLike) for item in data):
-        return _open_files(data, wanted)
+        return _open_files(data, wanted, model)
     return memory.from_rows(data)
 
 
@@ -66,7 +68,9 @@ def _open_object(data: Any) -> Source:
     )
 
 
-def _open_files(locations: Sequence[Location], wanted: Collection[str]) -> Source:
+def _open_files(
+    locations: Sequence[Location], wanted: Collection[str], model: Model | None
+) -> Source:
     files = find_files(locations)
     formats = {_format(path): path for path in files.paths}
     if len(formats) > 1:
@@ -76,7 +80,7 @@ def _open_files(locations: Sequence[Location], wanted: Collection[str]) -> Sourc
             "choose among them with a glob such as '*.parquet'"
         )
     if "CSV" in formats:
-        return open_csv(files, Csv(), wanted)
+        return open_csv(files, Csv(), wanted, model)
     if "Arrow IPC" in formats:
         return concatenate(files, open_ipc, wanted)
     return open_parquet(files, wanted)

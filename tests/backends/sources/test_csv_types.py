@@ -182,3 +182,13 @@ def test_a_feature_is_read_as_it_was_trained(column, trained, values, expected):
 def test_a_word_in_a_number_feature_is_an_error(column):
     with pytest.raises(InputError, match=r"'x' .* has '\?'.*trained on integer.*--null-values"):
         column("1|?", trained_on(1, 2))
+
+
+def test_a_file_is_scored_as_the_model_was_trained(backend, save, tmp_path):
+    table = pa.table({"x": ["1.50", "7", "a"], "y": ["1", "0", "0"]})
+    model = DecisionTreeClassifier(backend=backend).fit(table, "y")
+    path = save("x;price;y\n1.50;2,5;1\n7;3;0\n")
+    assert model.predict(path).tolist() == ["1", "0"]
+    assert model.score(path, "y") == 1
+    model.predict_to(path, tmp_path / "scored.csv")
+    assert '1.50,"2,5"' in (tmp_path / "scored.csv").read_text()
