@@ -76,7 +76,7 @@ located AS (
 )
     SELECT
         CAST(array0[CAST(coalesce(1 - CAST(floor((x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) - 18e0) * (-1.2075471698113207e0)) AS BIGINT), 0) AS BIGINT) + 1] AS UTINYINT) AS c0,
-        CAST(coalesce(enum_code(CAST(x1 AS categories1)) + 1, 0) AS UTINYINT) AS c1,
+        CAST(coalesce(enum_code(TRY_CAST(x1 AS categories1)) + 1, 0) AS UTINYINT) AS c1,
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
     FROM located;
 

@@ -132,3 +132,10 @@ def test_the_first_row_that_differs_is_found(tmp_path, other, row):
         "polars": model_of(FEATURES, other),
     }
     assert compare_scores(models, source, Resources(), tmp_path).row == row
+
+
+def test_a_model_that_splits_on_a_pair_is_checked():
+    a, b = np.random.default_rng(0).random((2, 80))
+    report = sqltree.check(pa.table({"a": a, "b": b, "y": a + b > 1}), "y", pair_features="sum")
+    assert report.ok
+    assert "2 leaves" in str(report)

@@ -1,6 +1,6 @@
 """Time each contender from a Parquet path to a fitted tree, and print a Markdown table.
 
-With no --shapes, --rows or --contenders it runs the whole suite, which takes a quarter of an hour
+With no --shapes, --rows or --contenders it runs the whole suite, which takes about twenty minutes
 on two cores and 12 GB of disk. Needs the bench extra: pip install ".[bench]"
 """
 

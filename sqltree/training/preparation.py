@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from sqltree.errors import InputError, suggest, warn
+from sqltree.errors import InputError, suggest
 from sqltree.model.columns import Field, Kind, Value
 from sqltree.model.model import Target
 from sqltree.model.values import to_python
@@ -13,6 +13,7 @@ from sqltree.training.bins import find_bins
 from sqltree.training.codings import Categories, Coding, Ranks
 from sqltree.training.criteria import CRITERIA, ClassCriterion
 from sqltree.training.keys import TARGET, key_name, value_of
+from sqltree.training.row_checks import check_rows
 from sqltree.training.settings import MOST_CATEGORIES, MOST_CLASSES, Problem, Settings
 from sqltree.training.statistics import ClassStatistics, MeanStatistics, Statistics
 from sqltree.training.weighting import Weighting
@@ -27,7 +28,9 @@ _LARGEST = 1e150  # so that squares are finite
 
 def prepare(backend: Backend, problem: Problem, settings: Settings) -> tuple[Target, Plan]:
     summary = backend.summarize()
-    _check_rows(summary, problem)
+    check_rows(summary, _target_words(problem), target_is_named=problem.target_is_named)
+    if not 1 / _LARGEST < summary.heaviest < _LARGEST:
+        raise InputError(f"the greatest sample_weight is {summary.heaviest:g}; scale it toward 1")
     name = problem.target.name if problem.target_is_named else None
     criterion = CRITERIA[settings.criterion]
     statistics: Statistics
@@ -44,28 +47,6 @@ def prepare(backend: Backend, problem: Problem, settings: Settings) -> tuple[Tar
 
 def _target_words(problem: Problem) -> str:
     return f"target {problem.target.name!r}" if problem.target_is_named else "the target y"
-
-
-def _check_rows(summary: Summary, problem: Problem) -> None:
-    target = _target_words(problem)
-    if not summary.rows:
-        raise InputError("the data has no rows")
-    if summary.bad_weights:
-        raise InputError(
-            f"sample_weight is negative, missing or infinite in {summary.bad_weights:,} of "
-            f"{summary.rows:,} rows; weights must be finite numbers of zero or more"
-        )
-    if not summary.positive:
-        raise InputError("sample_weight is zero in every row; at least one must be positive")
-    if not summary.kept:
-        raise InputError(f"{target} is missing in every row")
-    if not 1 / _LARGEST < summary.heaviest < _LARGEST:
-        raise InputError(f"the greatest sample_weight is {summary.heaviest:g}; scale it toward 1")
-    if skipped := summary.positive - summary.kept:
-        counted = f"{target} is missing (NULL or NaN) in {skipped:,} of {summary.rows:,} rows"
-        if not problem.target_is_named:
-            raise InputError(f"{counted}; drop them, or name a target column to have them skipped")
-        warn(f"{counted}, which are skipped")
 
 
 def _weighting(problem: Problem, summary: Summary) -> Weighting:

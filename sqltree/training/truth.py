@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from sqltree.errors import InputError, warn
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.training.algebra import Algebra, Key, Term
+from sqltree.training.backend import Summary
 from sqltree.training.keys import TARGET, WEIGHT, as_double
+from sqltree.training.row_checks import check_rows
 from sqltree.training.settings import MOST_CLASSES
 
 LEAF = "leaf"
@@ -81,23 +82,10 @@ class Truth:
     def check_rows(self, rows: Mapping[int, int]) -> None:
         """Treat the rows that do not count as a fit would. `rows` is by standing or fold."""
         total = sum(rows.values())
-        weightless, skipped = rows.get(Standing.ZERO_WEIGHT, 0), rows.get(Standing.NO_TARGET, 0)
-        if not total:
-            raise InputError("the data has no rows")
-        if bad := rows.get(Standing.BAD_WEIGHT):
-            raise InputError(
-                f"sample_weight is negative, missing or infinite in {bad:,} of {total:,} rows; "
-                "weights must be finite numbers of zero or more"
-            )
-        if weightless == total:
-            raise InputError("sample_weight is zero in every row; at least one must be positive")
-        if weightless + skipped == total:
-            raise InputError(f"{self.subject} is missing in every row")
-        counted = f"{self.subject} is missing (NULL or NaN) in {skipped:,} of {total:,} rows"
-        if skipped and not self.target_is_named:
-            raise InputError(f"{counted}; drop them, or name a target column to have them skipped")
-        if skipped:
-            warn(f"{counted}, which are skipped")
+        positive = total - rows.get(Standing.ZERO_WEIGHT, 0)
+        kept = positive - rows.get(Standing.NO_TARGET, 0)
+        summary = Summary(total, positive, kept, rows.get(Standing.BAD_WEIGHT, 0))
+        check_rows(summary, self.subject, target_is_named=self.target_is_named)
 
 
 def row_terms(a: Algebra, model: Model, truth: Truth) -> dict[str, Term]:

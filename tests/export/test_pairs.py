@@ -90,8 +90,6 @@ def test_in_python(backend, name):
 
 @pytest.mark.parametrize("name", [name for name in TABLES if name != "wide integers"])
 def test_on_engines(engine, name):
-    if engine.dialect == "sqlite" and "decimal" in name:
-        pytest.skip("SQLite has no decimals: it adds whichever doubles were loaded")
     held = engine.load_numbered("scored", TABLES[name])
     for estimator, expected in cases(held):
         assert engine.evaluate([estimator.to_sql(dialect=engine.dialect)], "scored") == [expected]

@@ -26,7 +26,7 @@ def _by_predict(estimator, data):
 
 def _by_records(estimator, data):
     model = estimator.model_
-    names = [model.features[index].name for index in model.used_features or [0]]
+    names = [model.columns[index].name for index in model.used_columns or [0]]
     return _by_predict(estimator, _table(data).select(names).to_pylist())
 
 
