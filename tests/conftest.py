@@ -35,10 +35,17 @@ def engine(request, connect):
     return connect(request.param)
 
 
+@pytest.fixture(scope="session")
+def spark(connect):
+    """The session of the one local Spark, which is also the active one."""
+    return connect("spark").connection
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests with the parameter "spark" share a worker, so that Spark starts once in a run."""
+    """Tests with the parameter or fixture "spark" share a worker, so that Spark starts once."""
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        if any(isinstance(value, str) and value == "spark" for value in parameters):
+        names = [*item.fixturenames, *(value for value in parameters if isinstance(value, str))]
+        if "spark" in names:
             item.add_marker(pytest.mark.xdist_group("spark"))

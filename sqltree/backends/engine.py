@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sqltree.training.settings import Problem
     from sqltree.training.truth import Tally, Truth
 
-BACKENDS = ("auto", "duckdb", "polars")
+BACKENDS = ("auto", "duckdb", "polars", "spark")
 
 
 class FileFormat(Enum):
@@ -59,7 +59,10 @@ class Engine(Protocol):
         """How the model fares in each leaf, from one pass over the source."""
 
     def write_folds(self, source: "Source", deal: "Deal", paths: Sequence[Path]) -> dict[int, int]:
-        """Write each fold as Parquet, from one pass. Gives the rows of each fold and standing."""
+        """Write each fold as a Parquet file or a directory of them, from one pass.
+
+        Gives the rows of each fold and standing.
+        """
 
 
 def check_backend(name: object) -> None:
@@ -67,8 +70,23 @@ def check_backend(name: object) -> None:
         raise InputError(f"backend {name!r} is not known; {suggest(name, BACKENDS)}")
 
 
-def open_engine(name: str, resources: Resources) -> AbstractContextManager[Engine]:
+def open_engine(
+    name: str, resources: Resources, source: "Source | None" = None
+) -> AbstractContextManager[Engine]:
+    """Rows that belong to a Spark session are read in that session, and by no other engine."""
     check_backend(name)
+    spark = source.spark if source else None
+    if name == "spark" or (name == "auto" and spark):
+        from sqltree.backends.spark.launch import require_pyspark
+
+        require_pyspark()
+        from sqltree.backends.spark.scoring import open_spark
+
+        return open_spark(resources, spark)
+    if spark:
+        from sqltree.backends.sources.spark_frame import refuse_collecting
+
+        refuse_collecting()
     if name == "polars":
         from sqltree.backends.polars.scoring import open_polars
 

@@ -14,7 +14,6 @@ from sqltree.sqlgen.fit import nodes as node_statements
 from sqltree.sqlgen.fit import staging, survey
 from sqltree.sqlgen.fit.histograms import Histograms
 from sqltree.sqlgen.fit.query import Columns, Query, select, union_all
-from sqltree.sqlgen.fit.routing import STEPS_IN_CASE
 from sqltree.sqlgen.fit.search import Search
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import SqlAlgebra
@@ -145,9 +144,9 @@ class SqlTrainer:
         histograms, query = Histograms(a, self._plan, supply), Query(a)
         counts, parts = self._count(histograms, query, batch)
         histogram = histograms.add(query, counts, batch, self._histograms[batch.level - 1])
-        if batch.kept:
+        if batch.kept or not a.spelling.shared:  # the search reads it several times
             histogram = self._store("histograms", query.finish(f"SELECT * FROM {histogram}"))
-            self._histograms[batch.level].append(histogram)
+            (self._histograms[batch.level] if batch.kept else parts).append(histogram)
             query = Query(a)
         if len(batch.searched) < len(batch.scanned) + len(batch.derived):
             query.add(
@@ -199,7 +198,9 @@ class SqlTrainer:
 
     def _route(self, nodes: Sequence[GrowingNode], first_joins: int = 0) -> Route:
         route = find_route(nodes, self._stored_at)
-        if len(route.steps) <= (_MOST_JOINS if self._stored_at else STEPS_IN_CASE + first_joins):
+        spelling = self._a.spelling
+        most_steps = _MOST_JOINS if self._stored_at else spelling.steps_in_case + first_joins
+        if spelling.fold or len(route.steps) <= most_steps:
             return route
         leaves = nodes[0].root().leaves()
         route = find_route(leaves, self._stored_at)

@@ -22,19 +22,22 @@ def check(
     *,
     task: str | None = None,
     sample_weight: object = None,
+    spark: bool = False,
     **parameters: Any,
 ) -> Report:
-    """Train on every backend, and report whether they save the same bytes and score alike.
+    """Train on each backend, and report whether they save the same bytes and score alike.
 
     Args:
         data, target, sample_weight: As `X`, `y` and `sample_weight` of `fit`.
         task: "classification" or "regression"; inferred from the target by default.
+        spark: Whether Spark joins DuckDB and Polars.
         parameters: Those of the estimators, apart from `backend`.
     """
     from sqltree.backends.sources import spool
     from sqltree.checking.scores import compare_scores
     from sqltree.estimators.inputs import open_training_data
 
+    backends = (*BACKENDS, "spark") if spark else BACKENDS
     chosen = None if task is None else _task(task)
     choice, resources = _parse(parameters)
     opened = open_training_data(data, target, sample_weight, choice)
@@ -55,13 +58,13 @@ def check(
             backend: estimator.set_params(backend=backend)
             .fit(source, roles.target, roles.weight)
             .model_
-            for backend in BACKENDS
+            for backend in backends
         }
-        heading = summary(models[BACKENDS[0]])
+        heading = summary(models[backends[0]])
         if difference := compare_models(models):
-            return Report(BACKENDS, heading, None, difference)
+            return Report(backends, heading, None, difference)
         difference = compare_scores(models, source, resources, Path(scratch))
-        return Report(BACKENDS, heading, source.rows, difference)
+        return Report(backends, heading, source.rows, difference)
 
 
 def _task(name: object) -> Task:

@@ -172,7 +172,7 @@ class ResourceOptions:
 
 @dataclass(frozen=True)
 class EngineOptions(ResourceOptions):
-    backend: Annotated[str, Option(metavar="NAME", help="auto, duckdb or polars.")] = "auto"
+    backend: Annotated[str, Option(metavar="NAME", help="auto, duckdb, polars or spark.")] = "auto"
 
 
 @dataclass(frozen=True)

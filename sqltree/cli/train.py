@@ -65,12 +65,13 @@ def check(
     tree: TreeOptions,
     columns: ColumnOptions,
     resources: ResourceOptions,
+    spark: Annotated[bool, Option("--spark", help="Compare Spark too.")] = False,
     progress: Progress = None,
     csv: CsvOptions,
 ) -> None:
-    """Train and score on every backend, and compare the results."""
+    """Train and score on each backend, and compare the results."""
     source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
-    parameters |= asdict(resources) | {"progress": progress}
+    parameters |= asdict(resources) | {"progress": progress, "spark": spark}
     report = sqltree.check(
         source, goal.target, task=task, sample_weight=goal.sample_weight, **parameters
     )

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pyspark.sql import Column
     from sklearn.utils import Tags
 
     from sqltree.estimators.evaluation import Evaluation
@@ -88,18 +89,24 @@ class Estimator(Parameterized):
     ) -> None:
         """Stream the rows of `X`, with their predictions in `column`, to a Parquet or CSV file.
 
-        `probabilities` adds a column `probability_<label>` for each class.
+        `probabilities` adds a column `probability_<label>` for each class. For a Spark DataFrame,
+        `path` becomes a new directory of files.
         """
         from sqltree.estimators.inputs import open_scoring_data
 
         model, resources = self._fitted, self._resources()
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"the output must be the path of a file; got {path!r}")
+        if "://" in os.fspath(path):
+            raise InputError(
+                f"the output {path!r} is not a local path; to write elsewhere, add to_spark() or "
+                "to_polars() to a frame and use its own writer"
+            )
         FileFormat.of(Path(path))
         outputs = _outputs(model, column, probabilities)
         source = open_scoring_data(X, model, self._array_width)
         _check_new(outputs, [field.name for field in source.fields], column)
-        with open_engine(self.backend, resources) as engine:
+        with open_engine(self.backend, resources, source) as engine:
             engine.write_predictions(model, source, Path(path), dict(outputs))
 
     def to_sql(
@@ -147,6 +154,22 @@ class Estimator(Parameterized):
 
         model = self._fitted
         return model_expression(model, resolve_output(model, output, label)).alias(output)
+
+    def to_spark(
+        self,
+        *,
+        output: str = "prediction",
+        label: object = None,
+        alias: str | None = None,
+        column_names: Mapping[str, str] | None = None,
+    ) -> "Column":
+        """The model as one Spark Column, named after `output`. The choices are as for `to_sql`."""
+        from sqltree.backends.spark.column import column_of
+
+        sql = self.to_sql(
+            dialect="spark", output=output, label=label, alias=alias, column_names=column_names
+        )
+        return column_of(sql, output)
 
     def register(self, connection: object, name: str) -> None:
         """Create DuckDB macros over a row: `name`, `name_probability` and `name_leaf`."""
@@ -198,7 +221,7 @@ class Estimator(Parameterized):
 
         resources = self._resources()
         source = open_scoring_data(X, model, self._array_width)
-        with open_engine(self.backend, resources) as engine:
+        with open_engine(self.backend, resources, source) as engine:
             return engine.leaves(model, source)
 
 

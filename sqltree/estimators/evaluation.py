@@ -45,7 +45,7 @@ def judged(estimator: "Estimator", X: object, y: object, sample_weight: object) 
     reserved = ColumnChoice(tuple(used), exclude=(), categorical=())
     data = open_training_data(source, y, sample_weight, reserved)
     truth = _truth(model, data.source, data.roles)
-    with open_engine(estimator.backend, resources) as engine:
+    with open_engine(estimator.backend, resources, data.source) as engine:
         return judge(model, truth, engine.tally(model, data.source, truth))
 
 

@@ -77,7 +77,7 @@ def _are_labels(numbers: Iterable[Any]) -> bool:
 
 
 def _numbers(source: "Source", name: str) -> Iterator[Any]:
-    """Every value of a column at least once."""
+    """Every value of a column at least once, or else more values than labels can have."""
     for chunk in _chunks(source, name):
         yield from (scalar.as_py() for scalar in chunk.unique())
 
@@ -86,11 +86,15 @@ def _chunks(source: "Source", name: str) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from sqltree.backends.sources import ArrowStream, ArrowTable
+    from sqltree.backends.sources import ArrowStream, ArrowTable, SparkFrame
     from sqltree.backends.sources.failures import reading
     from sqltree.backends.sources.records import BATCH_ROWS
 
-    if isinstance(source, ArrowTable):
+    if isinstance(source, SparkFrame):
+        from sqltree.backends.spark.evaluation import distinct_values
+
+        yield distinct_values(source, name, MOST_NUMERIC_CLASSES + 3)  # NULL, NaN and one too many
+    elif isinstance(source, ArrowTable):
         yield from (batch[name] for batch in source.table.to_batches(BATCH_ROWS))
     elif isinstance(source, ArrowStream):
         yield from (batch[name] for batch in source.batches([name]))

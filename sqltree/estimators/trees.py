@@ -39,8 +39,8 @@ class DecisionTree(FittedTree):
         """Grow the tree. A fit that fails leaves the estimator as it was.
 
         `X` is a path, glob, directory or list of files; a DuckDB relation; an Arrow table, dataset
-        or stream; a Polars or pandas frame; or a 2-D array. `y` and `sample_weight` are column
-        names or, if `X` is in memory, arrays.
+        or stream; a Polars, pandas or Spark frame; or a 2-D array. `y` and `sample_weight` are
+        column names or, if `X` is in memory, arrays.
         """
         from sqltree.estimators.inputs import open_training_data
         from sqltree.training.fit import fit_tree
@@ -53,7 +53,10 @@ class DecisionTree(FittedTree):
         data = open_training_data(X, y, sample_weight, choice)
         problem = choice.problem(data.source.fields, data.roles, is_classifier=self._is_classifier)
         problem = with_pairs(problem, settings.pair_features)
-        with open_engine(self.backend, resources) as engine, progress_bar(shows_progress) as report:
+        with (
+            open_engine(self.backend, resources, data.source) as engine,
+            progress_bar(shows_progress) as report,
+        ):
             trainer = engine.trainer(data.source, problem)
             target, features, tree = fit_tree(trainer, problem, settings, report)
 

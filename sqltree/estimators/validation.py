@@ -1,6 +1,6 @@
 """Holdouts, cross-validation and the choice of alpha.
 
-The engine reads the data once, and writes each fold to a scratch Parquet file. Every fit and
+The engine reads the data once, and writes each fold to scratch Parquet files. Every fit and
 evaluation after that is an ordinary one, on some of those files.
 """
 
@@ -132,11 +132,12 @@ class _Folds:
         import pyarrow as pa
 
         from sqltree.backends.sources.parquet import open_parquet
-        from sqltree.backends.sources.paths import FileSet
+        from sqltree.backends.sources.paths import find_files
 
-        files = open_parquet(FileSet(tuple(paths), paths[0].parent))
+        files = open_parquet(find_files(paths))
         types = {field.name: field.type for field in files.schema}
-        return replace(files, schema=pa.schema((n, types.get(n, pa.null())) for n in self.names))
+        schema = pa.schema((n, types.get(n, pa.null())) for n in self.names)
+        return replace(files, schema=schema, spark=self.data.source.spark)
 
 
 @contextmanager
@@ -171,7 +172,7 @@ def _dealt(
     check_writable(deal.names)
     with resources.scratch_directory() as directory:
         paths = [Path(directory, f"fold-{fold}.parquet") for fold in range(deal.folds)]
-        with open_engine(estimator.backend, resources) as engine:
+        with open_engine(estimator.backend, resources, data.source) as engine:
             rows = engine.write_folds(data.source, deal, paths)
         truth.check_rows(rows)
         _check_sizes([rows.get(fold, 0) for fold in range(deal.folds)])

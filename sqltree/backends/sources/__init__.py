@@ -7,6 +7,7 @@ engine, so that every backend sees the same table.
 from sqltree.backends.sources.memory import with_column
 from sqltree.backends.sources.opening import open_source
 from sqltree.backends.sources.records import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.backends.sources.spark_frame import SparkFrame
 from sqltree.backends.sources.spooling import spool
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "ArrowTable",
     "ParquetFiles",
     "Source",
+    "SparkFrame",
     "open_source",
     "spool",
     "with_column",

@@ -15,6 +15,7 @@ from sqltree.backends.sources.memory import is_instance
 from sqltree.backends.sources.parquet import open_parquet
 from sqltree.backends.sources.paths import find_files
 from sqltree.backends.sources.records import Source
+from sqltree.backends.sources.spark_frame import from_spark
 from sqltree.errors import InputError
 from sqltree.model.model import Model
 
@@ -58,13 +59,17 @@ def _open_object(data: Any) -> Source:
         return streams.relation_stream(data, data.columns, "the DuckDB relation")
     if is_instance(data, "pyarrow.dataset", "Dataset"):
         return streams.dataset_stream(data)
+    if is_instance(data, "pyspark.sql", "DataFrame"):
+        return from_spark(data)
+    if is_instance(data, "pyspark.pandas", "DataFrame"):
+        return from_spark(data.to_spark())
     if hasattr(data, "__arrow_c_stream__"):
         return streams.one_shot_stream(data)
     if hasattr(data, "__array__"):
         return memory.from_array(data)
     raise InputError(
         f"cannot read data of type {type(data).__name__}; pass a path, a DuckDB relation, "
-        "an Arrow table, dataset or stream, a Polars or pandas frame, or a 2-D array"
+        "an Arrow table, dataset or stream, a Polars, pandas or Spark frame, or a 2-D array"
     )
 
 

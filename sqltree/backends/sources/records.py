@@ -1,7 +1,7 @@
 """The three forms that data takes on its way to a backend."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,6 +19,9 @@ BATCH_ROWS = 65_536
 class _Columns:
     schema: pa.Schema
     """Unified over all files, with partition columns last."""
+    _: KW_ONLY
+    spark: Any = None
+    """The Spark session that the rows belong to, if they do."""
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

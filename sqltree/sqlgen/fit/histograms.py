@@ -3,7 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqltree.sqlgen.fit.query import Query, Supply, group_by, named, same, select, summed, union_all
+from sqltree.sqlgen.fit.query import (
+    Query,
+    Supply,
+    group_by,
+    named,
+    same,
+    select,
+    stacked,
+    summed,
+    union_all,
+)
 from sqltree.sqlgen.fit.routing import Router, slots_of
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Batch, Plan
@@ -55,19 +65,25 @@ class Histograms:
         slot = f"{a.narrow(f'slot % {slots}', slots)} AS slot"
         items = [slot, *tally.keys, *codes, *named(tally.addends)]
         query.add("routed", select(items, arrived), shared=True)
+        query.add("cells", self._cells(query, dict(zip(features, codes, strict=True)), tally))
+        query.add("slots", self._supply(slots_of(a, batch.scanned, slots)))
+        regrouped = group_by(*CELL) if tally.keys else ""
+        return select([*CELL, *tally.sums], "cells JOIN slots USING (slot)", regrouped)
+
+    def _cells(self, query: Query, codes: Mapping[int, str], tally: _Tally) -> str:
         keys = ["slot", *tally.keys]
-        cells = (
+        if self._a.spelling.explode:
+            query.add("stacked", stacked(self._a, "routed", codes, [*keys, *tally.addends]))
+            items = [*keys, "feature", "value AS code", *tally.aggregates]
+            return select(items, "stacked", group_by(*keys, "feature", "value"))
+        return union_all(
             select(
                 [*keys, f"{feature} AS feature", f"{code} AS code", *tally.aggregates],
                 "routed",
                 group_by(*keys, code),
             )
-            for feature, code in zip(features, codes, strict=True)
+            for feature, code in codes.items()
         )
-        query.add("cells", union_all(cells))
-        query.add("slots", self._supply(slots_of(a, batch.scanned, slots)))
-        regrouped = group_by(*CELL) if tally.keys else ""
-        return select([*CELL, *tally.sums], "cells JOIN slots USING (slot)", regrouped)
 
     def _subtract(self, query: Query, batch: Batch, parents: Sequence[str]) -> str:
         family: dict[str, list[int | None]] = {

@@ -67,6 +67,21 @@ def union_all(selects: Iterable[str]) -> str:
     return f"{_CLAUSE}UNION ALL{_CLAUSE}".join(selects)
 
 
+def stacked(
+    a: SqlAlgebra, source: str, columns: Mapping[int, str], carried: Iterable[str] = ()
+) -> str:
+    """A row of `feature` and `value` for each of the columns, from one pass over the source.
+
+    The columns are given by feature. Only for an engine that can `explode`.
+    """
+    assert a.spelling.explode
+    features, feature = list(columns), a.column("place")
+    if features != list(range(len(features))):
+        feature = a.element(_written(a, tuple(features)), feature)
+    values = a.spelling.explode.format(a.spelling.array.format(", ".join(columns.values())))
+    return select([f"{feature} AS feature", "value", *carried], source, values)
+
+
 def inline(a: SqlAlgebra, columns: Columns) -> str:
     """A small table written out in the statement."""
     rows = zip(*(values for _, values in columns.values()), strict=True)

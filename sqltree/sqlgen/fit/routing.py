@@ -3,6 +3,9 @@
 The first few steps from the root are one nested CASE, which is the cheapest while each branch
 still holds many rows. Every later step is a join to a table of that step's splits, whose cost and
 text do not grow with the number of nodes. In a large table, a `Sieve` takes the last steps.
+
+An engine that can `fold` takes the steps after the CASE in one loop over an array of splits, so
+that its plan is of one size at any depth.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,6 @@ from sqltree.training.codings import MISSING, code_name
 from sqltree.training.nodes import CutRule, GrowingNode, SetRule
 from sqltree.training.routing import Route, Turn
 
-STEPS_IN_CASE = 7
 _ROWS_WORTH_A_SIEVE = 500_000
 
 
@@ -25,8 +27,7 @@ class Router:
         self._a = a
         self._codings = plan.codings
         self._supply = supply
-        is_large = plan.statistics.weighting.rows >= _ROWS_WORTH_A_SIEVE
-        self._may_sift = is_large and a.spelling.word is not None
+        self._may_sift = plan.statistics.weighting.rows >= _ROWS_WORTH_A_SIEVE
 
     def add(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
         """Add the steps, and name the last: the `columns` of the wanted rows, with their `slot`.
@@ -38,7 +39,9 @@ class Router:
             code_name(turn.rule.feature) for step in route.steps for turn in step if turn.rule
         }
         carried = list(dict.fromkeys([*columns, *sorted(tested)]))
-        found = find_sieve(route.steps, self._codings) if self._may_sift and route.steps else None
+        found = None
+        if self._may_sift and route.steps:
+            found = find_sieve(route.steps, self._codings, self._a.spelling.turns_worth_a_look_up)
         stepped = replace(route, steps=route.steps[: found[0]]) if found else route
         last = self._add_steps(query, table, stepped, carried)
         wanted = f"WHERE slot < {route.width}"
@@ -50,19 +53,48 @@ class Router:
     def _add_steps(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
         steps, nowhere = route.steps, route.width
         if route.starts[0].parent is None:
-            slot = self._case(steps[:STEPS_IN_CASE], 0, nowhere)
-            steps = steps[STEPS_IN_CASE:]
+            in_case = self._a.spelling.steps_in_case
+            slot = self._case(steps[:in_case], 0, nowhere)
+            steps = steps[in_case:]
         else:
             starts = slots_of(self._a, route.starts, nowhere)
             table += f" JOIN {query.add('starts', self._supply(starts))} USING (node)"
             slot = "slot"
         last = query.add("step0", select([f"{slot} AS slot", *columns], table))
+        if steps and self._a.spelling.fold:
+            slot = self._folded(steps, nowhere)
+            source = f"{last} WHERE slot < {nowhere}"
+            return query.add("walked", select([f"{slot} AS slot", *columns], source))
         for number, turns in enumerate(steps, 1):
             splits = query.add(f"splits{number}", self._supply(self._splits(turns, nowhere)))
-            slot = f"CASE WHEN {self._joined_goes_left(turns)} THEN left_slot ELSE right_slot END"
+            slot = self._next_slot(turns)
             source = f"{last} JOIN {splits} USING (slot)"
             last = query.add(f"step{number}", select([f"{slot} AS slot", *columns], source))
         return last
+
+    def _folded(self, steps: Sequence[Sequence[Turn]], nowhere: int) -> str:
+        """The slot after these steps. All their turns are in one array, and so are the ends."""
+        a = self._a
+        assert a.spelling.fold
+        turns: list[Turn] = []
+        for step in steps:
+            following = len(turns) + len(step)
+            for rule, *sides in step:
+                turns.append(Turn(rule, *(s if s is None else following + s for s in sides)))
+        first_end, last_end = len(turns), len(turns) + nowhere
+        turns += [Turn(None, end, None) for end in range(first_end, last_end + 1)]
+        splits = self._splits(turns, last_end)
+        rows = zip(*(values for _, values in splits.values()), strict=True)
+        fields = ", ".join(f"{name}: {type_name}" for name, (type_name, _) in splits.items())
+        array = a.json_array(
+            [dict(zip(splits, row, strict=True)) for row in rows], f"STRUCT<{fields}>"
+        )
+        last = a.spelling.fold.format(
+            times=len(steps),
+            start=a.element(array, "slot"),
+            step=a.element(array, self._next_slot(turns, "turn.")),
+        )
+        return f"{last}.slot - {first_end}"
 
     def _add_sieve(self, query: Query, table: str, sieve: Sieve, columns: Sequence[str]) -> str:
         a = SqlAlgebra(self._a.spelling)
@@ -76,12 +108,14 @@ class Router:
             for feature, words in sieve.words.items()
         )
         word = " & ".join(map(str, words))
-        slot = a.look_up(sieve.slots, in_group(BITS, Sql("bit_count(word - 1)")))
-        source = f"{table} CROSS JOIN {query.add('sieve', self._supply(a.arrays))}"
-        query.add("sifted", select(["*", f"{word} AS word"], source))
-        return query.add(
-            "arrived", select([f"{slot} AS slot", *columns], "sifted", "WHERE word > 0")
-        )
+        bit, wanted = "bit_count(word - 1)", "WHERE word > 0"
+        if a.spelling.is_word_signed:
+            bit, wanted = f"CASE WHEN word < 0 THEN {BITS - 1} ELSE {bit} END", "WHERE word <> 0"
+        slot = a.look_up(sieve.slots, in_group(BITS, Sql(bit)))
+        if a.arrays:
+            table += f" CROSS JOIN {query.add('sieve', self._supply(a.arrays))}"
+        query.add("sifted", select(["*", f"{word} AS word"], table))
+        return query.add("arrived", select([f"{slot} AS slot", *columns], "sifted", wanted))
 
     def _case(self, steps: Sequence[Sequence[Turn]], slot: int | None, nowhere: int) -> str:
         if slot is None or not steps:
@@ -126,23 +160,22 @@ class Router:
             "right_slot": (slot_type, [nowhere if slot is None else slot for slot in rights]),
         }
 
-    def _joined_goes_left(self, turns: Sequence[Turn]) -> str:
+    def _next_slot(self, turns: Sequence[Turn], row: str = "") -> str:
+        """From a row of `_splits`, whose columns' names follow the prefix `row`."""
         cuts, sets = (
             sorted({turn.rule.feature for turn in turns if isinstance(turn.rule, kind)})
             for kind in (CutRule, SetRule)
         )
         tests = []
         if cuts:
-            tests.append(f"{_tested_code(cuts)} BETWEEN first_left AND last_left")
+            tests.append(f"{_tested_code(cuts, row)} BETWEEN {row}first_left AND {row}last_left")
         if sets:
-            tests.append(
-                self._a.spelling.flag_is_set.format(flags="flags", position=_tested_code(sets))
-            )
-        return (
-            tests[0]
-            if len(tests) == 1
-            else "CASE WHEN flags IS NULL THEN {} ELSE {} END".format(*tests)
-        )
+            code = _tested_code(sets, row)
+            tests.append(self._a.spelling.flag_is_set.format(flags=f"{row}flags", position=code))
+        goes_left = tests[0]
+        if cuts and sets:
+            goes_left = f"CASE WHEN {row}flags IS NULL THEN {tests[0]} ELSE {tests[1]} END"
+        return f"CASE WHEN {goes_left} THEN {row}left_slot ELSE {row}right_slot END"
 
 
 def slots_of(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> Columns:
@@ -152,9 +185,9 @@ def slots_of(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> Columns
     }
 
 
-def _tested_code(features: Sequence[int]) -> str:
+def _tested_code(features: Sequence[int], row: str) -> str:
     if len(features) == 1:
         return code_name(features[0])
     middle = len(features) // 2
-    low, high = _tested_code(features[:middle]), _tested_code(features[middle:])
-    return f"CASE WHEN tested < {features[middle]} THEN {low} ELSE {high} END"
+    low, high = _tested_code(features[:middle], row), _tested_code(features[middle:], row)
+    return f"CASE WHEN {row}tested < {features[middle]} THEN {low} ELSE {high} END"

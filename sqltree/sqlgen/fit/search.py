@@ -50,8 +50,10 @@ class Search:
         if not self._categories:
             return query.finish(select([*items, "NULL AS ranking"], "finalists"))
         ladder = ", ".join(_LADDER)
-        ranking = f"array_agg(position * {_CODES} + code) AS ranking"
-        source = f"ranked SEMI JOIN finalists USING ({ladder})"
+        spelling = self._a.spelling
+        ranking = f"array_agg(position * {spelling.long_literal.format(_CODES)} + code) AS ranking"
+        # Listing every ladder costs less than finding the finalists a second time.
+        source = f"ranked SEMI JOIN finalists USING ({ladder})" if spelling.shared else "ranked"
         query.add("rankings", select([*_LADDER, ranking], source, group_by(*_LADDER)))
         return query.finish(
             select([*items, "ranking"], f"finalists LEFT JOIN rankings USING ({ladder})")
@@ -186,7 +188,13 @@ class Search:
         query.add("scored", select([*passed, *named(scores)], "allowed"), shared=True)
 
     def _add_finalists(self, query: Query) -> None:
-        query.add("best", select(["node", "max(score - slack) AS bar"], "scored", group_by("node")))
+        bar = "max(score - slack)"
+        if self._a.spelling.shared:
+            query.add("best", select(["node", f"{bar} AS bar"], "scored", group_by("node")))
+            source = "scored JOIN best USING (node)"
+        else:
+            items = ["*", f"{bar} OVER (PARTITION BY node) AS bar"]
+            source = query.add("with_bar", select(items, "scored"))
         sums = self._prefixed("left")
         if self._plan.criterion.has_zero_floor:
             sums = [f"CASE WHEN score > slack THEN {name} END" for name in sums]
@@ -195,7 +203,7 @@ class Search:
             "contenders",
             select(
                 ["*", f"row_number() OVER ({twins}) AS turn"],
-                "scored JOIN best USING (node)",
+                source,
                 "WHERE score + slack >= bar",
             ),
         )

@@ -16,7 +16,6 @@ from sqltree.training.routing import Turn
 
 BITS = 64
 CODES = 256
-_TURNS_WORTH_A_LOOK_UP = 4
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,14 @@ class Sieve:
 
 
 def find_sieve(
-    steps: Sequence[Sequence[Turn]], codings: Sequence[Coding]
+    steps: Sequence[Sequence[Turn]], codings: Sequence[Coding], turns_worth_a_look_up: int
 ) -> tuple[int, Sieve] | None:
     """How many steps come before the sieve that takes the rest, if one is worth having."""
     reached = _reached(steps)
     first = next(i for i, step in enumerate(reached) if max(map(len, step)) <= BITS)
     rules = [turn.rule for step in steps[first:] for turn in step if turn.rule]
     features = sorted({rule.feature for rule in rules})
-    if len(rules) <= _TURNS_WORTH_A_LOOK_UP * len(features):
+    if len(rules) <= turns_worth_a_look_up * len(features):
         return None
     if any(codings[feature].last_code >= CODES for feature in features):
         return None

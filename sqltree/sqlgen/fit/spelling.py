@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqltree.sqlgen.dialects import DUCKDB, Dialect
+from sqltree.sqlgen.dialects import DUCKDB, SPARK, Dialect
 
 
 @dataclass(frozen=True)
@@ -13,10 +13,15 @@ class Spelling:
     small_integers: tuple[tuple[int, str], ...]
     """Integer types, narrowest first, each with the greatest value that it holds."""
     wide_integer: str
-    word: str | None
-    """The unsigned 64-bit type, if there is one."""
+    long_literal: str
+    """Small digits, such that a product with a row number has 64 bits."""
+    word: str
+    """The type of 64 bits."""
+    is_word_signed: bool
     floor: str
     """Takes a double of any size, and gives a double."""
+    whole_floor: str
+    """Takes a double that 64 bits can hold, and gives an integer."""
     flags_type: str
     """A row of flags, cast from the text of its ones and zeros."""
     flag_is_set: str
@@ -24,11 +29,24 @@ class Spelling:
     """The item of an array at an index that counts from 0."""
     array: str
     array_type: str
+    json_array: str | None
+    """A constant array of a `{type}`, if that is quicker to read than a joined table's."""
     has_enums: bool
     streams_windows: bool
     """Whether a window with no ORDER BY of its own sees a sorted subquery's rows in order."""
     shared: str
-    """What makes a CTE that is read several times run once."""
+    """What makes a CTE that is read several times run once, if anything does."""
+    explode: str | None
+    """Follows a table, and gives a row of `place` and `value` for each item of an array."""
+    fold: str | None
+    """Applies `{step}`, an expression of `turn`, so many `{times}`.
+
+    It is for an engine whose stored tables keep their plans, which storing rows anew would nest.
+    """
+    steps_in_case: int
+    """How deep a CASE that routes rows may be."""
+    turns_worth_a_look_up: int
+    """How many splits in a CASE cost as much as one feature in a sieve."""
 
     def integer_holding(self, greatest: int) -> str:
         return next(name for limit, name in self.small_integers if greatest <= limit)
@@ -43,14 +61,52 @@ DUCKDB_SPELLING = Spelling(
         (2**63 - 1, "BIGINT"),
     ),
     wide_integer="HUGEINT",
+    long_literal="{}",
     word="UBIGINT",
+    is_word_signed=False,
     floor="floor({})",
+    whole_floor="CAST(floor({}) AS BIGINT)",
     flags_type="BIT",
     flag_is_set="get_bit({flags}, CAST({position} AS INTEGER)) = 1",
     element="{array}[CAST({index} AS BIGINT) + 1]",
     array="[{}]",
     array_type="{}[]",
+    json_array=None,
     has_enums=True,
     streams_windows=True,
     shared="MATERIALIZED ",
+    explode=None,
+    fold=None,
+    steps_in_case=7,
+    turns_worth_a_look_up=4,
+)
+
+SPARK_SPELLING = Spelling(
+    dialect=SPARK,
+    small_integers=(
+        (2**7 - 1, "TINYINT"),
+        (2**15 - 1, "SMALLINT"),
+        (2**31 - 1, "INTEGER"),
+        (2**63 - 1, "BIGINT"),
+    ),
+    wide_integer="DECIMAL(38, 0)",
+    long_literal="{}L",
+    word="BIGINT",
+    is_word_signed=True,
+    # Spark's floor gives a BIGINT. A double too large for one is whole already.
+    floor="CASE WHEN abs({0}) < 1e18 THEN CAST(floor({0}) AS DOUBLE) ELSE {0} END",
+    whole_floor="floor({})",
+    flags_type="STRING",
+    flag_is_set="substr(CAST({flags} AS BINARY), {position} + 1, 1) = X'31'",
+    element="{array}[CAST({index} AS INTEGER)]",
+    array="array({})",
+    array_type="ARRAY<{}>",
+    json_array="from_json({json}, 'ARRAY<{type}>')",
+    has_enums=False,
+    streams_windows=False,
+    shared="",
+    explode="LATERAL VIEW posexplode({}) AS place, value",
+    fold="aggregate(sequence(1, {times}), {start}, (turn, unused) -> {step})",
+    steps_in_case=4,  # the JVM does not compile a method of over 8,000 bytes
+    turns_worth_a_look_up=1,
 )

@@ -3,7 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from sqltree.model.columns import Field, Kind
-from sqltree.sqlgen.fit.query import Columns, Query, Supply, named, select, union_all, where
+from sqltree.sqlgen.fit.query import (
+    Columns,
+    Query,
+    Supply,
+    named,
+    select,
+    stacked,
+    union_all,
+    where,
+)
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Plan
@@ -27,11 +36,16 @@ def ranks(a: SqlAlgebra, keyed: str, features: Sequence[int], weighting: Weighti
     query.add(
         "kept", select(map(key_name, features), "keyed", where(weighting.keeps(a))), shared=True
     )
-    distinct = (
-        f"SELECT DISTINCT {feature} AS feature, {key_name(feature)} AS value FROM kept"
-        for feature in features
-    )
-    query.add("seen", union_all(distinct))
+    keys = {feature: key_name(feature) for feature in features}
+    if a.spelling.explode:
+        query.add("stacked", stacked(a, "kept", keys))
+        query.add("seen", "SELECT DISTINCT feature, value FROM stacked")
+    else:
+        distinct = (
+            f"SELECT DISTINCT {feature} AS feature, {key} AS value FROM kept"
+            for feature, key in keys.items()
+        )
+        query.add("seen", union_all(distinct))
     code = a.narrow("row_number() OVER (PARTITION BY feature ORDER BY value)", weighting.rows)
     return query.finish(
         select(["feature", "value", f"{code} AS code"], "seen", "WHERE value IS NOT NULL")

@@ -1,9 +1,20 @@
 """The statements that look at the key columns before anything is staged."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqltree.model.columns import Field
-from sqltree.sqlgen.fit.query import Query, group_by, named, select, summed, union_all, where
+from sqltree.sqlgen.fit.query import (
+    Query,
+    group_by,
+    named,
+    select,
+    stacked,
+    summed,
+    union_all,
+    where,
+)
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.grid import Grid
 from sqltree.training.keys import TARGET, WEIGHT, as_double
@@ -39,6 +50,9 @@ def value_counts(
     query = Query(a)
     query.add("keyed", keyed)
     query.add("kept", select(columns, "keyed", where(weighting.keeps(a))), shared=True)
+    if a.spelling.explode:
+        query.add("stacked", stacked(a, "kept", dict(enumerate(columns))))
+        return query.finish(_most_frequent(query, most))
     counts = (
         select(
             [f"{index} AS feature", name, "count(*) AS n"],
@@ -66,9 +80,44 @@ def cell_counts(a: SqlAlgebra, keyed: str, grids: Sequence[Grid], weighting: Wei
     columns = [*(grid.column for grid in grids), *named(weights)]
     query.add("kept", select(columns, "keyed", where(weighting.keeps(a))), shared=True)
     totals = summed({name: name for name in weights}) or ["count(*) AS weight0"]
+    if a.spelling.explode:
+        keys = {index: grid.column for index, grid in enumerate(grids)}
+        query.add("stacked", stacked(a, "kept", keys, weights))
+        items = ["feature", "min(value) AS low", "max(value) AS high", *totals]
+        return query.finish(select(items, "stacked", group_by("feature", *_places(a, grids))))
     counts = []
     for index, grid in enumerate(grids):
         extremes = [f"min({grid.column}) AS low", f"max({grid.column}) AS high"]
         items = [f"{index} AS feature", *extremes, *totals]
         counts.append(select(items, "kept", group_by(*map(str, grid.place(a)))))
     return query.finish(union_all(counts))
+
+
+def _most_frequent(query: Query, most: int) -> str:
+    items = ["feature", "value", "count(*) AS n"]
+    query.add(
+        "counted", select(items, "stacked", "WHERE value IS NOT NULL", group_by("feature", "value"))
+    )
+    turn = "row_number() OVER (PARTITION BY feature ORDER BY n DESC, value) AS turn"
+    query.add("ranked", select(["*", turn], "counted"))
+    return select(["feature", "value", "n"], "ranked", f"WHERE turn <= {most}")
+
+
+def _places(a: SqlAlgebra, grids: Sequence[Grid]) -> list[str]:
+    """The terms that name the cell of a stacked value. Most grids have the same ones."""
+    origins, distances = defaultdict(list), defaultdict(list)
+    for index, grid in enumerate(grids):
+        *origin, distance = replace(grid, column="value").place(a)
+        distances[str(distance)].append(index)
+        for term in origin:
+            origins[str(term)].append(index)
+    return [_by_feature(terms, len(grids)) for terms in (origins, distances) if terms]
+
+
+def _by_feature(terms: dict[str, list[int]], features: int) -> str:
+    cases = []
+    for term, users in terms.items():
+        if len(users) == features:
+            return term
+        cases.append(f"WHEN feature IN ({', '.join(map(str, users))}) THEN {term}")
+    return f"CASE {' '.join(cases)} END"

@@ -1,5 +1,6 @@
 """The algebra that turns a formula into SQL."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -54,6 +55,14 @@ class Sql:
     __or__ = _binary("OR", _OR)
 
 
+class _Floor(Sql):
+    """It remembers its argument, since an engine may have a shorter way to an integer."""
+
+    def __init__(self, real: Sql, spelling: Spelling) -> None:
+        super().__init__(spelling.floor.format(real))
+        self.whole = Sql(spelling.whole_floor.format(real))
+
+
 class SqlAlgebra:
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
@@ -88,13 +97,13 @@ class SqlAlgebra:
         return self.where(factor > self.constant(0.0), product, self.constant(0.0))
 
     def floor(self, real: Sql) -> Sql:
-        return Sql(self.spelling.floor.format(real))
+        return _Floor(real, self.spelling)
 
     def sqrt(self, real: Sql) -> Sql:
         return Sql(f"sqrt({real})")
 
     def whole(self, term: Sql) -> Sql:
-        return self.cast(term, "BIGINT")
+        return term.whole if isinstance(term, _Floor) else self.cast(term, "BIGINT")
 
     def is_present(self, term: Sql) -> Sql:
         return Sql(f"{term.within(_ATOM)} IS NOT NULL", _COMPARISON)
@@ -111,15 +120,27 @@ class SqlAlgebra:
     def look_up(self, table: Sequence[int | float] | NDArray[np.integer], index: Sql) -> Sql:
         if isinstance(table, np.ndarray) and table.dtype == np.uint64:
             item_type = self.spelling.word
+            table = table.view(np.int64) if self.spelling.is_word_signed else table
         elif isinstance(table, np.ndarray):
             item_type = self.spelling.integer_holding(table.max())
         elif isinstance(table[0], float):
             item_type = "DOUBLE"
         else:
             item_type = "BIGINT" if max(map(abs, table)) < 2**63 else self.spelling.wide_integer
+        if self.spelling.json_array:
+            items = table.tolist() if isinstance(table, np.ndarray) else table
+            return self.element(self.json_array(items, item_type), index)
         name = f"array{len(self.arrays)}"
         self.arrays[name] = (self.spelling.array_type.format(item_type), [table])
-        return Sql(self.spelling.element.format(array=name, index=index))
+        return self.element(name, index)
+
+    def json_array(self, items: Sequence[object], item_type: str) -> Sql:
+        assert self.spelling.json_array
+        written = self.constant(json.dumps(items, separators=(",", ":")))
+        return Sql(self.spelling.json_array.format(json=written, type=item_type))
+
+    def element(self, array: object, index: object) -> Sql:
+        return Sql(self.spelling.element.format(array=array, index=index))
 
     def cast(self, term: object, type_name: str) -> Sql:
         return Sql(f"CAST({term} AS {type_name})")

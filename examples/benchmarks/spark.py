@@ -1,0 +1,141 @@
+"""A fit on Spark beside MLlib's, in one session, and what each of its phases costs.
+
+    python examples/benchmarks/spark.py standard-10000000.parquet
+
+The file is the standard table that run.py writes. Both trainers start from it, after a warm-up on
+a few of its rows. The costs come from the event log, where Spark records every task.
+"""
+
+import argparse
+import json
+import logging
+import os
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from pyspark.ml import Pipeline
+from pyspark.ml.classification import DecisionTreeClassifier
+from pyspark.ml.feature import StringIndexer, VectorAssembler
+from pyspark.sql import DataFrame, SparkSession
+
+import sqltree
+
+DEPTH = 8
+BINS = 255
+WARM_UP_ROWS = 20_000
+BELOW_EVERY_VALUE = -1.0  # MLlib has no missing values
+MEASURES = ("Passes", "Shuffled MB", "Stored MB", "To the driver kB")
+
+
+class Phases(logging.Handler):
+    """When each phase of a fit ended, in milliseconds, and how long it took."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ends: dict[str, float] = {}
+        self.seconds: dict[str, str] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        phase, _, seconds = record.getMessage().partition(": ")
+        self.ends[phase] = record.created * 1000
+        self.seconds[phase] = f"{float(seconds.removesuffix(' s')):.1f}"
+
+    def at(self, moment: float) -> str | None:
+        return next((phase for phase, end in self.ends.items() if moment <= end), None)
+
+
+def fit_sqltree(frame: DataFrame) -> None:
+    sqltree.DecisionTreeClassifier(max_depth=DEPTH, max_bins=BINS).fit(frame, "y")
+
+
+def fit_mllib(frame: DataFrame) -> None:
+    strings = [name for name, kind in frame.dtypes if kind == "string"]
+    numbers = [name for name in frame.columns if name not in (*strings, "y")]
+    indices = [f"{name}_index" for name in strings]
+    indexer = StringIndexer(inputCols=strings, outputCols=indices)
+    assembler = VectorAssembler(inputCols=numbers + indices, outputCol="features")
+    tree = DecisionTreeClassifier(labelCol="y", impurity="entropy", maxDepth=DEPTH, maxBins=BINS)
+    Pipeline(stages=[indexer, assembler, tree]).fit(frame.fillna(BELOW_EVERY_VALUE))
+
+
+def start(events: str, memory: str) -> SparkSession:
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": memory,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.dir": events,
+        "spark.eventLog.compress": "false",
+        "spark.eventLog.rolling.enabled": "false",
+        "spark.eventLog.logBlockUpdates.enabled": "true",
+    }
+    return SparkSession.builder.master("local[*]").config(map={**settings}).getOrCreate()
+
+
+def seconds_of(fit: Callable[[DataFrame], None], frame: DataFrame) -> float:
+    started = time.perf_counter()
+    fit(frame)
+    return time.perf_counter() - started
+
+
+def costs(log: Path, phases: Phases, since: float, rows: int) -> dict[str, Counter[str]]:
+    """By phase. A pass is a scan that gives as many rows as the table has."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    phase = None
+    for event in map(json.loads, log.read_text().splitlines()):
+        if event["Event"] == "SparkListenerJobStart":
+            moment = event["Submission Time"]
+            phase = phases.at(moment) if moment >= since else None
+        elif phase and event["Event"] == "SparkListenerTaskEnd":
+            task = event["Task Metrics"]
+            shuffled = task["Shuffle Write Metrics"]["Shuffle Bytes Written"]
+            totals[phase].update({"Shuffled MB": shuffled / 1e6})
+            totals[phase].update({"To the driver kB": task["Result Size"] / 1e3})
+        elif phase and event["Event"] == "SparkListenerStageCompleted":
+            sums = event["Stage Info"]["Accumulables"]
+            sizes = {int(s["Value"]) for s in sums if s["Name"] == "number of output rows"}
+            totals[phase]["Passes"] += rows in sizes
+        elif phase and event["Event"] == "SparkListenerBlockUpdated":
+            block = event["Block Updated Info"]
+            level = block["Storage Level"]
+            if block["Block ID"].startswith("rdd") and (level["Use Memory"] or level["Use Disk"]):
+                stored = block["Memory Size"] + block["Disk Size"]
+                totals[phase].update({"Stored MB": stored / 1e6})
+    return totals
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("--memory", default="8g", help="for the one JVM")
+    arguments = parser.parse_args()
+    phases, logger = Phases(), logging.getLogger("sqltree.fit")
+    with tempfile.TemporaryDirectory() as events:
+        with start(events, arguments.memory) as spark:
+            frame = spark.read.parquet(arguments.table).drop("r")
+            rows = frame.count()
+            few = spark.createDataFrame(frame.limit(WARM_UP_ROWS).toArrow())
+            fit_sqltree(few)
+            fit_mllib(few)
+            logger.setLevel(logging.INFO)
+            logger.addHandler(phases)
+            since = time.time() * 1000
+            ours, theirs = seconds_of(fit_sqltree, frame), seconds_of(fit_mllib, frame)
+        [log] = Path(events).glob("local-*")
+        totals = costs(log, phases, since, rows)
+    print(f"{rows:,} rows: sqltree {ours:.1f} s, MLlib {theirs:.1f} s\n")
+    print("| Phase | Seconds |", " | ".join(MEASURES), "|\n|---|" + "--:|" * (len(MEASURES) + 1))
+    for phase, total in totals.items():
+        figures = (f"{round(total[measure], 1):,}" for measure in MEASURES)
+        print(f"| {phase} | {phases.seconds[phase]} |", " | ".join(figures), "|")
+
+
+if __name__ == "__main__":
+    main()

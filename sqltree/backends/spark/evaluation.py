@@ -1,0 +1,65 @@
+"""Judging a model, dealing rows into folds, and looking at a target, in Spark."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sqltree.backends.engine import FileFormat
+from sqltree.backends.resources import Resources
+from sqltree.backends.sources import Source, SparkFrame
+from sqltree.backends.spark.keys import key_of
+from sqltree.backends.spark.output import parts_in, write_parts
+from sqltree.backends.spark.scan import scan
+from sqltree.backends.spark.session import Session
+from sqltree.model.columns import Field
+from sqltree.model.model import Model
+from sqltree.sqlgen.fit import evaluation
+from sqltree.sqlgen.fit.query import named, select
+from sqltree.sqlgen.fit.spelling import SPARK_SPELLING
+from sqltree.training.folds import FOLD, Deal
+from sqltree.training.truth import LEAF, Tally, Truth
+
+
+def tally(
+    session: Session, rows: str, names: Sequence[str], leaf: str, model: Model, truth: Truth
+) -> list[Tally]:
+    """`rows` is a scan of `names`, in which `leaf` finds each row's leaf."""
+    scored = select(named({LEAF: leaf} | _keys(truth.fields, names)), f"({rows}) AS input")
+    statement = evaluation.tallies(SPARK_SPELLING, scored, model, truth)
+    tallies = (Tally(*row) for row in session.rows(statement))
+    return [t._replace(label=int(t.label)) if isinstance(t.label, Decimal) else t for t in tallies]
+
+
+def write_folds(
+    session: Session, source: Source, deal: Deal, paths: Sequence[Path]
+) -> dict[int, int]:
+    """Each of `paths` becomes a directory."""
+    inputs = [f"in{position}" for position in range(len(deal.names))]
+    rows, keys = scan(session, source, deal.names), _keys(deal.keys, deal.names)
+    dealt = evaluation.dealt_rows(SPARK_SPELLING, rows, inputs, keys, deal)
+    fold = FOLD + "_" * max(map(len, deal.names))  # a longer name than any column's cannot clash
+    frame = session.run(lambda: session.spark.sql(dealt).toDF(*deal.names, fold), dealt)
+    written = session.directory / "folds"
+    write_parts(session, frame, written, FileFormat.PARQUET, by=[fold])
+    sizes = {}
+    for directory in written.glob("*=*"):
+        number = int(directory.name.partition("=")[2])
+        sizes[number] = sum(pq.read_metadata(part).num_rows for part in parts_in(directory))
+        if number >= 0:
+            directory.rename(paths[number])
+    return sizes
+
+
+def distinct_values(source: SparkFrame, name: str, most: int) -> pa.ChunkedArray:
+    """Any `most` of a column's distinct values, or all if there are fewer."""
+    with Session(Resources(), source.spark) as session:
+        rows = scan(session, source, [name])
+        return session.fetch(f"SELECT DISTINCT in0 FROM ({rows}) LIMIT {most}").column(0)
+
+
+def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, str]:
+    inputs = {name: f"in{position}" for position, name in enumerate(names)}
+    return {key: key_of(inputs[field.name], field) for key, field in fields.items()}

@@ -1,0 +1,141 @@
+"""Spark as the database of a fit.
+
+A stored table is a cached view. It keeps its plan, from which Spark rebuilds whatever an executor
+takes with it. So that plans stay short, rows are staged only once, and the chain of histograms
+that are derived from histograms is broken every few levels.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from sqltree.backends.sources import Source
+from sqltree.backends.spark.keys import key_of
+from sqltree.backends.spark.scan import scan
+from sqltree.backends.spark.session import Session
+from sqltree.backends.sql_trainer import SqlTrainer
+from sqltree.errors import InputError
+from sqltree.sqlgen.fit.pairs import keyed_with_pairs
+from sqltree.sqlgen.fit.query import Columns, inline, named, select
+from sqltree.sqlgen.fit.spelling import SPARK_SPELLING
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.backend import Batch, Candidate, Limits, Plan
+from sqltree.training.keys import key_fields
+from sqltree.training.settings import Problem
+from sqltree.training.statistics import Sums
+
+_BYTES_PER_PARTITION = 32 * 2**20
+_VALUES_PER_PARTITION = 10**9  # each task of a scan sends its own cells, so those grow with rows
+_MOST_NESTED_PLANS = 4
+_OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer"
+
+_SETTINGS = {
+    # What the statements mean.
+    "spark.sql.groupByOrdinal": "true",
+    "spark.sql.crossJoin.enabled": "true",
+    "spark.sql.legacy.interval.enabled": "false",
+    "spark.sql.legacy.exponentLiteralAsDecimal.enabled": "false",
+    # The JVM only interprets a longer method. Spark can split one, but not within a whole stage.
+    "spark.sql.codegen.hugeMethodLimit": 8000,
+    # Spark describes every plan to its listeners, with each array and cached plan in it.
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": 10_000,
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+}
+# These could change what a caller's DataFrame holds, as by partitioning a sample differently, so
+# they wait until its rows are staged.
+_SEARCH_SETTINGS = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.exchange.reuse": "true",
+    # Small tables carry a hint. A histogram that was broadcast would pass through the driver.
+    "spark.sql.autoBroadcastJoinThreshold": 64,
+    # A filter that was pushed below the routing would run it twice, and one pushed into a shuffle
+    # that is read twice would keep that from being reused.
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.optimizer.excludedRules": f"{_OPTIMIZER}.PushDownPredicates",
+    "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": 18,
+}
+
+
+def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrainer:
+    session.configure(_SETTINGS)
+    return _SparkTrainer(session, _SparkDatabase(session, source, problem), problem)
+
+
+class _SparkTrainer(SqlTrainer):
+    def __init__(self, session: Session, database: "_SparkDatabase", problem: Problem) -> None:
+        super().__init__(database, problem)
+        self._session = session
+        self._nested_plans: Counter[int] = Counter()
+        """By level, how many statements lie behind the histograms that it keeps."""
+
+    def stage(self, plan: Plan) -> None:
+        super().stage(plan)
+        self._session.configure(_SEARCH_SETTINGS)
+
+    def total(self) -> Sums:
+        sums = super().total()
+        if sums[0] != (surveyed := self._plan.statistics.weighting.rows):
+            raise InputError(
+                f"the data had {surveyed:,} usable rows when first read and {sums[0]:,} later; "
+                "a fit reads it several times, so persist it or write it to a table first"
+            )
+        return sums
+
+    def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
+        inherited = self._nested_plans[batch.level - 1]
+        if inherited >= _MOST_NESTED_PLANS:
+            batch = replace(batch, scanned=[*batch.scanned, *batch.derived], derived=[])
+        if batch.kept:
+            self._nested_plans[batch.level] += 1 + (inherited if batch.derived else 0)
+        values = sum(node.rows for node in batch.scanned) * len(self._plan.codings)
+        partitions = 1 + max(batch.size // _BYTES_PER_PARTITION, values // _VALUES_PER_PARTITION)
+        self._session.configure({"spark.sql.shuffle.partitions": partitions})
+        return super().find_candidates(batch, limits)
+
+
+class _SparkDatabase:
+    spelling = SPARK_SPELLING
+    memory_bytes = histogram_bytes = 2**29  # it is spread over the executors, and it spills
+    # One pass serves all the features.
+    surveys_at_once = joins_at_once = aggregates_at_once = columns_at_once = sys.maxsize
+
+    def __init__(self, session: Session, source: Source, problem: Problem) -> None:
+        self._session = session
+        self._problem = problem
+        self._a = SqlAlgebra(self.spelling)
+        fields = key_fields(problem)
+        names = list(dict.fromkeys(field.name for field in fields.values()))
+        aliases = {name: f"in{position}" for position, name in enumerate(names)}
+        self._keys = {key: key_of(aliases[field.name], field) for key, field in fields.items()}
+        self._source = f"({scan(session, source, names)})"
+
+    def keyed(self, names: Sequence[str]) -> str:
+        return keyed_with_pairs(self._a, self._problem, names, self._source_keys)
+
+    def _source_keys(self, names: Sequence[str]) -> str:
+        return select(named({name: self._keys[name] for name in names}), self._source)
+
+    def supply(self, columns: Columns) -> str:
+        return select(["/*+ BROADCAST(small) */ *"], f"({inline(self._a, columns)}) AS small")
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.rows(sql)
+
+    def fetch(self, sql: str) -> pa.Table:
+        return self._session.fetch(sql)
+
+    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
+        """The session drops the view, which releases the cache. No statement here needs order."""
+        session = self._session
+        table = session.view(session.run(lambda: session.spark.sql(sql), sql))
+        session.rows(f"CACHE TABLE {table} OPTIONS ('storageLevel' = 'MEMORY_AND_DISK')")
+        return table
+
+    def drop(self, table: str) -> None:
+        self._session.rows(f"UNCACHE TABLE {table}")
