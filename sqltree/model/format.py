@@ -11,7 +11,7 @@ from typing import NoReturn
 from sqltree.errors import InputError, PathNotFoundError
 from sqltree.files import atomic_path
 from sqltree.model.columns import Feature, Kind, Value
-from sqltree.model.model import Model, Target
+from sqltree.model.model import Method, Model, Target
 from sqltree.model.reading import read_model
 from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import to_text
@@ -33,8 +33,12 @@ def dumps(model: Model) -> str:
         "parameters": _json(dict(model.parameters), sort_keys=True),
         "target": _json(_target(model.target)),
         "features": _block("[]", features, depth=1),
-        "trees": _block("[]", (_tree(tree, model.features) for tree in model.trees), depth=1),
     }
+    if model.baselines:
+        members["baselines"] = _json(list(map(_double, model.baselines)))
+    if model.history:
+        members["history"] = _json(dict(model.history), sort_keys=True)
+    members["trees"] = _block("[]", (_tree(tree, model) for tree in model.trees), depth=1)
     return _block("{}", (f'"{key}": {value}' for key, value in members.items()), depth=0) + "\n"
 
 
@@ -123,22 +127,23 @@ def _feature(feature: Feature) -> dict[str, object]:
     return entry | ({"pair": asdict(feature.pair)} if feature.pair else {})
 
 
-def _tree(tree: Tree, features: tuple[Feature, ...]) -> str:
-    nodes = (_json(_node(index, node, features)) for index, node in enumerate(tree.nodes))
+def _tree(tree: Tree, model: Model) -> str:
+    nodes = (_json(_node(index, node, model)) for index, node in enumerate(tree.nodes))
     return f'{{"nodes": {_block("[]", nodes, depth=2)}}}'
 
 
-def _node(index: int, node: Node, features: tuple[Feature, ...]) -> dict[str, object]:
+def _node(index: int, node: Node, model: Model) -> dict[str, object]:
     entry = {
         "id": index,
         "rows": node.rows,
         "weight": _double(node.weight),
         "value": [_double(value) for value in node.value],
-        "impurity": _double(node.impurity),
     }
+    if model.method is not Method.BOOSTING:
+        entry["impurity"] = _double(node.impurity)
     if node.split is None:
         return entry
-    split = _split(node.split, features[node.split.feature].kind)
+    split = _split(node.split, model.features[node.split.feature].kind)
     children = {"left": node.left, "right": node.right}
     return entry | {"gain": _double(node.gain), "split": split} | children
 

@@ -1,11 +1,26 @@
 """A fitted model: its trees, and what their numbers refer to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.tree import Tree
+
+
+SCORE_UNIT = 2.0**-32
+"""A boosted classifier's baselines and steps are multiples of it, so that their sums are exact."""
+
+
+class Method(Enum):
+    """How a model's trees make one prediction. A value begins its estimators' names."""
+
+    TREE = "DecisionTree"
+    FOREST = "RandomForest"
+    """The mean of the trees' means, or of their class shares."""
+    BOOSTING = "GradientBoosting"
+    """Tree `i` adds its leaf's value to score `i % len(baselines)`."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,18 @@ class Model:
     features: tuple[Feature, ...]
     """The columns, and then the pairs."""
     trees: tuple[Tree, ...]
+    baselines: tuple[float, ...] = ()
+    """Where a boosted model's scores start.
+
+    It has one score: the prediction, or the log odds of the second class. With more than two
+    classes it has one for each, and their softmax is the probabilities.
+    """
+    history: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """What an ensemble's fit measured, such as the loss after each round."""
+
+    @property
+    def method(self) -> Method:
+        return next(method for method in Method if self.estimator.startswith(method.value))
 
     @property
     def is_classifier(self) -> bool:

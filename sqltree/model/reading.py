@@ -4,19 +4,19 @@ import math
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NoReturn, TypeVar
 
 from sqltree.errors import InputError, listing
 from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
-from sqltree.model.model import Model, Target
+from sqltree.model.model import SCORE_UNIT, Method, Model, Target
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
 
 _T = TypeVar("_T")
 
-_IS_CLASSIFIER = {"DecisionTreeClassifier": True, "DecisionTreeRegressor": False}
+_ESTIMATORS = [method.value + task for method in Method for task in ("Classifier", "Regressor")]
 _TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -105,18 +105,37 @@ class _Entry:
 
 def read_model(document: dict[str, object]) -> Model:
     root = _Entry(document, "")
-    estimator = root["estimator"].choice(_IS_CLASSIFIER)
-    target = _target(root["target"], _IS_CLASSIFIER[estimator])
+    estimator = root["estimator"].choice(_ESTIMATORS)
+    target = _target(root["target"], estimator.endswith("Classifier"))
     features = _features(root["features"])
-    if len(trees := root["trees"].items()) != 1:
-        raise InputError(f"it has {len(trees)} trees; a {estimator} has one")
-    return Model(
-        estimator,
-        root["parameters"].of_type(dict),
-        target,
-        features,
-        tuple(_tree(entry, target, features) for entry in trees),
-    )
+    model = Model(estimator, root["parameters"].of_type(dict), target, features, trees=())
+    trees = root["trees"].items()
+    if not trees or (model.method is Method.TREE and len(trees) > 1):
+        expected = "one" if model.method is Method.TREE else "at least one"
+        raise InputError(f"it has {len(trees)} trees; a {estimator} has {expected}")
+    if model.method is Method.BOOSTING:
+        scores = len(target.classes) if len(target.classes) > 2 else 1
+        model = replace(model, baselines=_scores(root["baselines"], target, scores))
+        if len(trees) % scores:
+            raise InputError(f"it has {len(trees)} trees; each round adds {scores}")
+    if "history" in document:
+        model = replace(model, history=_history(root["history"]))
+    return replace(model, trees=tuple(_tree(entry, model) for entry in trees))
+
+
+def _history(entry: _Entry) -> dict[str, tuple[float, ...]]:
+    return {
+        name: tuple(item.number() for item in entry[name].items()) for name in entry.of_type(dict)
+    }
+
+
+def _scores(entry: _Entry, target: Target, count: int) -> tuple[float, ...]:
+    scores = tuple(item.number() for item in entry.items())
+    if len(scores) != count:
+        entry.refuse(f"{count} of them" if count > 1 else "one number")
+    if target.classes and any(score % SCORE_UNIT for score in scores):
+        entry.refuse("multiples of 2 ** -32")
+    return scores
 
 
 def _target(entry: _Entry, is_classifier: bool) -> Target:
@@ -164,14 +183,14 @@ def _pair(entry: _Entry, columns: Sequence[Feature]) -> Feature:
     return Feature(entry["name"].text(), Kind(entry["kind"].choice([Kind.FLOAT])), pair=pair)
 
 
-def _tree(entry: _Entry, target: Target, features: tuple[Feature, ...]) -> Tree:
+def _tree(entry: _Entry, model: Model) -> Tree:
     entries = entry["nodes"].items()
     if not entries:
         entry["nodes"].refuse("at least one node")
     nodes = []
     for index, item in enumerate(entries):
         item["id"].integer(range(index, index + 1))
-        nodes.append(_node(item, target, features, range(len(entries))))
+        nodes.append(_node(item, model, range(len(entries))))
     _check_preorder(nodes, entries)
     for node, item in zip(nodes, entries, strict=True):
         if node.split:
@@ -179,16 +198,19 @@ def _tree(entry: _Entry, target: Target, features: tuple[Feature, ...]) -> Tree:
     return Tree(tuple(nodes))
 
 
-def _node(entry: _Entry, target: Target, features: tuple[Feature, ...], ids: range) -> Node:
+def _node(entry: _Entry, model: Model, ids: range) -> Node:
     rows = entry["rows"].integer(range(1, 2**63))
     weight = entry["weight"].number()
     if weight <= 0:
         entry["weight"].refuse("a positive number")
-    value = _node_value(entry["value"], target, weight)
-    impurity = entry["impurity"].number()
+    if model.method is Method.BOOSTING:
+        value, impurity = _scores(entry["value"], model.target, 1), 0.0
+    else:
+        value = _node_value(entry["value"], model.target, weight)
+        impurity = entry["impurity"].number()
     if entry.content.keys().isdisjoint(("split", "left", "right")):
         return Node(rows, weight, value, impurity)
-    split = _split(entry["split"], features)
+    split = _split(entry["split"], model.features)
     left, right = entry["left"].integer(ids), entry["right"].integer(ids)
     return Node(rows, weight, value, impurity, entry["gain"].number(), split, left, right)
 

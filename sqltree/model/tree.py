@@ -47,10 +47,11 @@ class Node:
     rows: int
     weight: float
     value: tuple[float, ...]
-    """The weight of each class, or the mean alone."""
+    """The weight of each class, the mean alone, or in a boosted tree the step alone."""
     impurity: float
+    """A boosted tree has none, and holds zero."""
     gain: float = 0.0
-    """The impurity less the weighted mean of the children's."""
+    """The impurity less the weighted mean of the children's, or the fall in a boosted loss."""
     split: Split | None = None
     left: int = -1
     right: int = -1
