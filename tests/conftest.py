@@ -1,12 +1,18 @@
 """Fixtures for the whole suite."""
 
 import contextlib
+import signal
 
 import pytest
 
 from tests.support.engines import ENGINES
 
 BACKENDS = ["duckdb", "polars"]
+
+
+def pytest_configure():
+    """A run that was started in the background ignores Ctrl-C, and so would its children."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=BACKENDS, scope="session")

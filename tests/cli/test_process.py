@@ -73,10 +73,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_nothing(start):
     noise = np.random.default_rng(0).random((6, 300_000))
     pq.write_table(pa.table(list(noise), names=list("abcdey")), "data.parquet")
     flags = "--target y --max-depth none --max-bins none --temp-directory ."
-    # A test run that was started in the background ignores SIGINT, and so would its children.
-    process = start(
-        *f"{TRAIN} {flags}".split(), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(*f"{TRAIN} {flags}".split())
     assert "regression" in process.stdout.readline()
     time.sleep(1.5)
     process.send_signal(signal.SIGINT)

@@ -67,9 +67,11 @@ class DuckDBDatabase:
         self.surveys_at_once = min(hash_tables, _MOST_SURVEYS)
         session.execute("SET preserve_insertion_order = false")
         # Every join is written with its small side on the right, which no estimate should undo,
-        # and a filter that was pushed below the routing CASE would run that CASE twice.
+        # and a filter that was pushed below the routing CASE would run that CASE twice. Without
+        # pushing down, pulling up would leave a join as a cross product under its condition.
         session.execute(
-            "SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown'"
+            "SET disabled_optimizers = "
+            "'join_order,build_side_probe_side,filter_pushdown,filter_pullup'"
         )
         session.execute("SET perfect_ht_threshold = 18")
 
