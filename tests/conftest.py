@@ -1,17 +1,20 @@
 """Fixtures for the whole suite."""
 
 import contextlib
+import os
 
 import pytest
 
 from tests.support.engines import ENGINES
 
-BACKENDS = ["duckdb", "polars"]
+BACKENDS = os.environ.get("SQLTREE_TEST_BACKENDS", "duckdb,polars").split(",")
 
 
 @pytest.fixture(params=BACKENDS, scope="session")
 def backend(request):
     """The name of a training backend. A test that takes it runs once on each."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
     return request.param
 
 

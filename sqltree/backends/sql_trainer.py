@@ -58,8 +58,12 @@ class Database(Protocol):
 
     def fetch(self, sql: str) -> pa.Table: ...
 
-    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
-        """Keep a query's result, and return the name to read it by."""
+    def store(self, name: str, sql: str, *, ordered: bool = False, afresh: bool = False) -> str:
+        """Keep a query's result, and return the name to read it by.
+
+        A table stored `afresh` keeps nothing of the tables that it was made from, not even their
+        plans, so it can be rewritten from its predecessor any number of times.
+        """
 
     def drop(self, table: str) -> None: ...
 

@@ -113,7 +113,7 @@ class DuckDBDatabase:
     def fetch(self, sql: str) -> pa.Table:
         return self._session.fetch(sql)
 
-    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
+    def store(self, name: str, sql: str, *, ordered: bool = False, afresh: bool = False) -> str:
         if ordered:
             self._session.execute("SET preserve_insertion_order = true")
         self.rows(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")

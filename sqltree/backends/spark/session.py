@@ -52,6 +52,7 @@ class Session:
         self._thread = threading.local()
         self._found: dict[str, str | None] = {}
         self._applied: dict[str, str] = {}
+        self._views: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
@@ -60,6 +61,7 @@ class Session:
             self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
             self.run(self._claim_thread)
             self.on_exit(lambda: self._set(self._found))
+            self.on_exit(self._drop_views)
             self.configure(_SETTINGS | _READER_SETTINGS)
             self._cleanup = cleanup.pop_all()
         return self
@@ -72,6 +74,9 @@ class Session:
     def on_exit(self, release: Callable[[], object]) -> None:
         self._cleanup.callback(self.run, release)
 
+    def query(self, sql: str) -> "DataFrame":
+        return self.run(lambda: self.spark.sql(sql), sql)
+
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.run(lambda: [tuple(row) for row in self.spark.sql(sql).collect()], sql)
 
@@ -81,9 +86,14 @@ class Session:
     def view(self, dataframe: "DataFrame") -> str:
         """Give a DataFrame a fresh table name."""
         name = next(self._names)
-        self.on_exit(lambda: self.spark.catalog.dropTempView(name))
+        self._views.append(name)
         self.run(lambda: dataframe.createTempView(name))
         return name
+
+    def drop_view(self, name: str) -> None:
+        """This releases its cache. Views that were made from it stay good."""
+        self.run(lambda: self.spark.catalog.dropTempView(name))
+        self._views.remove(name)
 
     def adopt(self, derive: Callable[[], "DataFrame"]) -> str:
         """A view of something derived from the caller's DataFrame, with the caller's meaning.
@@ -123,6 +133,10 @@ class Session:
                 wait([running], _POLL_SECONDS)
         return running.result()
 
+    def _drop_views(self) -> None:
+        while self._views:
+            self.drop_view(self._views[-1])
+
     def _claim_thread(self) -> None:
         self._thread.is_runner = True
         self.spark.addTag(self._tag)
@@ -156,6 +170,11 @@ def _translate(report: str, sql: str | None) -> SqltreeError:
         return ResourceError(
             "Spark ran out of memory; raise spark.driver.memory or spark.executor.memory, "
             f"or memory_limit if sqltree starts the session ({message})"
+        )
+    if "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND" in report:
+        return ResourceError(
+            "Spark lost an executor, and with it rows that this fit cannot rebuild; "
+            "set spark.checkpoint.dir to a shared directory when the session starts"
         )
     if unseen := re.search(r"\[(PATH_NOT_FOUND|FAILED_READ_FILE.FILE_NOT_EXIST)\].*", report):
         return InputError(

@@ -17,6 +17,7 @@ from sqltree.backends.sources import Source
 from sqltree.backends.spark.keys import key_of
 from sqltree.backends.spark.scan import scan
 from sqltree.backends.spark.session import Session
+from sqltree.backends.spark.storage import Storage
 from sqltree.backends.sql_trainer import SqlTrainer
 from sqltree.errors import InputError
 from sqltree.sqlgen.fit.pairs import keyed_with_pairs
@@ -45,6 +46,7 @@ _SETTINGS = {
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": 10_000,
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.sql.optimizer.mapLookupHashThreshold": 1,
 }
 # These could change what a caller's DataFrame holds, as by partitioning a sample differently, so
 # they wait until its rows are staged.
@@ -107,6 +109,7 @@ class _SparkDatabase:
 
     def __init__(self, session: Session, source: Source, problem: Problem) -> None:
         self._session = session
+        self._storage = Storage(session)
         self._problem = problem
         self._a = SqlAlgebra(self.spelling)
         fields = key_fields(problem)
@@ -130,12 +133,9 @@ class _SparkDatabase:
     def fetch(self, sql: str) -> pa.Table:
         return self._session.fetch(sql)
 
-    def store(self, name: str, sql: str, *, ordered: bool = False) -> str:
-        """The session drops the view, which releases the cache. No statement here needs order."""
-        session = self._session
-        table = session.view(session.run(lambda: session.spark.sql(sql), sql))
-        session.rows(f"CACHE TABLE {table} OPTIONS ('storageLevel' = 'MEMORY_AND_DISK')")
-        return table
+    def store(self, name: str, sql: str, *, ordered: bool = False, afresh: bool = False) -> str:
+        """No statement that runs here needs the rows in order."""
+        return self._storage.checkpoint(sql) if afresh else self._storage.cache(sql)
 
     def drop(self, table: str) -> None:
-        self._session.rows(f"UNCACHE TABLE {table}")
+        self._storage.drop(table)

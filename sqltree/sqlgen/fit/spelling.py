@@ -32,6 +32,8 @@ class Spelling:
     json_array: str | None
     """A constant array of a `{type}`, if that is quicker to read than a joined table's."""
     has_enums: bool
+    place_in: str | None
+    """Where a `{key}` is in a constant `{array}` of `{size}`, from 1, if that beats a join."""
     streams_windows: bool
     """Whether a window with no ORDER BY of its own sees a sorted subquery's rows in order."""
     shared: str
@@ -73,6 +75,7 @@ DUCKDB_SPELLING = Spelling(
     array_type="{}[]",
     json_array=None,
     has_enums=True,
+    place_in=None,
     streams_windows=True,
     shared="MATERIALIZED ",
     explode=None,
@@ -99,10 +102,11 @@ SPARK_SPELLING = Spelling(
     flags_type="STRING",
     flag_is_set="substr(CAST({flags} AS BINARY), {position} + 1, 1) = X'31'",
     element="{array}[CAST({index} AS INTEGER)]",
-    array="array({})",
+    array="`array`({})",  # after the bare word, Spark reads `>>` as the end of a type
     array_type="ARRAY<{}>",
     json_array="from_json({json}, 'ARRAY<{type}>')",
     has_enums=False,
+    place_in="try_element_at(map_from_arrays({array}, sequence(1, {size})), {key})",
     streams_windows=False,
     shared="",
     explode="LATERAL VIEW posexplode({}) AS place, value",

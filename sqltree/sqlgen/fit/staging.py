@@ -109,6 +109,8 @@ def staged(
             # Only a cast that cannot raise is run once for a page's dictionary, not for each row.
             index = Sql(f"enum_code(TRY_CAST({key} AS {dictionaries[feature]}))")
             code = a.or_else(index + a.constant(1), a.constant(MISSING))
+        elif isinstance(coding, Categories) and spelling.place_in:
+            code = a.or_else(_place(a, key, field, coding), _unlisted(a, key, coding))
         else:
             codes = _codes(spelling, feature, field, coding, dictionaries, supply)
             name = query.add(f"codes{feature}", codes)
@@ -141,6 +143,16 @@ def _codes(
         return select(["value", "code"], dictionaries[feature], f"WHERE feature = {feature}")
     code_type = spelling.integer_holding(coding.last_code)
     return supply(_category_codes(coding, key_type(field, spelling), code_type))
+
+
+def _place(a: SqlAlgebra, key: Sql, field: Field, coding: Categories) -> Sql:
+    spelling = a.spelling
+    assert spelling.place_in
+    if not coding.keys:
+        return a.constant(None)
+    listed = spelling.array.format(", ".join(str(a.constant(known)) for known in coding.keys))
+    array = a.cast(listed, spelling.array_type.format(key_type(field, spelling)))
+    return Sql(spelling.place_in.format(array=array, size=len(coding.keys), key=key))
 
 
 def _category_codes(coding: Categories, value_type: str, code_type: str) -> Columns:
