@@ -1,13 +1,14 @@
 """Fixtures for the whole suite."""
 
 import contextlib
+import os
 import signal
 
 import pytest
 
 from tests.support.engines import ENGINES
 
-BACKENDS = ["duckdb", "polars"]
+BACKENDS = os.environ.get("SQLTREE_TEST_BACKENDS", "duckdb,polars").split(",")
 
 
 def pytest_configure():
@@ -18,6 +19,8 @@ def pytest_configure():
 @pytest.fixture(params=BACKENDS, scope="session")
 def backend(request):
     """The name of a training backend. A test that takes it runs once on each."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
     return request.param
 
 
