@@ -7,7 +7,7 @@ CREATE TABLE loans AS
 
 SET preserve_insertion_order = false;
 
-SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown';
+SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown,filter_pullup';
 
 SET perfect_ht_threshold = 18;
 
@@ -116,6 +116,17 @@ counted AS (
 searched AS MATERIALIZED (
     SELECT * FROM counted
 ),
+totals AS (
+    SELECT
+        node,
+        feature,
+        CAST(sum(n) AS BIGINT) AS all_n,
+        CAST(sum(class1) AS BIGINT) AS all_class1,
+        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
+        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
+    FROM searched
+    GROUP BY node, feature
+),
 pools AS (
     SELECT
         CAST(feature AS INTEGER) AS feature,
@@ -148,35 +159,48 @@ ranked AS MATERIALIZED (
         class1
     FROM pooled CROSS JOIN orderings
 ),
-ladder AS (
-    SELECT node, feature, 0 AS ordering, code AS position, n, class1
-    FROM searched
-    WHERE code > 0 AND feature NOT IN (SELECT feature FROM pools)
+ends AS (
+    SELECT
+        node,
+        feature,
+        0 AS ordering,
+        NULL AS position,
+        missing_n - all_n AS n,
+        missing_class1 - all_class1 AS class1
+    FROM totals
+    WHERE feature NOT IN (1)
     UNION ALL
-    SELECT node, feature, ordering, position, n, class1 FROM ranked
-),
-cumulative AS (
     SELECT
         node,
         feature,
         ordering,
+        NULL,
+        CAST(sum(-n) AS BIGINT) AS n,
+        CAST(sum(-class1) AS BIGINT) AS class1
+    FROM ranked
+    GROUP BY node, feature, ordering
+),
+ladder AS (
+    SELECT node, feature, 0 AS ordering, code AS position, n, class1
+    FROM searched
+    WHERE code > 0 AND feature NOT IN (1)
+    UNION ALL
+    SELECT node, feature, ordering, position, n, class1 FROM ranked
+    UNION ALL
+    SELECT * FROM ends
+    ORDER BY feature, node, ordering, position NULLS LAST
+),
+cumulative AS (
+    (SELECT
+        node,
+        feature,
+        ordering,
         position,
-        lead(position) OVER (PARTITION BY node, feature, ordering ORDER BY position) AS next_position,
+        lead(position) OVER () AS next_position,
         CAST(sum(n) OVER prefix AS BIGINT) AS n,
         CAST(sum(class1) OVER prefix AS BIGINT) AS class1
     FROM ladder
-    WINDOW prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
-),
-totals AS (
-    SELECT
-        node,
-        feature,
-        CAST(sum(n) AS BIGINT) AS all_n,
-        CAST(sum(class1) AS BIGINT) AS all_class1,
-        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
-        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
-    FROM searched
-    GROUP BY node, feature
+    WINDOW prefix AS (ROWS UNBOUNDED PRECEDING))
 ),
 placements AS (
     SELECT
@@ -312,6 +336,17 @@ counted AS (
 searched AS MATERIALIZED (
     SELECT * FROM counted
 ),
+totals AS (
+    SELECT
+        node,
+        feature,
+        CAST(sum(n) AS BIGINT) AS all_n,
+        CAST(sum(class1) AS BIGINT) AS all_class1,
+        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
+        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
+    FROM searched
+    GROUP BY node, feature
+),
 pools AS (
     SELECT
         CAST(feature AS INTEGER) AS feature,
@@ -344,35 +379,48 @@ ranked AS MATERIALIZED (
         class1
     FROM pooled CROSS JOIN orderings
 ),
-ladder AS (
-    SELECT node, feature, 0 AS ordering, code AS position, n, class1
-    FROM searched
-    WHERE code > 0 AND feature NOT IN (SELECT feature FROM pools)
+ends AS (
+    SELECT
+        node,
+        feature,
+        0 AS ordering,
+        NULL AS position,
+        missing_n - all_n AS n,
+        missing_class1 - all_class1 AS class1
+    FROM totals
+    WHERE feature NOT IN (1)
     UNION ALL
-    SELECT node, feature, ordering, position, n, class1 FROM ranked
-),
-cumulative AS (
     SELECT
         node,
         feature,
         ordering,
+        NULL,
+        CAST(sum(-n) AS BIGINT) AS n,
+        CAST(sum(-class1) AS BIGINT) AS class1
+    FROM ranked
+    GROUP BY node, feature, ordering
+),
+ladder AS (
+    SELECT node, feature, 0 AS ordering, code AS position, n, class1
+    FROM searched
+    WHERE code > 0 AND feature NOT IN (1)
+    UNION ALL
+    SELECT node, feature, ordering, position, n, class1 FROM ranked
+    UNION ALL
+    SELECT * FROM ends
+    ORDER BY feature, node, ordering, position NULLS LAST
+),
+cumulative AS (
+    (SELECT
+        node,
+        feature,
+        ordering,
         position,
-        lead(position) OVER (PARTITION BY node, feature, ordering ORDER BY position) AS next_position,
+        lead(position) OVER () AS next_position,
         CAST(sum(n) OVER prefix AS BIGINT) AS n,
         CAST(sum(class1) OVER prefix AS BIGINT) AS class1
     FROM ladder
-    WINDOW prefix AS (PARTITION BY node, feature, ordering ORDER BY position ROWS UNBOUNDED PRECEDING)
-),
-totals AS (
-    SELECT
-        node,
-        feature,
-        CAST(sum(n) AS BIGINT) AS all_n,
-        CAST(sum(class1) AS BIGINT) AS all_class1,
-        CAST(sum(CASE WHEN code = 0 THEN n ELSE 0 END) AS BIGINT) AS missing_n,
-        CAST(sum(CASE WHEN code = 0 THEN class1 ELSE 0 END) AS BIGINT) AS missing_class1
-    FROM searched
-    GROUP BY node, feature
+    WINDOW prefix AS (ROWS UNBOUNDED PRECEDING))
 ),
 placements AS (
     SELECT

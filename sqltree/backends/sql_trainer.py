@@ -1,7 +1,7 @@
 """The training backend of every engine that speaks SQL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import count
 from typing import Any, Protocol, TypeVar
@@ -13,13 +13,13 @@ from sqltree.model.columns import Field
 from sqltree.sqlgen.fit import nodes as node_statements
 from sqltree.sqlgen.fit import staging, survey
 from sqltree.sqlgen.fit.histograms import Histograms
-from sqltree.sqlgen.fit.query import Columns, Query, select, union_all
+from sqltree.sqlgen.fit.query import Columns, Query, select
 from sqltree.sqlgen.fit.search import Search
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.algebra import Key
-from sqltree.training.backend import Batch, Candidate, Limits, Plan, Spread, Summary
-from sqltree.training.codings import Categories, Ranks
+from sqltree.training.backend import Batch, Candidate, Capacity, Limits, Plan, Spread, Summary
+from sqltree.training.codings import Categories, Ranks, features_at_once
 from sqltree.training.grid import Cells, Grid
 from sqltree.training.keys import TARGET, WEIGHT, key_name
 from sqltree.training.nodes import GrowingNode
@@ -32,7 +32,7 @@ _Item = TypeVar("_Item")
 
 # Past this many joins, storing each row's node costs less than routing it again at every level.
 _MOST_JOINS = 3
-_MOST_CODES_OF_SMALL_TABLE = 100_000  # a hash table of more takes several times the memory
+_CELLS_WORTH_A_LANE = 30_000
 
 
 class Database(Protocol):
@@ -40,16 +40,20 @@ class Database(Protocol):
 
     spelling: Spelling
     memory_bytes: int
-    histogram_bytes: int
+    capacity: Capacity
+    lanes: int
+    """How many sorted subqueries can stream through windows at once. 0 if none keeps its order."""
     surveys_at_once: int
     joins_at_once: int
-    aggregates_at_once: int
-    """How many features one statement may survey, join and count: each takes a hash table."""
+    """How many features one statement may survey and join: each takes a hash table."""
     columns_at_once: int
     """How many it may stage if none needs a join."""
 
-    def keyed(self, names: Sequence[str]) -> str:
-        """A query for these key columns of the source."""
+    def keyed(self, names: Sequence[str], complete: Container[str] = ()) -> str:
+        """A query for these key columns of the source.
+
+        Those that are `complete` have no missing value, and -0.0 may stay as it is in them.
+        """
 
     def supply(self, columns: Columns) -> str:
         """A query for a small table, good until the next statement has run."""
@@ -76,12 +80,12 @@ class SqlTrainer:
         self._row_keys = [TARGET, WEIGHT] if problem.weight else [TARGET]
         self._serial = count(1)
         self._dictionaries: dict[int, str] = {}
-        self._histograms: defaultdict[int, list[str]] = defaultdict(list)
+        self._histograms: defaultdict[int, list[tuple[range, str]]] = defaultdict(list)
         self._stored_at: set[GrowingNode] = set()
 
     @property
-    def histogram_bytes(self) -> int:
-        return self._database.histogram_bytes
+    def capacity(self) -> Capacity:
+        return self._database.capacity
 
     def summarize(self) -> Summary:
         [row] = self._database.rows(survey.summary(self._a, self._keyed([]), self._problem.weight))
@@ -124,10 +128,12 @@ class SqlTrainer:
             )
             self._dictionaries |= dict.fromkeys(features, table)
         joins = any(staging.needs_join(coding, a.spelling) for coding in plan.codings)
-        groups = self._feature_groups(database.joins_at_once if joins else database.columns_at_once)
+        most = database.joins_at_once if joins else database.columns_at_once
+        groups = features_at_once(plan.codings, most)
+        complete = {key_name(i) for i, coding in enumerate(plan.codings) if not coding.has_missing}
         parts = []
         for features in groups:
-            keyed = self._keyed(map(key_name, features))
+            keyed = self._keyed(map(key_name, features), complete)
             chosen = {feature: fields[feature] for feature in features}
             sql = staging.staged(
                 a.spelling, keyed, chosen, plan, self._dictionaries, database.supply
@@ -144,28 +150,32 @@ class SqlTrainer:
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         a, supply = self._a, self._database.supply
-        self._drop(self._histograms.pop(batch.level - 2, ()))
+        self._drop(table for _, table in self._histograms.pop(batch.level - 2, ()))
         histograms, query = Histograms(a, self._plan, supply), Query(a)
-        counts, parts = self._count(histograms, query, batch)
-        histogram = histograms.add(query, counts, batch, self._histograms[batch.level - 1])
+        route = self._route(batch.scanned)
+        counts = histograms.count(query, self._staged, route, batch)
+        parents = [t for group, t in self._histograms[batch.level - 1] if group == batch.features]
+        histogram = histograms.add(query, counts, batch, parents)
+        spent = []
         if batch.kept or not a.spelling.shared:  # the search reads it several times
             histogram = self._store("histograms", query.finish(f"SELECT * FROM {histogram}"))
-            (self._histograms[batch.level] if batch.kept else parts).append(histogram)
             query = Query(a)
+            if batch.kept:
+                self._histograms[batch.level].append((batch.features, histogram))
+            else:
+                spent.append(histogram)
         if len(batch.searched) < len(batch.scanned) + len(batch.derived):
             query.add(
                 "open_nodes",
                 supply({"node": ("INTEGER", [node.number for node in batch.searched])}),
             )
             histogram += " SEMI JOIN open_nodes USING (node)"
-        may_spill = batch.size > self._database.memory_bytes // 2
-        sql = Search(a, self._plan, supply, may_spill=may_spill).statement(
-            query, select(["*"], histogram), limits
-        )
+        search = Search(a, self._plan, batch.features, supply, self._lanes(batch))
+        sql = search.statement(query, select(["*"], histogram), limits)
         found = defaultdict(list)
         for node, candidate in map(Search.read, self._database.rows(sql)):
             found[node].append(candidate)
-        self._drop(parts)
+        self._drop(spent)
         return found
 
     def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
@@ -187,18 +197,10 @@ class SqlTrainer:
             keys |= {(feature, code): _as_key(key) for feature, code, key in rows}
         return keys
 
-    def _count(self, histograms: Histograms, query: Query, batch: Batch) -> tuple[str, list[str]]:
-        """A SELECT of the scanned nodes' cells, and the tables that had to be made for it."""
-        route = self._route(batch.scanned)
-        groups = self._feature_groups(self._database.aggregates_at_once)
-        if len(groups) == 1:
-            return histograms.count(query, self._staged, route, batch, groups[0]), []
-        parts = []
-        for features in groups:
-            part = Query(self._a)
-            counts = histograms.count(part, self._staged, route, batch, features)
-            parts.append(self._store("counts", part.finish(counts)))
-        return union_all(select(["*"], part) for part in parts), parts
+    def _lanes(self, batch: Batch) -> int:
+        if batch.size > self._database.memory_bytes // 2:
+            return 0  # a partitioned window is slower, but spills well
+        return min(self._database.lanes, 1 + batch.cells // _CELLS_WORTH_A_LANE)
 
     def _route(self, nodes: Sequence[GrowingNode], first_joins: int = 0) -> Route:
         route = find_route(nodes, self._stored_at)
@@ -216,14 +218,8 @@ class SqlTrainer:
         self._stored_at = set(leaves)
         return find_route(nodes, self._stored_at)
 
-    def _feature_groups(self, most: int) -> list[Sequence[int]]:
-        codings = self._plan.codings
-        if max(coding.last_code for coding in codings) > _MOST_CODES_OF_SMALL_TABLE:
-            most = max(1, most // 8)
-        return _chunks(range(len(codings)), most)
-
-    def _keyed(self, names: Iterable[str]) -> str:
-        return self._database.keyed(list(dict.fromkeys([*names, *self._row_keys])))
+    def _keyed(self, names: Iterable[str], complete: Container[str] = ()) -> str:
+        return self._database.keyed(list(dict.fromkeys([*names, *self._row_keys])), complete)
 
     def _key_type(self, field: Field) -> str:
         return staging.key_type(field, self._database.spelling)

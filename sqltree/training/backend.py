@@ -1,5 +1,6 @@
 """What the training loop asks of an engine. No answer grows with the number of rows."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -59,11 +60,21 @@ class Limits:
         return enough & (weight >= a.constant(self.weight)) if self.weight else enough
 
 
+class Capacity(NamedTuple):
+    """The most that an engine should be given in one batch."""
+
+    histogram_bytes: int
+    features: int
+    scanned_nodes: int = sys.maxsize
+
+
 @dataclass(frozen=True)
 class Batch:
-    """Nodes whose histograms fit in memory together."""
+    """Nodes whose histograms of some features fit in memory together."""
 
     level: int
+    features: range
+    """Every level divides the features in the same way."""
     scanned: Sequence[GrowingNode]
     """Their histograms are counted from the rows."""
     derived: Sequence[GrowingNode]
@@ -72,8 +83,9 @@ class Batch:
     """Those of both that need candidates."""
     kept: Sequence[GrowingNode]
     """Those whose histograms the next level may ask for."""
+    cells: int
     size: int
-    """Roughly the bytes that it takes. One node alone may be over the budget."""
+    """Roughly the bytes that its cells take. One node alone may be over the budget."""
 
 
 class Candidate(NamedTuple):
@@ -105,8 +117,7 @@ class Backend(Protocol):
     """An engine with one source open, whose columns it shows as in `sqltree.training.keys`."""
 
     @property
-    def histogram_bytes(self) -> int:
-        """How much memory the histograms of one batch may take."""
+    def capacity(self) -> Capacity: ...
 
     def summarize(self) -> Summary: ...
 

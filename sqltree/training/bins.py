@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.model.columns import Field
+from sqltree.model.columns import Field, Kind
 from sqltree.training.backend import Backend
 from sqltree.training.codings import Bins
 from sqltree.training.grid import Cells, Grid
-from sqltree.training.ruler import Ruler
+from sqltree.training.ruler import Ruler, Shift
 from sqltree.training.weighting import Weighting
 
 
@@ -56,6 +56,11 @@ def _fair_share(weights: NDArray[np.float64], single: NDArray[np.bool_], bins: i
 
 def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
     count = len(cells.weights)
+    if 0 < count <= max_bins and grid.field.kind is not Kind.FLOAT:
+        keys = tuple(cells.lows.tolist())
+        if keys[-1] - keys[0] == count - 1:
+            shift = Shift(grid.column, keys[0], cells.has_missing)
+            return Bins(keys, keys, cells.has_missing, shift)
     share = (
         _fair_share(cells.weights, cells.lows == cells.highs, max_bins) if count > max_bins else 0
     )

@@ -24,7 +24,7 @@ def choose(sums: Sums, candidates: Sequence[Candidate], plan: Plan) -> Choice:
     choices = [_choice(sums, candidate, plan) for candidate in sorted(candidates)]
     if len(choices) == 1:
         return choices[0]
-    scores = [plan.criterion.score(EXACT, choice.left, choice.right) for choice in choices]
+    scores = [plan.criterion.exact_score(choice.left, choice.right) for choice in choices]
     enough = max(scores) - plan.criterion.tie
     return next(choice for choice, score in zip(choices, scores, strict=True) if score >= enough)
 

@@ -3,13 +3,16 @@
 Code 0 is always a missing value, and the codes of present values count from 1 in their order.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from sqltree.training.algebra import Key
-from sqltree.training.ruler import Ruler
+from sqltree.training.ruler import Ruler, Shift
 
 MISSING = 0
+
+_MOST_CODES_OF_SMALL_TABLE = 100_000  # a hash table of more takes several times the memory
 
 
 def code_name(feature: int) -> str:
@@ -33,7 +36,7 @@ class Bins:
     highs: tuple[int | float, ...]
     """The least and the greatest key of each bin."""
     has_missing: bool
-    ruler: Ruler | None = None
+    ruler: Ruler | Shift | None = None
 
     @property
     def last_code(self) -> int:
@@ -58,3 +61,10 @@ class Categories:
 
 
 Coding: TypeAlias = Ranks | Bins | Categories
+
+
+def features_at_once(codings: Sequence[Coding], hash_tables: int) -> list[range]:
+    """The features in groups, for an engine that can hold so many small hash tables."""
+    is_small = max(coding.last_code for coding in codings) <= _MOST_CODES_OF_SMALL_TABLE
+    most = hash_tables if is_small else max(1, hash_tables // 8)
+    return [range(len(codings))[start : start + most] for start in range(0, len(codings), most)]

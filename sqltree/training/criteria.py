@@ -27,6 +27,10 @@ class Criterion(ABC):
     def gain(self, node: Side, left: Side, right: Side) -> Term:
         """The fall in impurity, from exact sides."""
 
+    def exact_score(self, left: Side, right: Side) -> Term:
+        score = self.score(EXACT, left, right)
+        return 0 if self.has_zero_floor and score <= self.slack(EXACT, left, right) else score
+
 
 class ClassCriterion(Criterion):
     @abstractmethod

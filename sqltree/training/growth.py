@@ -8,12 +8,13 @@ decides which children stay open. It holds the nodes, and never a row or a histo
 import heapq
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
 from sqltree.errors import InputError
 from sqltree.training.algebra import EXACT, Term
-from sqltree.training.backend import Backend, Limits, Plan
+from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan
 from sqltree.training.batches import Batcher
 from sqltree.training.choice import Choice, choose
 from sqltree.training.nodes import Fork, GrowingNode
@@ -39,17 +40,13 @@ class Grower:
         )
 
     def grow(self, on_level: Callable[[int], None]) -> GrowingNode:
-        batcher = Batcher(self._plan, self._backend.histogram_bytes)
+        batcher = Batcher(self._plan, self._backend.capacity)
         level = [self._root]
         while level := [node for node in level if self._is_open(node)]:
             depth = level[0].depth
             on_level(depth)
-            choices = {}
-            for batch in batcher.next_level(level, is_last=depth + 1 == self._settings.max_depth):
-                found = self._backend.find_candidates(batch, self._limits)
-                for node in batch.searched:
-                    if node.number in found:
-                        choices[node] = choose(node.sums, found[node.number], self._plan)
+            is_last = depth + 1 == self._settings.max_depth
+            choices = self._choices(level, batcher.next_level(level, is_last=is_last))
             choices = {n: choice for n, choice in choices.items() if self._gains_enough(n, choice)}
             pure = self._pure([node for node in choices if self._changes_nothing(choices[node])])
             split = [node for node in level if node in choices and node not in pure]
@@ -79,6 +76,15 @@ class Grower:
                     heapq.heappush(queue, (-self._decreases[child], child.number, child))
         return surplus
 
+    def _choices(
+        self, nodes: Iterable[GrowingNode], batches: Iterable[Batch]
+    ) -> dict[GrowingNode, Choice]:
+        found: defaultdict[int, list[Candidate]] = defaultdict(list)
+        for batch in batches:
+            for number, candidates in self._backend.find_candidates(batch, self._limits).items():
+                found[number] += candidates
+        return {n: choose(n.sums, found[n.number], self._plan) for n in nodes if n.number in found}
+
     def _side(self, node: GrowingNode) -> Side:
         return self._plan.statistics.side(EXACT, node.sums)
 
@@ -102,10 +108,8 @@ class Grower:
         return gain * side.weight / self._weight * self._plan.statistics.impurity_unit
 
     def _changes_nothing(self, choice: Choice) -> bool:
-        criterion, sides = self._plan.criterion, (choice.left, choice.right)
-        return criterion.has_zero_floor and (
-            criterion.score(EXACT, *sides) <= criterion.slack(EXACT, *sides)
-        )
+        criterion = self._plan.criterion
+        return criterion.has_zero_floor and not criterion.exact_score(choice.left, choice.right)
 
     def _pure(self, nodes: Sequence[GrowingNode]) -> set[GrowingNode]:
         """Sums alone cannot tell a constant target from one like XOR, so ask for its range."""

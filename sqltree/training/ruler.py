@@ -60,6 +60,19 @@ class Ruler:
 
 
 @dataclass(frozen=True)
+class Shift:
+    """The ruler of a column whose keys are consecutive integers, each with a bin of its own."""
+
+    column: str
+    lowest: int
+    has_missing: bool
+
+    def code(self, a: Algebra) -> Term:
+        code = a.column(self.column) - a.constant(self.lowest) + a.constant(1)
+        return a.or_else(code, a.constant(0)) if self.has_missing else code
+
+
+@dataclass(frozen=True)
 class _Arrays:
     """The part of an algebra that finds a slot, over an array of keys."""
 

@@ -33,7 +33,7 @@ def test_subtraction_and_batches_of_nodes_do_not_change_the_tree(backend, classe
     monkeypatch.setattr(batches, "_ROWS_PER_CELL", float("inf"))
     counted_whole = fit(data, classes, max_bins=32, backend=backend)
     monkeypatch.setattr(batches, "_ROWS_PER_CELL", 2)
-    monkeypatch.setattr(batches.Batcher, "_cells", lambda self, node: self._budget_cells // 5)
+    monkeypatch.setattr(batches.Batcher, "_cells", lambda self, *_: self._budget_cells // 5)
     assert fit(data, classes, max_bins=32, backend=backend) == counted_whole
 
 
@@ -54,5 +54,5 @@ def test_routing_through_a_sieve_does_not_change_the_tree(classes, monkeypatch, 
     monkeypatch.setattr(routing, "_ROWS_WORTH_A_SIEVE", 0)
     with caplog.at_level(logging.DEBUG, logger="sqltree.sql"):
         sifted = fit(data, classes, max_bins=32, max_depth=14)
-    assert any("sieve" in sql and "starts" in sql for sql in caplog.messages)
+    assert any("sieve" in sql and "grouped" in sql for sql in caplog.messages)
     assert sifted == stepped

@@ -1,6 +1,7 @@
 """DuckDB as the database of a fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -16,6 +17,7 @@ from sqltree.sqlgen.fit.pairs import keyed_with_pairs
 from sqltree.sqlgen.fit.query import Columns, inline, named, select
 from sqltree.sqlgen.fit.spelling import DUCKDB_SPELLING
 from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.backend import Capacity
 from sqltree.training.keys import key_fields
 from sqltree.training.settings import Problem
 
@@ -26,7 +28,9 @@ _BYTES_PER_HASH_TABLE = 6 * 10**6  # of the memory limit, for each thread
 _MOST_AGGREGATES = 32
 _MOST_JOINS = 48  # each join carries every column, so their cost grows with the square
 _MOST_SURVEYS = 8
-_ROWS_WORTH_A_STATEMENT = 500_000  # for each file that the statement has to open
+_MOST_LANES = 8
+_SLOT_BITS = _CODE_BITS = 9  # of a key that DuckDB uses as an array's index; NULL takes one value
+_ROWS_WORTH_A_STATEMENT = 200_000  # for each file that the statement has to open
 
 
 def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrainer:
@@ -59,9 +63,13 @@ class DuckDBDatabase:
         self._serial = count()
         self._supplied: list[str] = []
         self.memory_bytes = session.memory_bytes
-        self.histogram_bytes = min(session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+        self.lanes = min(session.threads, _MOST_LANES)
         hash_tables = max(1, session.memory_bytes // (session.threads * _BYTES_PER_HASH_TABLE))
-        self.aggregates_at_once = min(hash_tables, _MOST_AGGREGATES)
+        self.capacity = Capacity(
+            min(session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES),
+            min(hash_tables, _MOST_AGGREGATES),
+            scanned_nodes=2**_SLOT_BITS - 1,
+        )
         self.joins_at_once = min(hash_tables, _MOST_JOINS)
         self.columns_at_once = 6 * hash_tables
         self.surveys_at_once = min(hash_tables, _MOST_SURVEYS)
@@ -73,21 +81,22 @@ class DuckDBDatabase:
             "SET disabled_optimizers = "
             "'join_order,build_side_probe_side,filter_pushdown,filter_pullup'"
         )
-        session.execute("SET perfect_ht_threshold = 18")
+        session.execute(f"SET perfect_ht_threshold = {_SLOT_BITS + _CODE_BITS}")
 
     def copy_keys(self) -> None:
         """Read a small source once: opening it again would cost more than scanning it."""
         self._copy = self.store("keys", self.keyed(list(self._fields)))
 
-    def keyed(self, names: Sequence[str]) -> str:
-        return keyed_with_pairs(self._a, self._problem, names, self._source_keys)
+    def keyed(self, names: Sequence[str], complete: Container[str] = ()) -> str:
+        read = partial(self._source_keys, complete=complete)
+        return keyed_with_pairs(self._a, self._problem, names, read)
 
-    def _source_keys(self, names: Sequence[str]) -> str:
+    def _source_keys(self, names: Sequence[str], complete: Container[str]) -> str:
         if self._copy:
             return select(names, self._copy)
         fields = [self._fields[name] for name in names]
         keys = {
-            name: key_of(f"in{i}", field)
+            name: key_of(f"in{i}", field, is_complete=name in complete)
             for i, (name, field) in enumerate(zip(names, fields, strict=True))
         }
         return select(named(keys), f"({self._read([field.name for field in fields])})")
@@ -132,11 +141,13 @@ def _size(values: Sequence[Any]) -> int:
     return len(values[0]) if isinstance(values[0], tuple | np.ndarray) else len(values)
 
 
-def key_of(column: str, field: Field) -> str:
+def key_of(column: str, field: Field, *, is_complete: bool = False) -> str:
     """A column of `scan` as a key; see `sqltree.training.keys`."""
     match field.kind:
         case Kind.STRING:
             return column
+        case Kind.FLOAT if is_complete:
+            return f"CAST({column} AS DOUBLE)"
         case Kind.FLOAT:
             return f"nullif(CAST({column} AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE))"
         case Kind.DATE:

@@ -17,14 +17,12 @@ CELL = (NODE, "feature", "code")
 
 # Below this, starting an aggregate for each feature costs more than stacking the features.
 _FEWEST_ROWS_COUNTED_APART = 5_000
-_MOST_AGGREGATES = 32
 
 
 class Histograms:
     def __init__(self, session: Session, plan: Plan) -> None:
         self._session = session
         self._statistics = statistics = plan.statistics
-        self._features = {code_name(feature): feature for feature in range(len(plan.codings))}
         # With many classes, one more key is cheaper than one more sum for each of them.
         self._by_class = isinstance(statistics, ClassStatistics) and len(statistics.classes) > 2
         self._keys = [NODE, OUTCOME] if self._by_class else [NODE]
@@ -32,11 +30,11 @@ class Histograms:
         self._addends = {name: term.cast(pl.Int64) for name, term in addends.items()}
         self._sums = [pl.len().cast(pl.Int64).alias(ROWS), *(pl.sum(name) for name in addends)]
 
-    def count(self, pieces: Iterable[pl.LazyFrame]) -> pl.DataFrame:
+    def count(self, pieces: Iterable[pl.LazyFrame], features: range) -> pl.DataFrame:
         """`CELL` and the sums, for each cell that has rows."""
         counts: list[pl.DataFrame] = []
-        for rows in self._gathered(pieces):
-            counts.append(self._count_rows(rows))
+        for rows in self._gathered(pieces, features):
+            counts.append(self._count_rows(rows, features))
             # Merging only when the backlog has multiplied keeps memory and time in proportion.
             if sum(map(len, counts)) > 4 * len(counts[0]):
                 counts = [self._merged(counts)]
@@ -47,11 +45,11 @@ class Histograms:
             return counts[0]
         return self._session.collect(pl.concat(counts).lazy().group_by(CELL).sum())
 
-    def _gathered(self, pieces: Iterable[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
+    def _gathered(self, pieces: Iterable[pl.LazyFrame], features: range) -> Iterator[pl.DataFrame]:
         """Join what a filter has left of the pieces: an aggregate also pays for each cell."""
         held: list[pl.DataFrame] = []
         for piece in pieces:
-            query = piece.select(*self._keys, *self._features, **self._addends)
+            query = piece.select(*self._keys, *map(code_name, features), **self._addends)
             held.append(self._session.collect(query))
             if sum(rows.estimated_size() for rows in held) >= piece_bytes(self._session):
                 yield pl.concat(held)
@@ -59,33 +57,27 @@ class Histograms:
         if held:
             yield pl.concat(held)
 
-    def _count_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _count_rows(self, rows: pl.DataFrame, features: range) -> pl.DataFrame:
         if len(rows) < _FEWEST_ROWS_COUNTED_APART:
-            return self._session.collect(self._without_class(self._stacked(rows.lazy())))
-        counts = [self._of_feature(rows.lazy(), code) for code in self._features]
-        groups = (
-            pl.concat(counts[start : start + _MOST_AGGREGATES])
-            for start in range(0, len(counts), _MOST_AGGREGATES)
-        )
-        return pl.concat(self._session.collect(self._without_class(group)) for group in groups)
+            cells = self._stacked(rows.lazy(), features)
+        else:
+            cells = pl.concat(self._of_feature(rows.lazy(), feature) for feature in features)
+        return self._session.collect(self._without_class(cells))
 
-    def _stacked(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+    def _stacked(self, rows: pl.LazyFrame, features: range) -> pl.LazyFrame:
+        names = list(map(code_name, features))
         codes = rows.unpivot(
-            list(self._features),
-            index=[*self._keys, *self._addends],
-            variable_name="feature",
-            value_name="code",
+            names, index=[*self._keys, *self._addends], variable_name="feature", value_name="code"
         )
-        feature = pl.col("feature").cast(pl.Enum(list(self._features))).to_physical()
-        keys = [*self._keys, feature.cast(pl.UInt16), pl.col("code").cast(pl.UInt32)]
+        place = pl.col("feature").cast(pl.Enum(names)).to_physical().cast(pl.UInt16)
+        keys = [*self._keys, place + features.start, pl.col("code").cast(pl.UInt32)]
         return codes.group_by(keys).agg(self._sums)
 
-    def _of_feature(self, rows: pl.LazyFrame, code: str) -> pl.LazyFrame:
+    def _of_feature(self, rows: pl.LazyFrame, feature: int) -> pl.LazyFrame:
+        code = pl.col(code_name(feature))
         cells = rows.group_by(*self._keys, code).agg(self._sums)
-        feature = pl.lit(self._features[code], pl.UInt16).alias("feature")
-        return cells.select(
-            *self._keys, feature, pl.col(code).cast(pl.UInt32).alias("code"), ROWS, *self._addends
-        )
+        keys = [pl.lit(feature, pl.UInt16).alias("feature"), code.cast(pl.UInt32).alias("code")]
+        return cells.select(*self._keys, *keys, ROWS, *self._addends)
 
     def _without_class(self, cells: pl.LazyFrame) -> pl.LazyFrame:
         if not self._by_class:

@@ -17,7 +17,16 @@ from sqltree.backends.polars.session import Session
 from sqltree.backends.sources import Source
 from sqltree.model.columns import Field
 from sqltree.training.algebra import Key
-from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan, Spread, Summary
+from sqltree.training.backend import (
+    Backend,
+    Batch,
+    Candidate,
+    Capacity,
+    Limits,
+    Plan,
+    Spread,
+    Summary,
+)
 from sqltree.training.codings import Ranks
 from sqltree.training.grid import Cells, Grid
 from sqltree.training.keys import key_name
@@ -27,6 +36,7 @@ from sqltree.training.statistics import OUTCOME, MeanStatistics, Sums
 from sqltree.training.weighting import Weighting
 
 _MOST_HISTOGRAM_BYTES = 128 * 2**20
+_MOST_AGGREGATES = 32
 _MOST_STAGED_AT_ONCE = 8  # a scan holds several row groups of every column that it reads
 
 
@@ -42,11 +52,13 @@ class PolarsTrainer:
         self._problem = problem
         self._keys = keys
         self._dictionaries: dict[int, pl.Series] = {}
-        self._kept_histograms: defaultdict[int, list[pl.LazyFrame]] = defaultdict(list)
+        self._kept_histograms: defaultdict[int, list[tuple[range, pl.LazyFrame]]]
+        self._kept_histograms = defaultdict(list)
 
     @property
-    def histogram_bytes(self) -> int:
-        return min(self._session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+    def capacity(self) -> Capacity:
+        histogram_bytes = min(self._session.memory_bytes // 4, _MOST_HISTOGRAM_BYTES)
+        return Capacity(histogram_bytes, _MOST_AGGREGATES)
 
     def summarize(self) -> Summary:
         query = survey.summary(self._keys.of_all_rows(), self._problem.weight)
@@ -92,14 +104,15 @@ class PolarsTrainer:
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         self._kept_histograms.pop(batch.level - 2, None)
-        histogram = self._histograms.count(self._rows.within(batch.scanned)).lazy()
+        histogram = self._histograms.count(self._rows.within(batch.scanned), batch.features).lazy()
         if batch.derived:
-            parents = pl.concat(self._kept_histograms[batch.level - 1])
+            earlier = self._kept_histograms[batch.level - 1]
+            parents = pl.concat(cells for features, cells in earlier if features == batch.features)
             derived = self._session.collect(subtracted(parents, histogram, batch.derived))
             histogram = pl.concat([histogram, derived.lazy()])
         if batch.kept:
             kept = self._session.collect(_of_nodes(histogram, batch.kept))
-            self._kept_histograms[batch.level].append(kept.lazy())
+            self._kept_histograms[batch.level].append((batch.features, kept.lazy()))
         return self._search.candidates(_of_nodes(histogram, batch.searched), limits)
 
     def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:

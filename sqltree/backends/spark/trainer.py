@@ -7,7 +7,7 @@ that are derived from histograms is broken every few levels.
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from sqltree.sqlgen.fit.pairs import keyed_with_pairs
 from sqltree.sqlgen.fit.query import Columns, inline, named, select
 from sqltree.sqlgen.fit.spelling import SPARK_SPELLING
 from sqltree.sqlgen.fit.terms import SqlAlgebra
-from sqltree.training.backend import Batch, Candidate, Limits, Plan
+from sqltree.training.backend import Batch, Candidate, Capacity, Limits, Plan
 from sqltree.training.keys import key_fields
 from sqltree.training.settings import Problem
 from sqltree.training.statistics import Sums
@@ -103,9 +103,11 @@ class _SparkTrainer(SqlTrainer):
 
 class _SparkDatabase:
     spelling = SPARK_SPELLING
-    memory_bytes = histogram_bytes = 2**29  # it is spread over the executors, and it spills
+    memory_bytes = 2**29  # it is spread over the executors, and it spills
+    lanes = 0
     # One pass serves all the features.
-    surveys_at_once = joins_at_once = aggregates_at_once = columns_at_once = sys.maxsize
+    capacity = Capacity(memory_bytes, features=sys.maxsize)
+    surveys_at_once = joins_at_once = columns_at_once = sys.maxsize
 
     def __init__(self, session: Session, source: Source, problem: Problem) -> None:
         self._session = session
@@ -118,7 +120,7 @@ class _SparkDatabase:
         self._keys = {key: key_of(aliases[field.name], field) for key, field in fields.items()}
         self._source = f"({scan(session, source, names)})"
 
-    def keyed(self, names: Sequence[str]) -> str:
+    def keyed(self, names: Sequence[str], complete: Container[str] = ()) -> str:
         return keyed_with_pairs(self._a, self._problem, names, self._source_keys)
 
     def _source_keys(self, names: Sequence[str]) -> str:

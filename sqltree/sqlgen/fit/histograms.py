@@ -52,11 +52,9 @@ class Histograms:
         derived = self._subtract(query, batch, parents)
         return query.add("histogram", union_all([select(["*"], counted), derived]))
 
-    def count(
-        self, query: Query, table: str, route: Route, batch: Batch, features: Sequence[int]
-    ) -> str:
-        """A SELECT of `CELL` and the sums, for each of these features' cells that has rows."""
-        a, statistics = self._a, self._plan.statistics
+    def count(self, query: Query, table: str, route: Route, batch: Batch) -> str:
+        """A SELECT of `CELL` and the sums, for each of the scanned nodes' cells that has rows."""
+        a, statistics, features = self._a, self._plan.statistics, batch.features
         codes = list(map(code_name, features))
         arrived = self._router.add(query, table, route, [*codes, *statistics.staged_names])
         slots = len(batch.scanned)

@@ -1,5 +1,6 @@
 """Statements built from named steps, laid out for a person to read."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -24,8 +25,13 @@ class Query:
     def __init__(self, a: SqlAlgebra) -> None:
         self._shared = a.spelling.shared
         self._steps: list[str] = []
+        self._uses: Counter[str] = Counter()
 
     def add(self, name: str, select: str, *, shared: bool = False) -> str:
+        """Gives the step's name, which is numbered if it was taken."""
+        self._uses[name] += 1
+        if self._uses[name] > 1:
+            name += f"_{self._uses[name]}"
         self._steps.append(f"{name} AS {self._shared * shared}(\n    {select}\n)")
         return name
 
@@ -55,8 +61,10 @@ def same(names: Iterable[str]) -> dict[str, str]:
     return {name: name for name in names}
 
 
-def where(condition: object | None) -> str:
-    return "" if condition is None else f"WHERE {condition}"
+def where(*conditions: object | None) -> str:
+    """All of those that are not None. None of several may have an OR outside parentheses."""
+    texts = [str(condition) for condition in conditions if condition is not None]
+    return f"WHERE {' AND '.join(texts)}" if texts else ""
 
 
 def group_by(*names: str) -> str:

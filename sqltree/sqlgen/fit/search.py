@@ -9,10 +9,20 @@ feature's codes are their own ladder; categories are pooled and ordered by their
 from collections.abc import Sequence
 from typing import Any
 
-from sqltree.sqlgen.fit.query import Query, Supply, group_by, named, same, select, summed, union_all
+from sqltree.sqlgen.fit.query import (
+    Query,
+    Supply,
+    group_by,
+    named,
+    same,
+    select,
+    summed,
+    union_all,
+    where,
+)
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Candidate, Limits, Plan
-from sqltree.training.codings import MISSING, Categories, Ranks
+from sqltree.training.codings import MISSING, Categories
 from sqltree.training.statistics import ROWS, Side
 
 _LADDER = ("node", "feature", "ordering")
@@ -22,26 +32,27 @@ _CODES = 2**20
 
 
 class Search:
-    def __init__(self, a: SqlAlgebra, plan: Plan, supply: Supply, *, may_spill: bool) -> None:
+    def __init__(
+        self, a: SqlAlgebra, plan: Plan, features: range, supply: Supply, lanes: int
+    ) -> None:
+        """The ladders are streamed in so many `lanes`, or with none are a window's partitions."""
         self._a = a
         self._plan = plan
         self._supply = supply
-        # A partitioned window runs in parallel and spills well, but pays for each sum by the
-        # partition's length.
-        is_costly = len(plan.statistics.names) > 3 or any(
-            isinstance(c, Ranks) for c in plan.codings
-        )
-        self._streams = a.spelling.streams_windows and is_costly and not may_spill
+        self._lanes = lanes
         self._names = plan.statistics.names
         self._categories = {
             feature: coding
-            for feature, coding in enumerate(plan.codings)
-            if isinstance(coding, Categories)
+            for feature in features
+            if isinstance(coding := plan.codings[feature], Categories)
         }
 
     def statement(self, query: Query, histogram: str, limits: Limits) -> str:
         """Finish a query, given a SELECT of histogram cells. `read` understands its rows."""
         query.add("searched", histogram, shared=True)
+        self._add_totals(query)
+        if self._categories:
+            self._add_category_ranks(query)
         self._add_cumulative(query)
         self._add_cuts(query)
         self._add_scores(query, limits)
@@ -72,33 +83,59 @@ class Search:
     def _prefixed(self, prefix: str) -> list[str]:
         return [f"{prefix}_{name}" for name in self._names]
 
-    def _ladder(self, query: Query) -> str:
-        items = ["node", "feature", "0 AS ordering", "code AS position", *self._names]
-        ordered = f"WHERE code > {MISSING}"
-        if not self._categories:
-            return select(items, "searched", ordered)
-        self._add_category_ranks(query)
-        ordered += " AND feature NOT IN (SELECT feature FROM pools)"
-        categories = select([*_LADDER, "position", *self._names], "ranked")
-        return union_all([select(items, "searched", ordered), categories])
+    def _add_totals(self, query: Query) -> None:
+        totals = {f"all_{name}": name for name in self._names}
+        totals |= {
+            f"missing_{name}": f"CASE WHEN code = {MISSING} THEN {name} ELSE 0 END"
+            for name in self._names
+        }
+        items = ["node", "feature", *summed(totals)]
+        query.add("totals", select(items, "searched", group_by("node", "feature")))
 
     def _add_cumulative(self, query: Query) -> None:
         """Each rung with the sums of its ladder up to it, and the position of the next."""
-        source = query.add("ladder", self._ladder(query), shared=self._streams)
-        ladder = ", ".join(_LADDER)
-        order = f"PARTITION BY {ladder} ORDER BY position "
-        if self._streams:
-            # One running sum serves all ladders if each ends in a row that takes its total back.
-            ends = [*_LADDER, "NULL", *summed({name: f"-{name}" for name in self._names})]
-            rungs = union_all([select(["*"], source), select(ends, source, group_by(*_LADDER))])
-            source = query.add("in_order", f"{rungs} ORDER BY {ladder}, position NULLS LAST")
-            order = ""
+        if not self._lanes:
+            order = f"PARTITION BY {', '.join(_LADDER)} ORDER BY position "
+            query.add("cumulative", self._running_sums(query.add("ladder", self._rungs()), order))
+            return
+        # One running sum serves many ladders if each ends in a row that takes its total back.
+        query.add("ends", self._ends())
+        lanes = []
+        for lane in range(self._lanes):
+            share = [f"(node + feature) % {self._lanes} = {lane}"] if self._lanes > 1 else []
+            rungs = union_all([self._rungs(*share), select(["*"], "ends", where(*share))])
+            order = "ORDER BY feature, node, ordering, position NULLS LAST"
+            lanes.append(query.add("ladder", f"{rungs}\n    {order}"))
+        query.add("cumulative", union_all(f"({self._running_sums(lane)})" for lane in lanes))
+
+    def _rungs(self, *conditions: str) -> str:
+        items = ["node", "feature", "0 AS ordering", "code AS position", *self._names]
+        is_present = f"code > {MISSING}"
+        ordered = select(items, "searched", where(is_present, self._is_ordered, *conditions))
+        if not self._categories:
+            return ordered
+        ranked = select([*_LADDER, "position", *self._names], "ranked", where(*conditions))
+        return union_all([ordered, ranked])
+
+    def _ends(self) -> str:
+        sums = {name: f"missing_{name} - all_{name}" for name in self._names}
+        items = ["node", "feature", "0 AS ordering", "NULL AS position", *named(sums)]
+        ordered = select(items, "totals", where(self._is_ordered))
+        if not self._categories:
+            return ordered
+        items = [*_LADDER, "NULL", *summed({name: f"-{name}" for name in self._names})]
+        return union_all([ordered, select(items, "ranked", group_by(*_LADDER))])
+
+    @property
+    def _is_ordered(self) -> str | None:
+        listed = ", ".join(map(str, self._categories))
+        return f"feature NOT IN ({listed})" if listed else None
+
+    def _running_sums(self, source: str, order: str = "") -> str:
         sums = {name: f"CAST(sum({name}) OVER prefix AS BIGINT)" for name in self._names}
         following = f"lead(position) OVER ({order.strip()}) AS next_position"
         window = f"WINDOW prefix AS ({order}ROWS UNBOUNDED PRECEDING)"
-        query.add(
-            "cumulative", select([*_LADDER, "position", following, *named(sums)], source, window)
-        )
+        return select([*_LADDER, "position", following, *named(sums)], source, window)
 
     def _add_category_ranks(self, query: Query) -> None:
         a, statistics, codings = self._a, self._plan.statistics, self._categories.values()
@@ -130,15 +167,6 @@ class Search:
     def _add_cuts(self, query: Query) -> None:
         """Each prefix of a ladder, with missing values on the right and, if any, on the left."""
         names = self._names
-        totals = {f"all_{name}": name for name in names}
-        totals |= {
-            f"missing_{name}": f"CASE WHEN code = {MISSING} THEN {name} ELSE 0 END"
-            for name in names
-        }
-        query.add(
-            "totals",
-            select(["node", "feature", *summed(totals)], "searched", group_by("node", "feature")),
-        )
         sides = "(VALUES (FALSE), (TRUE)) AS sides(missing_left)"
         moved = {
             f"moved_{name}": f"CASE WHEN missing_left THEN missing_{name} ELSE 0 END"

@@ -16,6 +16,7 @@ from sqltree.training.routing import Turn
 
 BITS = 64
 CODES = 256
+_MOST_GROUPS = 16  # the words of more leave the cache, and DuckDB copies them for each vector
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ def find_sieve(
     """How many steps come before the sieve that takes the rest, if one is worth having."""
     reached = _reached(steps)
     first = next(i for i, step in enumerate(reached) if max(map(len, step)) <= BITS)
+    if len(reached[first]) > _MOST_GROUPS:
+        return None
     rules = [turn.rule for step in steps[first:] for turn in step if turn.rule]
     features = sorted({rule.feature for rule in rules})
     if len(rules) <= turns_worth_a_look_up * len(features):

@@ -34,8 +34,6 @@ class Spelling:
     has_enums: bool
     place_in: str | None
     """Where a `{key}` is in a constant `{array}` of `{size}`, from 1, if that beats a join."""
-    streams_windows: bool
-    """Whether a window with no ORDER BY of its own sees a sorted subquery's rows in order."""
     shared: str
     """What makes a CTE that is read several times run once, if anything does."""
     explode: str | None
@@ -76,7 +74,6 @@ DUCKDB_SPELLING = Spelling(
     json_array=None,
     has_enums=True,
     place_in=None,
-    streams_windows=True,
     shared="MATERIALIZED ",
     explode=None,
     fold=None,
@@ -107,7 +104,6 @@ SPARK_SPELLING = Spelling(
     json_array="from_json({json}, 'ARRAY<{type}>')",
     has_enums=False,
     place_in="try_element_at(map_from_arrays({array}, sequence(1, {size})), {key})",
-    streams_windows=False,
     shared="",
     explode="LATERAL VIEW posexplode({}) AS place, value",
     fold="aggregate(sequence(1, {times}), {start}, (turn, unused) -> {step})",
