@@ -7,7 +7,7 @@ defined to the last bit by IEEE 754, so a formula without it gives the same bits
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Protocol, TypeAlias
 
@@ -19,6 +19,10 @@ Term: TypeAlias = Any
 
 Key: TypeAlias = int | float | str
 """A column's value as the engines compare it; see `sqltree.training.keys`."""
+
+
+Layer: TypeAlias = Mapping[str, Term]
+"""Columns to add to a table, or to replace in it. A term sees the layers before its own."""
 
 
 class Arithmetic(Protocol):
@@ -47,6 +51,9 @@ class Algebra(Arithmetic, Protocol):
     def whole(self, term: Term) -> Term:
         """A whole double or a small integer, as a 64-bit integer."""
 
+    def remainder(self, whole: Term, modulus: int) -> Term:
+        """As a 64-bit integer. That of a negative number may have either sign."""
+
     def is_present(self, term: Term) -> Term: ...
 
     def where(self, condition: Term, then: Term, otherwise: Term) -> Term:
@@ -59,6 +66,10 @@ class Algebra(Arithmetic, Protocol):
 
     def look_up(self, table: Sequence[int | float] | NDArray[np.intp], index: Term) -> Term:
         """`table[index]`. Keys keep their type; an array holds codes, and gives a narrow type."""
+
+
+Layers: TypeAlias = Callable[[Algebra], Iterable[Layer]]
+"""A formula in several steps, so that a value that is used twice is written once."""
 
 
 class _Exact:

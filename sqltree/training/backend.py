@@ -1,18 +1,24 @@
 """What the training loop asks of an engine. No answer grows with the number of rows."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from sqltree.model.columns import Field
-from sqltree.training.algebra import Arithmetic, Key, Term
-from sqltree.training.codings import Coding
+from sqltree.training.algebra import Algebra, Arithmetic, Key, Layers, Term
+from sqltree.training.codings import Coding, code_name
 from sqltree.training.criteria import Criterion
 from sqltree.training.grid import Cells, Grid
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.statistics import Statistics, Sums
 from sqltree.training.weighting import Weighting
+
+TREE, TAKEN = "tree", "taken"
+
+
+def leaf_name(tree: int) -> str:
+    return f"leaf{tree}"
 
 
 class Summary(NamedTuple):
@@ -38,6 +44,12 @@ class Plan:
     codings: Sequence[Coding]
     statistics: Statistics
     criterion: Criterion
+    added_columns: int = 0
+    """How many an ensemble will keep beside each row's codes."""
+
+    @property
+    def code_names(self) -> list[str]:
+        return list(map(code_name, range(len(self.codings))))
 
     @property
     def row_bytes(self) -> int:
@@ -45,7 +57,29 @@ class Plan:
         widths = (
             1 if c.last_code < 2**8 else 2 if c.last_code < 2**16 else 4 for c in self.codings
         )
-        return sum(widths) + 20
+        return sum(widths) + 20 + 8 * self.added_columns
+
+
+class Planting(NamedTuple):
+    """Trees that grow in the same passes. Their roots are the nodes 0, 1 and so on."""
+
+    plan: Plan
+    trees: int = 1
+    sample: Layers | None = None
+    """From a staged row and `TREE`, the columns that the plan's statistics read.
+
+    If it gives `TAKEN`, a tree has only the rows where that holds. With no sample there is one
+    tree, which may use up the staged rows.
+    """
+
+
+class Revision(NamedTuple):
+    """New columns for the staged rows to hold beside their codes."""
+
+    layers: Layers
+    columns: Sequence[str]
+    trees: Sequence[GrowingNode] = ()
+    """The layers also see `leaf_name(i)`: which of `trees[i].leaves()` the row reaches."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +120,15 @@ class Batch:
     cells: int
     size: int
     """Roughly the bytes that its cells take. One node alone may be over the budget."""
+    allowed: Mapping[GrowingNode, Container[int]] | None = None
+    """The features that each searched node may split on, unless all may use any."""
+
+    @property
+    def allowed_pairs(self) -> list[tuple[int, int]] | None:
+        """Of a node's number and a feature."""
+        if (allowed := self.allowed) is None:
+            return None
+        return [(n.number, f) for n in self.searched for f in self.features if f in allowed[n]]
 
 
 class Candidate(NamedTuple):
@@ -131,7 +174,16 @@ class Backend(Protocol):
     def stage(self, plan: Plan) -> None:
         """Store the kept rows as codes. The methods below read only those."""
 
-    def total(self) -> Sums: ...
+    def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
+        """Add `HASH`, and `NUMBER`, which counts the rows of a hash in the order of their columns."""
+
+    def revise(self, revision: Revision) -> None: ...
+
+    def add_up(self, addends: Layers) -> Sums:
+        """The sums of the last layer's integers."""
+
+    def plant(self, planting: Planting) -> Sequence[GrowingNode]:
+        """The root of each tree that has rows. The next two methods are about these trees."""
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         """By node number, each allowed split whose score plus slack reaches the greatest score

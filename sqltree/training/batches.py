@@ -28,10 +28,20 @@ class Batcher:
         self._level = 0
 
     def next_level(self, nodes: Sequence[GrowingNode], *, is_last: bool) -> Iterator[Batch]:
-        wanted, parents = set(nodes), self._kept
+        parents = self._kept
         self._kept = {n for n in nodes if n.rows >= self._rows_worth_keeping and not is_last}
         self._level += 1
         derived = {node for node in nodes if node.parent in parents and _is_larger(node)}
+        return self._batches(nodes, derived, self._kept)
+
+    def same_level(self, nodes: Sequence[GrowingNode]) -> Iterator[Batch]:
+        """For a second search of some nodes."""
+        return self._batches(nodes, derived=set(), kept=set())
+
+    def _batches(
+        self, nodes: Sequence[GrowingNode], derived: set[GrowingNode], kept: set[GrowingNode]
+    ) -> Iterator[Batch]:
+        wanted = set(nodes)
         siblings = {node.sibling for node in derived}
         families = [[n.sibling, n] if n in derived else [n] for n in nodes if n not in siblings]
         for features in self._feature_groups:
@@ -42,7 +52,7 @@ class Batcher:
                     scanned=[node for node in members if node not in derived],
                     derived=[node for node in members if node in derived],
                     searched=[node for node in members if node in wanted],
-                    kept=[node for node in members if node in self._kept],
+                    kept=[node for node in members if node in kept],
                     cells=cells,
                     size=self._cell_bytes * cells,
                 )

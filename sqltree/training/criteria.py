@@ -15,6 +15,9 @@ class Criterion(ABC):
     has_zero_floor: ClassVar[bool] = False
     """Whether a score within its slack of zero means that the split changes nothing."""
 
+    may_lose = False
+    """Whether the best split's gain can be negative."""
+
     @abstractmethod
     def score(self, a: Arithmetic, left: Side, right: Side) -> Term:
         """The gain, give or take a constant of the node."""
@@ -78,6 +81,34 @@ class SquaredError(Criterion):
 
     def gain(self, node: Side, left: Side, right: Side) -> Term:
         return self.score(EXACT, left, right)
+
+
+class Newton(SquaredError):
+    """For sides that hold a loss's gradient and, as their weight, its curvature.
+
+    A split is judged by G² / (H + penalty), summed over its sides. Give or take a constant of the
+    node, that is the squared error's gain with the penalty added to each side's weight.
+    """
+
+    def __init__(self, penalty: float) -> None:
+        self._penalty = penalty
+        self.may_lose = penalty > 0
+
+    def score(self, a: Arithmetic, left: Side, right: Side) -> Term:
+        return super().score(a, self._damped(a, left), self._damped(a, right))
+
+    def slack(self, a: Arithmetic, left: Side, right: Side) -> Term:
+        return super().slack(a, self._damped(a, left), self._damped(a, right))
+
+    def gain(self, node: Side, left: Side, right: Side) -> Term:
+        whole, *halves = (self.step(side) * side.parts[0] for side in (node, left, right))
+        return (sum(halves) - whole) / node.weight
+
+    def step(self, side: Side) -> Term:
+        return _mean(self._damped(EXACT, side))
+
+    def _damped(self, a: Arithmetic, side: Side) -> Side:
+        return Side(side.weight + a.constant(self._penalty), side.parts) if self._penalty else side
 
 
 def _mean(side: Side) -> Term:

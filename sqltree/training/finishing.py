@@ -10,17 +10,30 @@ from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Thresho
 from sqltree.training.algebra import EXACT, Key
 from sqltree.training.backend import Backend, Plan, Spread
 from sqltree.training.codings import Bins, Categories, Coding, Ranks
-from sqltree.training.criteria import ClassCriterion
+from sqltree.training.criteria import ClassCriterion, Newton
 from sqltree.training.keys import threshold_between, value_of
 from sqltree.training.nodes import CutRule, GrowingNode, SetRule
 from sqltree.training.statistics import MeanStatistics, Side
 
 
-def finish(root: GrowingNode, backend: Backend, plan: Plan, fields: Sequence[Field]) -> Tree:
+def finish(
+    roots: Sequence[GrowingNode], backend: Backend, plan: Plan, fields: Sequence[Field]
+) -> list[Tree]:
+    nodes = [node for root in roots for node in root.preorder()]
+    spreads = {} if isinstance(plan.criterion, ClassCriterion | Newton) else _spreads(nodes, backend)
+    keys = backend.ranked_keys(_ranked_codes(nodes, plan))
+    return [_tree(root, plan, fields, spreads, keys) for root in roots]
+
+
+def _tree(
+    root: GrowingNode,
+    plan: Plan,
+    fields: Sequence[Field],
+    spreads: Mapping[GrowingNode, Spread],
+    keys: Mapping[tuple[int, int], Key],
+) -> Tree:
     ids = {node: index for index, node in enumerate(root.preorder())}
     sides = {node: plan.statistics.side(EXACT, node.sums) for node in ids}
-    spreads = _spreads(root, backend) if isinstance(plan.statistics, MeanStatistics) else {}
-    keys = backend.ranked_keys(_ranked_codes(root, plan))
     nodes = []
     for node in ids:
         finished = _leaf(node.rows, sides[node], spreads.get(node), plan)
@@ -45,7 +58,10 @@ def _leaf(rows: int, side: Side, spread: Spread | None, plan: Plan) -> Node:
     if isinstance(plan.criterion, ClassCriterion):
         class_weights = tuple(float(part * unit) for part in side.parts)
         return Node(rows, weight, class_weights, float(plan.criterion.impurity(side)) + 0.0)
-    assert spread and isinstance(statistics, MeanStatistics)
+    assert isinstance(statistics, MeanStatistics)
+    if isinstance(plan.criterion, Newton):
+        return Node(rows, weight, (float(plan.criterion.step(side)) * statistics.unit,), 0.0)
+    assert spread
     if spread.lowest == spread.highest:
         return Node(rows, weight, (spread.lowest,), 0.0)
     offset = side.parts[0] / side.weight
@@ -55,10 +71,10 @@ def _leaf(rows: int, side: Side, spread: Spread | None, plan: Plan) -> Node:
     return Node(rows, weight, (min(max(mean, spread.lowest), spread.highest),), impurity)
 
 
-def _spreads(root: GrowingNode, backend: Backend) -> dict[GrowingNode, Spread]:
-    leaves = root.leaves()
+def _spreads(nodes: Sequence[GrowingNode], backend: Backend) -> dict[GrowingNode, Spread]:
+    leaves = [node for node in nodes if not node.fork]
     spreads = dict(zip(leaves, backend.spreads(leaves), strict=True))
-    for node in reversed(list(root.preorder())):
+    for node in reversed(nodes):
         if node.fork:
             left, right = spreads[node.fork.left], spreads[node.fork.right]
             spreads[node] = Spread(
@@ -69,9 +85,9 @@ def _spreads(root: GrowingNode, backend: Backend) -> dict[GrowingNode, Spread]:
     return spreads
 
 
-def _ranked_codes(root: GrowingNode, plan: Plan) -> list[tuple[int, int]]:
+def _ranked_codes(nodes: Sequence[GrowingNode], plan: Plan) -> list[tuple[int, int]]:
     codes = set()
-    for rule in (node.fork.rule for node in root.preorder() if node.fork):
+    for rule in (node.fork.rule for node in nodes if node.fork):
         is_ranked = isinstance(plan.codings[rule.feature], Ranks)
         if is_ranked and isinstance(rule, CutRule) and rule.first_right is not None:
             codes |= {(rule.feature, rule.last_left), (rule.feature, rule.first_right)}

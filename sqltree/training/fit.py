@@ -4,53 +4,81 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from sqltree.errors import DiskFullError
 from sqltree.model.columns import Feature
-from sqltree.model.model import Target
+from sqltree.model.model import Model
 from sqltree.model.tree import Tree
-from sqltree.training.backend import Backend, Plan
+from sqltree.training.algebra import EXACT
+from sqltree.training.backend import Backend, Plan, Planting
+from sqltree.training.boosting import Booster
 from sqltree.training.codings import Ranks
-from sqltree.training.finishing import finish
-from sqltree.training.growth import Grower
+from sqltree.training.forest import grow_forest
+from sqltree.training.planting import Planter
 from sqltree.training.preparation import prepare
-from sqltree.training.pruning import pruned, with_leaves_at
-from sqltree.training.settings import Problem, Progress, Settings
+from sqltree.training.settings import (
+    BoostingSettings,
+    EnsembleSettings,
+    ForestSettings,
+    Problem,
+    Progress,
+    Settings,
+)
 from sqltree.training.suspicions import warn_of_identifiers, warn_of_leak
 
 _log = logging.getLogger("sqltree.fit")
 
-# Roughly the share of a large fit's time that has passed when each phase starts.
-_STAGING, _GROWING, _FINISHING = 0.15, 0.4, 0.95
 _BYTES_PER_RANK = 64  # its dictionary entry, and its histogram cell in a sort
 
 
-def fit_tree(
-    backend: Backend, problem: Problem, settings: Settings, progress: Progress
-) -> tuple[Target, tuple[Feature, ...], Tree]:
+def fit_model(
+    estimator: str, backend: Backend, problem: Problem, settings: Settings, progress: Progress
+) -> Model:
+    """The model of this public class, with no parameters in it yet."""
     progress = _timed(progress)
+    # A large table takes about two thirds of one tree's time to survey and to stage.
+    trees = settings.n_estimators if isinstance(settings, EnsembleSettings) else 1
+    preparing = 2 / (2 + 3 * trees)
 
-    def on_level(depth: int) -> None:
-        done = depth / (settings.max_depth or depth + 10)
-        progress(f"Growing level {depth + 1}", _GROWING + (_FINISHING - _GROWING) * done)
+    def growing(phase: str, done: float) -> None:
+        progress(phase, preparing + (1 - preparing) * done)
 
     progress("Surveying columns", 0.0)
     target, plan = prepare(backend, problem, settings)
     warn_of_identifiers(backend, problem.features, plan)
+    if isinstance(settings, EnsembleSettings):
+        plan = replace(plan, added_columns=2 * max(len(target.classes), 1) + 2)
+    model = Model(estimator, {}, target, _features(problem), trees=())
+    planter = Planter(backend, settings, problem.features)
     with _stating_disk_needed(plan):
-        progress("Staging rows", _STAGING)
+        progress("Staging rows", 0.4 * preparing)
         backend.stage(plan)
-        grower = Grower(backend, plan, settings)
-        root = grower.grow(on_level)
-        progress("Finishing", _FINISHING)
-        tree = finish(root, backend, plan, problem.features)
-    surplus = grower.surplus()
-    tree = with_leaves_at(tree, {i for i, node in enumerate(root.preorder()) if node in surplus})
-    tree = pruned(tree, settings.ccp_alpha)
+        if isinstance(settings, BoostingSettings):
+            booster = Booster(backend, planter, plan, settings)
+            model = replace(model, baselines=booster.baselines)
+            grown, history = booster.boost(growing)
+        elif isinstance(settings, ForestSettings):
+            grown, history = grow_forest(backend, planter, plan, settings, growing)
+        else:
+            grown, history = [_grow_tree(planter, plan, settings, growing)], {}
     progress("Done", 1.0)
-    features = _features(problem)
-    warn_of_leak(tree, features)
-    return target, features, tree
+    if not isinstance(settings, EnsembleSettings):
+        warn_of_leak(grown[0], model.features)
+    return replace(model, trees=tuple(grown), history=history)
+
+
+def _grow_tree(planter: Planter, plan: Plan, settings: Settings, progress: Progress) -> Tree:
+    def on_level(depth: int | None) -> None:
+        if depth is None:
+            progress("Finishing", 0.9)
+        else:
+            progress(f"Growing level {depth + 1}", 0.9 * depth / (settings.max_depth or depth + 10))
+
+    [root] = planter.plant(Planting(plan), [""])
+    weight = float(plan.statistics.side(EXACT, root.sums).weight)
+    [grown] = planter.grow(plan, [root], settings.min_weight_fraction_leaf * weight, on_level)
+    return grown.tree
 
 
 def _features(problem: Problem) -> tuple[Feature, ...]:

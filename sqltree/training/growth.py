@@ -1,4 +1,4 @@
-"""Growing a tree, level by level.
+"""Growing trees, level by level.
 
 The engine routes the staged rows to a batch of open nodes, counts them by feature and code,
 accumulates the counts, scores every cut, and returns the few best. Python picks among those and
@@ -8,46 +8,50 @@ decides which children stay open. It holds the nodes, and never a row or a histo
 import heapq
 import math
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
+from typing import TypeAlias
 
 from sqltree.errors import InputError
 from sqltree.training.algebra import EXACT, Term
 from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan
 from sqltree.training.batches import Batcher
 from sqltree.training.choice import Choice, choose
+from sqltree.training.draws import drawn_features
 from sqltree.training.nodes import Fork, GrowingNode
-from sqltree.training.settings import MOST_DEPTH, MOST_NODES, Settings
+from sqltree.training.settings import MOST_DEPTH, MOST_NODES, EnsembleSettings, Settings
 from sqltree.training.statistics import MeanStatistics, Side
+
+_Allowed: TypeAlias = Mapping[GrowingNode, frozenset[int]] | None
 
 
 class Grower:
-    def __init__(self, backend: Backend, plan: Plan, settings: Settings) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        plan: Plan,
+        settings: Settings,
+        roots: Sequence[GrowingNode],
+        least_weight: float,
+    ) -> None:
+        """`least_weight` is that of a leaf, in the plan's units."""
         self._backend = backend
         self._plan = plan
         self._settings = settings
-        self._numbers = count()
+        self._roots = roots
+        self._numbers = count(roots[-1].number + 1)
+        self._batcher = Batcher(plan, backend.capacity)
         self._decreases: dict[GrowingNode, Term] = {}
-        self._root = GrowingNode(next(self._numbers), backend.total())
-        self._weight = self._side(self._root).weight
-        self._limits = Limits(
-            rows=_as_rows(settings.min_samples_leaf, self._root.rows),
-            weight=settings.min_weight_fraction_leaf * float(self._weight),
-        )
-        self._rows_to_split = max(
-            _as_rows(settings.min_samples_split, self._root.rows), 2 * self._limits.rows
-        )
+        rows = plan.statistics.weighting.rows
+        self._limits = Limits(_as_rows(settings.min_samples_leaf, rows), least_weight)
+        self._rows_to_split = max(_as_rows(settings.min_samples_split, rows), 2 * self._limits.rows)
 
-    def grow(self, on_level: Callable[[int], None]) -> GrowingNode:
-        batcher = Batcher(self._plan, self._backend.capacity)
-        level = [self._root]
+    def grow(self, on_level: Callable[[int], None]) -> None:
+        level = list(self._roots)
         while level := [node for node in level if self._is_open(node)]:
-            depth = level[0].depth
-            on_level(depth)
-            is_last = depth + 1 == self._settings.max_depth
-            choices = self._choices(level, batcher.next_level(level, is_last=is_last))
-            choices = {n: choice for n, choice in choices.items() if self._gains_enough(n, choice)}
+            on_level(level[0].depth)
+            choices = {n: c for n, c in self._choices(level).items() if self._gains_enough(n, c)}
             pure = self._pure([node for node in choices if self._changes_nothing(choices[node])])
             split = [node for node in level if node in choices and node not in pure]
             for node in split:
@@ -55,7 +59,6 @@ class Grower:
             surplus = self.surplus()
             forks = (node.fork for node in split if node.fork and node not in surplus)
             level = [child for fork in forks for child in (fork.left, fork.right)]
-        return self._root
 
     def surplus(self) -> set[GrowingNode]:
         """The splits that growing best first, up to `max_leaf_nodes`, would not have made.
@@ -63,27 +66,47 @@ class Grower:
         Learning of deeper splits only ever pushes shallower ones out, so a level-wise search that
         skips these finds the best-first tree in one pass for each level, not one for each leaf.
         """
-        if not self._settings.max_leaf_nodes:
+        if not (leaves := self._settings.max_leaf_nodes):
             return set()
-        surplus = set(self._decreases)
-        queue = [(0, 0, self._root)] if self._root.fork else []
-        for _ in range(min(self._settings.max_leaf_nodes - 1, len(surplus))):
+        made = (islice(self._best_first(root), leaves - 1) for root in self._roots)
+        return set(self._decreases).difference(*made)
+
+    def _best_first(self, root: GrowingNode) -> Iterator[GrowingNode]:
+        queue = [(0, 0, root)] if root.fork else []
+        while queue:
             *_, node = heapq.heappop(queue)
-            surplus.remove(node)
+            yield node
             assert node.fork
             for child in (node.fork.left, node.fork.right):
                 if child.fork:
                     heapq.heappush(queue, (-self._decreases[child], child.number, child))
-        return surplus
 
-    def _choices(
-        self, nodes: Iterable[GrowingNode], batches: Iterable[Batch]
-    ) -> dict[GrowingNode, Choice]:
-        found: defaultdict[int, list[Candidate]] = defaultdict(list)
+    def _choices(self, level: Sequence[GrowingNode]) -> dict[GrowingNode, Choice]:
+        is_last = level[0].depth + 1 == self._settings.max_depth
+        drawn = self._drawn_features(level)
+        found = self._search(self._batcher.next_level(level, is_last=is_last), drawn)
+        # As in scikit-learn, an unlucky draw of features does not end a branch.
+        if drawn and (unlucky := [node for node in level if node.number not in found]):
+            features = frozenset(range(len(self._plan.codings)))
+            others = {node: features - drawn[node] for node in unlucky}
+            found |= self._search(self._batcher.same_level(unlucky), others)
+        return {n: choose(n.sums, found[n.number], self._plan) for n in level if n.number in found}
+
+    def _drawn_features(self, nodes: Sequence[GrowingNode]) -> _Allowed:
+        settings, features = self._settings, len(self._plan.codings)
+        if not isinstance(settings, EnsembleSettings):
+            return None
+        if (wanted := settings.features_for_a_node(features)) == features:
+            return None
+        return {n: drawn_features(settings.random_state, n.path, features, wanted) for n in nodes}
+
+    def _search(self, batches: Iterable[Batch], allowed: _Allowed) -> dict[int, list[Candidate]]:
+        found: dict[int, list[Candidate]] = {}
         for batch in batches:
-            for number, candidates in self._backend.find_candidates(batch, self._limits).items():
-                found[number] += candidates
-        return {n: choose(n.sums, found[n.number], self._plan) for n in nodes if n.number in found}
+            finalists = self._backend.find_candidates(replace(batch, allowed=allowed), self._limits)
+            for number, candidates in finalists.items():
+                found.setdefault(number, []).extend(candidates)
+        return found
 
     def _side(self, node: GrowingNode) -> Side:
         return self._plan.statistics.side(EXACT, node.sums)
@@ -98,6 +121,8 @@ class Grower:
         return not is_one_class and side.weight >= 2 * self._limits.weight
 
     def _gains_enough(self, node: GrowingNode, choice: Choice) -> bool:
+        if self._plan.criterion.may_lose:
+            return bool(self._decrease(node, choice) >= 0)
         least = self._settings.min_impurity_decrease
         return not least or self._decrease(node, choice) + sys.float_info.epsilon >= least
 
@@ -105,7 +130,8 @@ class Grower:
         """How far a split lowers the whole tree's impurity."""
         side = self._side(node)
         gain = self._plan.criterion.gain(side, choice.left, choice.right)
-        return gain * side.weight / self._weight * self._plan.statistics.impurity_unit
+        share = side.weight / self._side(node.root).weight
+        return gain * share * self._plan.statistics.impurity_unit
 
     def _changes_nothing(self, choice: Choice) -> bool:
         criterion = self._plan.criterion
@@ -123,17 +149,21 @@ class Grower:
 
     def _split(self, node: GrowingNode, choice: Choice) -> None:
         left, right = (
-            GrowingNode(next(self._numbers), sums, node.depth + 1, node)
-            for sums in (choice.left_sums, choice.right_sums)
+            GrowingNode(next(self._numbers), sums, node.depth + 1, node, path=node.path + turn)
+            for sums, turn in ((choice.left_sums, "L"), (choice.right_sums, "R"))
         )
         if right.number >= MOST_NODES or right.depth > MOST_DEPTH:
-            raise InputError(
-                f"the tree grew past the limit of {MOST_NODES:,} nodes or {MOST_DEPTH:,} levels; "
-                "set max_depth or raise min_samples_leaf"
-            )
+            raise too_large()
         node.fork = Fork(choice.rule, left, right)
         if self._settings.max_leaf_nodes:
             self._decreases[node] = self._decrease(node, choice)
+
+
+def too_large() -> InputError:
+    return InputError(
+        f"the model grew past the limit of {MOST_NODES:,} nodes or {MOST_DEPTH:,} levels; "
+        "set max_depth or raise min_samples_leaf"
+    )
 
 
 def _as_rows(count_or_share: int | float, rows: int) -> int:

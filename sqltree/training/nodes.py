@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sqltree.training.codings import MISSING, Coding
 from sqltree.training.statistics import Sums
@@ -55,6 +56,8 @@ class GrowingNode:
     depth: int = 0
     parent: "GrowingNode | None" = field(default=None, repr=False)
     fork: Fork | None = field(default=None, repr=False)
+    path: str = ""
+    """Its tree's name and the turns from the root. Unlike `number`, no other tree affects it."""
 
     @property
     def rows(self) -> int:
@@ -66,6 +69,7 @@ class GrowingNode:
         fork = self.parent.fork
         return fork.right if fork.left is self else fork.left
 
+    @cached_property
     def root(self) -> "GrowingNode":
         node = self
         while node.parent:

@@ -1,9 +1,11 @@
 """What a fit is asked to do, after the caller's arguments have been checked."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from sqltree.errors import InputError
 from sqltree.model.columns import Field, Pair, Value
 
 MOST_FEATURES = 2_000
@@ -12,6 +14,7 @@ MOST_BINS = 65_535
 MOST_CATEGORIES = 65_535
 MOST_DEPTH = 10_000
 MOST_NODES = 2_000_000
+MOST_ESTIMATORS = 100_000
 
 Progress: TypeAlias = Callable[[str, float], None]
 """Told the phase that is starting, and the share of the whole fit that is done."""
@@ -56,3 +59,43 @@ class Settings:
     min_samples_category: int = 10
     class_weight: Mapping[Value, float] | Literal["balanced"] | None = None
     pair_features: PairFeatures = None
+
+
+@dataclass(frozen=True)
+class EnsembleSettings(Settings):
+    n_estimators: int = 100
+    max_features: int | float | Literal["sqrt", "log2"] | None = None
+    random_state: int = 0
+
+    def features_for_a_node(self, features: int) -> int:
+        match self.max_features:
+            case None:
+                return features
+            case "sqrt":
+                return math.isqrt(features)
+            case "log2":
+                return max(1, features.bit_length() - 1)
+            case float(share):
+                return max(1, int(share * features))
+            case int(count) if count <= features:
+                return count
+        raise InputError(f"max_features is {self.max_features}, but there are {features} features")
+
+
+@dataclass(frozen=True)
+class ForestSettings(EnsembleSettings):
+    bootstrap: bool = True
+    max_samples: int | float | None = None
+    oob_score: bool = False
+
+
+@dataclass(frozen=True)
+class BoostingSettings(EnsembleSettings):
+    """The criterion only tells a classification from a regression."""
+
+    learning_rate: float = 0.1
+    l2_regularization: float = 0.0
+    subsample: float = 1.0
+    n_iter_no_change: int | None = None
+    validation_fraction: float = 0.1
+    tol: float = 1e-4

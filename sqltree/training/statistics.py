@@ -22,6 +22,7 @@ from sqltree.training.weighting import Weighting
 
 OUTCOME = "outcome"
 UNITS = "units"
+GRADIENT = "gradient"
 ROWS = "n"
 
 Sums: TypeAlias = tuple[int, ...]
@@ -77,6 +78,9 @@ class Statistics(ABC):
     @abstractmethod
     def addends(self, a: Algebra) -> dict[str, Term]:
         """What a staged row adds to each sum but the count."""
+
+    def addends_and_count(self, a: Algebra) -> dict[str, Term]:
+        return {ROWS: a.constant(1), **self.addends(a)}
 
     @abstractmethod
     def side(self, a: Arithmetic, sums: Sequence[Term]) -> Side: ...
@@ -174,7 +178,7 @@ class MeanStatistics(Statistics):
     def impurity_unit(self) -> Fraction:
         return Fraction(self.unit) ** 2
 
-    @property
+    @cached_property
     def limbs(self) -> Limbs:
         return Limbs.holding(self.weighting.bits + self.bits, self.weighting.rows)
 
@@ -183,7 +187,7 @@ class MeanStatistics(Statistics):
         return Limbs.holding(self.weighting.bits + 2 * self.bits, self.weighting.rows)
 
     def addends(self, a: Algebra) -> dict[str, Term]:
-        limbs = self.limbs.split(a, self._weighted(a, self._offset(a)))
+        limbs = self.limbs.split(a, self._summed(a))
         return self.weight_addends(a) | dict(zip(self._part_names(), limbs, strict=True))
 
     def square_addends(self, a: Algebra) -> dict[str, Term]:
@@ -205,11 +209,42 @@ class MeanStatistics(Statistics):
     def _part_names(self) -> Sequence[str]:
         return _limb_names("target", self.limbs)
 
+    def _summed(self, a: Algebra) -> Term:
+        return self._weighted(a, self._offset(a))
+
     def _offset(self, a: Algebra) -> Term:
         return nearest(a, scaled(a, a.column(OUTCOME) - a.constant(self.centre), -self.exponent))
 
     def _weighted(self, a: Algebra, term: Term) -> Term:
         return term if self.weighting.is_uniform else term * a.column(UNITS)
+
+
+@dataclass(frozen=True)
+class GradientStatistics(MeanStatistics):
+    """The outcome is a gradient, and `GRADIENT` is that times the row's weight.
+
+    The weight in `UNITS` includes the curvature, so the mean of a set of rows is its Newton step.
+    """
+
+    @classmethod
+    def of(cls, curved: Weighting, plain: Weighting, exponent: int, bits: int) -> Self:
+        """For gradients of up to `2 ** bits` units of `2 ** exponent`."""
+        field = Field(GRADIENT, Kind.FLOAT, "double")
+        return cls(curved, field, 0.0, exponent + plain.exponent - curved.exponent, plain.bits + bits)
+
+    @property
+    def staged_names(self) -> tuple[str, ...]:
+        return (*super().staged_names, GRADIENT)
+
+    @cached_property
+    def limbs(self) -> Limbs:
+        return Limbs.holding(self.bits, self.weighting.rows)
+
+    def square_addends(self, a: Algebra) -> dict[str, Term]:
+        return {}
+
+    def _summed(self, a: Algebra) -> Term:
+        return a.column(GRADIENT)
 
 
 def _limb_names(stem: str, limbs: Limbs) -> tuple[str, ...]:

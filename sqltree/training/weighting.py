@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from sqltree.model.columns import Field
@@ -26,6 +27,12 @@ class Weighting:
     """A unit of weight is `2 ** exponent`."""
     bits: int = 0
     """No row weighs more than `2 ** bits` units."""
+    is_multiplied: bool = False
+
+    def times(self, *, bits: int, exponent: int = 0) -> Self:
+        """After each row's weight is multiplied by up to `2 ** bits` units of `2 ** exponent`."""
+        exponent += self.exponent
+        return replace(self, exponent=exponent, bits=self.bits + bits, is_multiplied=True)
 
     def covering(self, lightest: float, heaviest: float, *, whole: bool) -> Self:
         """With a unit that suits weights in this range."""
@@ -39,9 +46,9 @@ class Weighting:
 
     @property
     def is_uniform(self) -> bool:
-        return not (self.column or self.class_factors)
+        return not (self.column or self.class_factors or self.is_multiplied)
 
-    @property
+    @cached_property
     def limbs(self) -> Limbs:
         return Limbs.holding(self.bits, self.rows)
 

@@ -1,13 +1,13 @@
 """The algebra that turns a formula into a Polars expression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sqltree.training.algebra import Key
+from sqltree.training.algebra import Key, Layer
 
 
 class _Double(pl.Expr):
@@ -52,6 +52,9 @@ class PolarsAlgebra:
         # Every branch of a `where` is computed for every row, so one that overflows must not raise.
         return term.cast(pl.Int64, wrap_numerical=True)
 
+    def remainder(self, whole: pl.Expr, modulus: int) -> pl.Expr:
+        return self.whole(whole % modulus)
+
     def is_present(self, term: pl.Expr) -> pl.Expr:
         return term.is_not_null()
 
@@ -71,6 +74,12 @@ class PolarsAlgebra:
 
 
 POLARS = PolarsAlgebra()
+
+
+def layered(rows: pl.LazyFrame, layers: Iterable[Layer]) -> pl.LazyFrame:
+    for layer in layers:
+        rows = rows.with_columns(**layer)
+    return rows
 
 
 def gather(table: pl.Series | NDArray[Any], index: pl.Expr) -> pl.Expr:

@@ -1,8 +1,4 @@
-"""Judging a model, and dealing rows into folds, in Polars.
-
-Numbering rows takes a sort, which Polars does in memory. So rows are first spread over buckets by
-their hash, and within a bucket identical rows are held once, with their count.
-"""
+"""Judging a model, and dealing rows into folds, in Polars."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -11,16 +7,18 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from sqltree.backends.polars.algebra import POLARS, PolarsAlgebra
+from sqltree.backends.polars.algebra import POLARS, PolarsAlgebra, layered
 from sqltree.backends.polars.keys import key_of
-from sqltree.backends.polars.rows import piece_bytes
+from sqltree.backends.polars.numbering import numbered
+from sqltree.backends.polars.table import piece_bytes
 from sqltree.backends.polars.scan import scan
 from sqltree.backends.polars.session import Session
 from sqltree.backends.sources import Source, spool
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.training import folds
-from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
+from sqltree.training.draws import HASH
+from sqltree.training.folds import FOLD, Deal
 from sqltree.training.truth import GROUPS, Tally, Truth, most_tallies, row_terms, totals
 
 _SAMPLE_ROWS = 1_000
@@ -53,74 +51,20 @@ def write_folds(
     sample = session.collect(rows.head(_SAMPLE_ROWS))
     row_bytes = int(sample.estimated_size()) // sample.height + 8 * sample.width
     piece_rows = max(1, piece_bytes(session) // row_bytes)
+    keys = _keys(deal.keys, deal.names)
+    hashed = [
+        layered(rows.slice(start, piece_rows), [keys, {HASH: deal.hash(_HASHING)}]).drop(*keys)
+        for start in range(0, source.rows, piece_rows)
+    ]
     pieces: list[Path] = []
-    for bucket in _buckets(session, rows, deal, source.rows, piece_rows):
-        for piece in _numbered(session, bucket, deal, piece_rows):
-            for name, term in deal.draws(_HASHING):
-                piece = piece.with_columns(term.alias(name))
-            pieces.append(session.directory / f"dealt-{len(pieces)}.arrow")
-            session.sink(piece.select(*sample.columns, FOLD), pieces[-1])
+    for piece in numbered(session, hashed, keys, piece_rows):
+        pieces.append(session.directory / f"dealt-{len(pieces)}.arrow")
+        session.sink(layered(piece, deal.draws(POLARS)).select(*sample.columns, FOLD), pieces[-1])
     dealt = pl.scan_ipc(pieces, glob=False, hive_partitioning=False)
     named = [pl.col(f"in{position}").alias(name) for position, name in enumerate(deal.names)]
     for fold, path in enumerate(paths):
         session.sink(dealt.filter(pl.col(FOLD) == fold).select(named), path, compression="lz4")
     return dict(session.collect(dealt.group_by(FOLD).len()).iter_rows())
-
-
-def _buckets(
-    session: Session, rows: pl.LazyFrame, deal: Deal, size: int, piece_rows: int
-) -> list[pl.LazyFrame]:
-    """The rows with their hash. Those of one hash are in one bucket."""
-
-    def hashed(piece: pl.LazyFrame) -> pl.LazyFrame:
-        keyed = piece.with_columns(**_keys(deal.keys, deal.names))
-        return keyed.with_columns(deal.hash(_HASHING).alias(HASH)).drop(*deal.keys)
-
-    starts = range(0, size, piece_rows)
-    if len(starts) == 1:
-        return [hashed(rows)]
-    paths: dict[int, Path] = {}
-
-    # A piece at a time, because Polars' own partitioned sink buffers more as the input grows.
-    def spread() -> None:
-        with ExitStack() as files:
-            writers = {}
-            for start in starts:
-                piece = hashed(rows.slice(start, piece_rows)).with_columns(
-                    bucket=pl.col(HASH) % len(starts)
-                )
-                parts = piece.collect().partition_by("bucket", as_dict=True, include_key=False)
-                for (bucket,), part in parts.items():
-                    table = part.to_arrow()
-                    if bucket not in writers:
-                        paths[bucket] = session.directory / f"bucket-{bucket}.arrow"
-                        writers[bucket] = files.enter_context(
-                            pa.ipc.new_file(paths[bucket], table.schema)
-                        )
-                    writers[bucket].write_table(table)
-
-    session.run(spread)
-    return [pl.scan_ipc(path, glob=False, hive_partitioning=False) for path in paths.values()]
-
-
-def _numbered(
-    session: Session, bucket: pl.LazyFrame, deal: Deal, piece_rows: int
-) -> Iterator[pl.LazyFrame]:
-    """A bucket's rows with their keys and `NUMBER`, a piece at a time."""
-    end, copies = pl.col("end"), pl.col("copies").cast(pl.Int64)
-    distinct = session.collect(
-        bucket.group_by(pl.all())
-        .len("copies")
-        .with_columns(**_keys(deal.keys, deal.names))
-        .sort(HASH, *deal.keys, nulls_last=True)
-        .with_columns(end=copies.cum_sum())
-        .with_columns(before=(end - copies).min().over(HASH))
-    )
-    rows = distinct["end"][-1]
-    for start in range(0, rows, piece_rows):
-        places = pl.int_range(start + 1, min(start + piece_rows, rows) + 1, eager=True)
-        piece = distinct[distinct["end"].search_sorted(places, side="left")]
-        yield piece.with_columns((places - piece["before"]).alias(NUMBER)).lazy()
 
 
 def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, pl.Expr]:
@@ -129,9 +73,6 @@ def _keys(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, pl.Exp
 
 
 class _PolarsHashing(PolarsAlgebra):
-    def remainder(self, whole: pl.Expr, modulus: int) -> pl.Expr:
-        return self.whole(whole % modulus)
-
     def text_words(self, text: pl.Expr) -> Sequence[pl.Expr]:
         digits = text.str.encode("hex")
         ends = (digits.str.head(folds.END_DIGITS), digits.str.tail(folds.END_DIGITS))

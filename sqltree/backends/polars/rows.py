@@ -1,10 +1,6 @@
-"""The staged rows: their codes, written once, and their nodes, rewritten at each level.
+"""The rows that a planting's trees grow on, with their nodes, which are rewritten at each level."""
 
-They are read a piece at a time. Polars has no memory limit, and its aggregates and shared scans
-buffer in proportion to their input, so a bounded input is what bounds them.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -13,42 +9,32 @@ import polars as pl
 from sqltree.backends.polars.algebra import gather
 from sqltree.backends.polars.routing import NODE, Step, steps_to
 from sqltree.backends.polars.session import Session
-from sqltree.training.backend import Plan
+from sqltree.backends.polars.table import StagedTable, add_up
+from sqltree.training.backend import Planting
 from sqltree.training.nodes import GrowingNode
 
-_MOST_PIECE_BYTES = 64 * 2**20
 
-
-def piece_bytes(session: Session) -> int:
-    return min(session.memory_bytes // 8, _MOST_PIECE_BYTES)
-
-
-class StagedRows:
-    def __init__(self, session: Session, parts: Iterable[pl.LazyFrame], plan: Plan) -> None:
-        """The `parts` are groups of columns of the same rows."""
-        self._session = session
-        self._codings = plan.codings
+class PlantedRows:
+    def __init__(self, session: Session, table: StagedTable, planting: Planting) -> None:
+        self._table = table
+        self._codings = planting.plan.codings
         self._passed: set[GrowingNode] = set()
-        self._last_node = 0
+        self._last_node = planting.trees - 1
         self._serial = count()
-        size = max(1, piece_bytes(session) // plan.row_bytes)
-        starts = range(0, plan.statistics.weighting.rows, size)
-        self._is_spilled = len(starts) > 1
-        stored = [self._keep(part, f"codes-{index}") for index, part in enumerate(parts)]
-        if not self._is_spilled:
-            stored = [session.collect(pl.concat(stored, how="horizontal")).lazy()]
-        self._codes = [
-            pl.concat([part.slice(start, size) for part in stored], how="horizontal")
-            for start in starts
-        ]
-        self._nodes: list[pl.LazyFrame | None] = [None for _ in starts]
-
-    def pieces(self) -> Iterator[pl.LazyFrame]:
-        for codes, nodes in zip(self._codes, self._nodes, strict=True):
-            if nodes is None:
-                yield codes.with_columns(pl.lit(0, pl.UInt32).alias(NODE))
-            else:
-                yield pl.concat([codes, nodes], how="horizontal")
+        self.roots: list[GrowingNode] = []
+        self._pieces: list[pl.LazyFrame] = []
+        for tree in range(planting.trees):
+            pieces = list(table.sample(planting, tree))
+            if not table.is_spilled:
+                pieces = [session.collect(pl.concat(pieces)).lazy()]
+            sums = add_up(session, pieces, lambda a: [planting.plan.statistics.addends_and_count(a)])
+            if sums[0]:
+                self.roots.append(GrowingNode(tree, sums))
+                root = pl.lit(tree, pl.UInt32).alias(NODE)
+                self._pieces += (piece.with_columns(root) for piece in pieces)
+        if not table.is_spilled and len(self._pieces) > 1:
+            self._pieces = [session.collect(pl.concat(self._pieces)).lazy()]
+        self._without_nodes = [piece.drop(NODE) for piece in self._pieces]
 
     def within(self, nodes: Sequence[GrowingNode]) -> Iterator[pl.LazyFrame]:
         """The pieces, with only the rows of these nodes. No row has been moved below them."""
@@ -56,23 +42,18 @@ class StagedRows:
             self._move(parents)
         is_wanted = np.zeros(self._last_node + 1, np.bool_)
         is_wanted[[node.number for node in nodes]] = True
-        return (piece.filter(gather(is_wanted, pl.col(NODE))) for piece in self.pieces())
+        return (piece.filter(gather(is_wanted, pl.col(NODE))) for piece in self._pieces)
 
     def _move(self, parents: Sequence[GrowingNode]) -> None:
         step = Step(parents, self._codings, self._last_node)
         # Files take turns, since a query cannot overwrite the one that it reads.
         turn = next(self._serial) % 2
-        self._nodes = [
-            self._keep(step.take(piece).select(NODE), f"nodes-{turn}-{index}")
-            for index, piece in enumerate(self.pieces())
-        ]
+        nodes = (
+            self._table.keep(step.take(piece).select(NODE), f"nodes-{turn}-{index}")
+            for index, piece in enumerate(self._pieces)
+        )
+        pairs = zip(self._without_nodes, nodes, strict=True)
+        self._pieces = [pl.concat(pair, how="horizontal") for pair in pairs]
         self._passed.update(parents)
         children = (node.fork.right.number for node in parents if node.fork)
         self._last_node = max(self._last_node, *children)
-
-    def _keep(self, query: pl.LazyFrame, name: str) -> pl.LazyFrame:
-        if not self._is_spilled:
-            return self._session.collect(query).lazy()
-        path = self._session.directory / f"{name}.arrow"
-        self._session.sink(query, path)
-        return pl.scan_ipc(path, glob=False, hive_partitioning=False)

@@ -1,7 +1,7 @@
 """The training backend of Polars."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -11,12 +11,13 @@ from sqltree.backends.polars.algebra import POLARS
 from sqltree.backends.polars.histograms import Histograms, subtracted
 from sqltree.backends.polars.keys import Keys
 from sqltree.backends.polars.routing import NODE
-from sqltree.backends.polars.rows import StagedRows
+from sqltree.backends.polars.rows import PlantedRows
+from sqltree.backends.polars.table import StagedTable
 from sqltree.backends.polars.search import Search
 from sqltree.backends.polars.session import Session
 from sqltree.backends.sources import Source
 from sqltree.model.columns import Field
-from sqltree.training.algebra import Key
+from sqltree.training.algebra import Algebra, Key, Layers, Term
 from sqltree.training.backend import (
     Backend,
     Batch,
@@ -24,6 +25,8 @@ from sqltree.training.backend import (
     Capacity,
     Limits,
     Plan,
+    Planting,
+    Revision,
     Spread,
     Summary,
 )
@@ -88,19 +91,24 @@ class PolarsTrainer:
                 name = key_name(feature)
                 query = staging.dictionary(self._keys.of_kept_rows([name], weighting), name)
                 self._dictionaries[feature] = self._session.collect(query).to_series()
-        self._statistics = plan.statistics
-        self._rows = StagedRows(self._session, self._staged_parts(plan), plan)
-        self._histograms = Histograms(self._session, plan)
-        self._search = Search(self._session, plan)
+        self._table = StagedTable(self._session, self._staged_parts(plan), plan)
 
-    def total(self) -> Sums:
-        addends = self._statistics.addends(POLARS)
-        sums = [pl.len(), *(pl.col(name).cast(pl.Int64).sum() for name in addends)]
-        totals = (
-            self._session.collect(piece.with_columns(**addends).select(sums)).row(0)
-            for piece in self._rows.pieces()
-        )
-        return tuple(map(sum, zip(*totals, strict=True)))
+    def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
+        self._table.number_rows(row_hash)
+
+    def revise(self, revision: Revision) -> None:
+        self._table.revise(revision)
+
+    def add_up(self, addends: Layers) -> Sums:
+        return self._table.add_up(addends)
+
+    def plant(self, planting: Planting) -> Sequence[GrowingNode]:
+        self._kept_histograms.clear()
+        self._statistics = planting.plan.statistics
+        self._rows = PlantedRows(self._session, self._table, planting)
+        self._histograms = Histograms(self._session, planting.plan)
+        self._search = Search(self._session, planting.plan)
+        return self._rows.roots
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         self._kept_histograms.pop(batch.level - 2, None)
@@ -113,7 +121,11 @@ class PolarsTrainer:
         if batch.kept:
             kept = self._session.collect(_of_nodes(histogram, batch.kept))
             self._kept_histograms[batch.level].append((batch.features, kept.lazy()))
-        return self._search.candidates(_of_nodes(histogram, batch.searched), limits)
+        if (pairs := batch.allowed_pairs) is None:
+            return self._search.candidates(_of_nodes(histogram, batch.searched), limits)
+        allowed = pl.LazyFrame(pairs, {NODE: pl.UInt32, "feature": pl.UInt16}, orient="row")
+        searched = histogram.join(allowed, on=[NODE, "feature"], how="semi")
+        return self._search.candidates(searched, limits) if pairs else {}
 
     def spreads(self, nodes: Sequence[GrowingNode]) -> Sequence[Spread]:
         assert isinstance(self._statistics, MeanStatistics)

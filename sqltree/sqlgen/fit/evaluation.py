@@ -7,7 +7,8 @@ from sqltree.sqlgen.fit.query import Query, group_by, inline, named, select
 from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training import folds
-from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
+from sqltree.training.draws import HASH, NUMBER
+from sqltree.training.folds import FOLD, Deal
 from sqltree.training.truth import GROUPS, Truth, most_tallies, row_terms, totals
 
 
@@ -36,16 +37,13 @@ def dealt_rows(
     query.add("hashed", select(["*", f"{deal.hash(a)} AS {HASH}"], "keyed"))
     order = ", ".join(f"{key} NULLS LAST" for key in deal.keys)
     number = f"row_number() OVER (PARTITION BY {HASH} ORDER BY {order}) AS {NUMBER}"
-    step = query.add("numbered", select([*kept, *deal.truth.fields, HASH, number], "hashed"))
-    for name, term in deal.draws(a):
-        step = query.add(f"with_{name}", select(["*", f"{term} AS {name}"], step))
-    return query.finish(select([*kept, FOLD], step))
+    carried = [*kept, *deal.truth.fields, HASH]
+    query.add("numbered", select([*carried, number], "hashed"))
+    dealt = query.add_layers("numbered", [*carried, NUMBER], deal.draws(a))
+    return query.finish(select([*kept, FOLD], dealt))
 
 
 class _SqlHashing(SqlAlgebra):
-    def remainder(self, whole: Sql, modulus: int) -> Sql:
-        return self.whole(Sql(f"({whole}) % {modulus}"))
-
     def text_words(self, text: Sql) -> Sequence[Sql]:
         letters, digits = map(self.constant, (folds.HEX_LETTERS.upper(), folds.LETTER_DIGITS))
         ends = (f"{end}(hex({text}), {folds.END_DIGITS})" for end in ("left", "right"))

@@ -15,6 +15,7 @@ from sqltree.sqlgen.fit.query import (
     union_all,
 )
 from sqltree.sqlgen.fit.routing import Router, slots_of
+from sqltree.sqlgen.fit.rows import Rows
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Batch, Plan
 from sqltree.training.codings import code_name
@@ -52,11 +53,11 @@ class Histograms:
         derived = self._subtract(query, batch, parents)
         return query.add("histogram", union_all([select(["*"], counted), derived]))
 
-    def count(self, query: Query, table: str, route: Route, batch: Batch) -> str:
+    def count(self, query: Query, rows: Rows, route: Route, batch: Batch) -> str:
         """A SELECT of `CELL` and the sums, for each of the scanned nodes' cells that has rows."""
         a, statistics, features = self._a, self._plan.statistics, batch.features
         codes = list(map(code_name, features))
-        arrived = self._router.add(query, table, route, [*codes, *statistics.staged_names])
+        arrived = self._router.add(query, rows, route, [*codes, *statistics.staged_names])
         slots = len(batch.scanned)
         tally = _tally(a, statistics)
         # The remainder changes nothing, but tells the engine how few groups there can be.
@@ -107,15 +108,18 @@ def _tally(a: SqlAlgebra, statistics: Statistics) -> _Tally:
     """Every aggregate is paid for once per row and feature, so use as few as will do."""
     classes = len(statistics.classes) if isinstance(statistics, ClassStatistics) else 0
     count = f"count(*) AS {ROWS}"
-    if classes == 2 and statistics.weighting.is_uniform and statistics.weighting.rows < 2**31:
-        both = {"both_counts": f"{a.whole(a.column(OUTCOME))} * {2**32} + 1"}
-        rows, second_class = statistics.names
-        sums = {rows: f"both_counts & {2**32 - 1}", second_class: "both_counts >> 32"}
-        return _Tally([], both, summed(same(both)), named(sums))
     if isinstance(statistics, ClassStatistics) and classes > 2:
         weights = statistics.weight_addends(a)
         parts = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
         sums_by_cell = summed(same([ROWS, *weights]) | parts)
         return _Tally([OUTCOME], weights, [count, *summed(same(weights))], sums_by_cell)
     addends = statistics.addends(a)
-    return _Tally([], addends, [count, *summed(same(addends))], statistics.names)
+    weighting, row_bits = statistics.weighting, statistics.weighting.rows.bit_length()
+    # The first addend is then a class's flag or a weight: never negative, and of a known size.
+    is_bounded = classes == 2 if weighting.is_uniform else weighting.limbs.count == 1
+    if not is_bounded or 2 * row_bits + weighting.bits > 63:
+        return _Tally([], addends, [count, *summed(same(addends))], statistics.names)
+    first, *others = addends
+    packed = {"packed": f"{a.whole(addends.pop(first))} * {2**row_bits} + 1", **addends}
+    sums = {ROWS: f"packed & {2**row_bits - 1}", first: f"packed >> {row_bits}"}
+    return _Tally([], packed, summed(same(packed)), [*named(sums), *others])

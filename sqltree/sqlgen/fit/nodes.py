@@ -2,6 +2,7 @@
 
 from sqltree.sqlgen.fit.query import Query, Supply, group_by, select, summed
 from sqltree.sqlgen.fit.routing import Router, slots_of
+from sqltree.sqlgen.fit.rows import Rows
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Plan
 from sqltree.training.codings import code_name
@@ -10,30 +11,35 @@ from sqltree.training.routing import Route
 from sqltree.training.statistics import OUTCOME, ROWS, MeanStatistics
 
 
-def total(a: SqlAlgebra, plan: Plan, table: str) -> str:
-    return select([f"count(*) AS {ROWS}", *summed(plan.statistics.addends(a))], table)
+def totals(a: SqlAlgebra, plan: Plan, rows: Rows) -> str:
+    """Rows of (root, sums...)."""
+    query = Query(a)
+    sums = [f"count(*) AS {ROWS}", *summed(plan.statistics.addends(a))]
+    if rows.has_nodes:
+        return query.finish(select(["node", *sums], rows.add(query), group_by("node")))
+    return query.finish(select(["0 AS node", *sums], rows.add(query)))
 
 
-def spreads(a: SqlAlgebra, plan: Plan, table: str, route: Route, supply: Supply) -> str:
+def spreads(a: SqlAlgebra, plan: Plan, rows: Rows, route: Route, supply: Supply) -> str:
     """Rows of (slot, lowest, highest, squares...), in order."""
     statistics = plan.statistics
     assert isinstance(statistics, MeanStatistics)
     query = Query(a)
-    arrived = Router(a, plan, supply).add(query, table, route, statistics.staged_names)
+    arrived = Router(a, plan, supply).add(query, rows, route, statistics.staged_names)
     items = ["slot", f"min({OUTCOME})", f"max({OUTCOME})", *summed(statistics.square_addends(a))]
     return query.finish(select(items, arrived, group_by("slot"), "ORDER BY slot"))
 
 
 def settled(
-    a: SqlAlgebra, plan: Plan, table: str, route: Route, leaves: list[GrowingNode], supply: Supply
+    a: SqlAlgebra, plan: Plan, rows: Rows, route: Route, leaves: list[GrowingNode], supply: Supply
 ) -> str:
     """The staged rows, each with the number of the leaf that holds it.
 
     Sorted by leaf, a run of rows touches few cells of a histogram, and those stay in the cache.
     """
     query = Query(a)
-    columns = [*map(code_name, range(len(plan.codings))), *plan.statistics.staged_names]
-    arrived = Router(a, plan, supply).add(query, table, route, columns)
+    columns = [*plan.code_names, *plan.statistics.staged_names]
+    arrived = Router(a, plan, supply).add(query, rows, route, columns)
     query.add("slots", supply(slots_of(a, leaves, route.width)))
     return query.finish(
         select(["node", *columns], f"{arrived} JOIN slots USING (slot)", "ORDER BY slot")

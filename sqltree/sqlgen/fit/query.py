@@ -35,6 +35,15 @@ class Query:
         self._steps.append(f"{name} AS {self._shared * shared}(\n    {select}\n)")
         return name
 
+    def add_layers(
+        self, source: str, columns: Iterable[str], layers: Iterable[Mapping[str, object]]
+    ) -> str:
+        """A step for each layer, starting from these columns of the source. Names the last."""
+        for layer in layers:
+            items = same(columns) | dict(layer)
+            source, columns = self.add("computed", select(named(items), source)), items
+        return source
+
     def finish(self, select: str) -> str:
         return "WITH " + ",\n".join(self._steps) + f"\n    {select}" if self._steps else select
 
@@ -57,7 +66,7 @@ def summed(terms: Mapping[str, object]) -> list[str]:
     return [f"CAST(sum({term}) AS BIGINT) AS {name}" for name, term in terms.items()]
 
 
-def same(names: Iterable[str]) -> dict[str, str]:
+def same(names: Iterable[str]) -> dict[str, object]:
     return {name: name for name in names}
 
 

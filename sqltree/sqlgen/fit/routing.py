@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sqltree.sqlgen.fit.query import Columns, Query, Supply, select
+from sqltree.sqlgen.fit.rows import Rows
 from sqltree.sqlgen.fit.sieve import BITS, CODES, Sieve, find_sieve
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Plan
@@ -29,11 +30,10 @@ class Router:
         self._supply = supply
         self._may_sift = plan.statistics.weighting.rows >= _ROWS_WORTH_A_SIEVE
 
-    def add(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
+    def add(self, query: Query, rows: Rows, route: Route, columns: Sequence[str]) -> str:
         """Add the steps, and name the last: the `columns` of the wanted rows, with their `slot`.
 
-        `table` has a `node` column unless the route starts at the root. Rows that are not wanted
-        get the slot `route.width`, which nothing joins.
+        On the way, rows that are not wanted get the slot `route.width`, which nothing joins.
         """
         tested = {
             code_name(turn.rule.feature) for step in route.steps for turn in step if turn.rule
@@ -43,16 +43,17 @@ class Router:
         if self._may_sift and route.steps:
             found = find_sieve(route.steps, self._codings, self._a.spelling.turns_worth_a_look_up)
         stepped = replace(route, steps=route.steps[: found[0]]) if found else route
-        last = self._add_steps(query, table, stepped, carried)
+        last = self._add_steps(query, rows, stepped, carried)
         wanted = f"WHERE slot < {route.width}"
         if not found:
             return query.add("arrived", select(["slot", *columns], last, wanted))
         grouped = query.add("grouped", select(["*"], last, wanted))
         return self._add_sieve(query, grouped, found[1], columns)
 
-    def _add_steps(self, query: Query, table: str, route: Route, columns: Sequence[str]) -> str:
+    def _add_steps(self, query: Query, rows: Rows, route: Route, columns: Sequence[str]) -> str:
         steps, nowhere = route.steps, route.width
-        if route.starts[0].parent is None:
+        table = rows.add(query, route.starts)
+        if not rows.has_nodes:
             in_case = self._a.spelling.steps_in_case
             slot = self._case(steps[:in_case], 0, nowhere)
             steps = steps[in_case:]
@@ -116,6 +117,29 @@ class Router:
             table += f" CROSS JOIN {query.add('sieve', self._supply(a.arrays))}"
         query.add("sifted", select(["*", f"{word} AS word"], table))
         return query.add("arrived", select([f"{slot} AS slot", *columns], "sifted", wanted))
+
+    def leaf(self, root: GrowingNode) -> str:
+        """Which of the root's leaves a row reaches, as one expression.
+
+        The larger child's WHENs join its parent's, so any tree nests at most log2(leaves) deep.
+        """
+        leaves = root.leaves()
+        places = {leaf: self._a.narrow(place, len(leaves)) for place, leaf in enumerate(leaves)}
+        sizes = dict.fromkeys(leaves, 1)
+        for node in reversed(list(root.preorder())):
+            if node.fork:
+                sizes[node] = sizes[node.fork.left] + sizes[node.fork.right]
+
+        def case(node: GrowingNode) -> str:
+            whens = []
+            while fork := node.fork:
+                test, nested, node = self._goes_left(fork.rule), fork.left, fork.right
+                if sizes[nested] > sizes[node]:
+                    test, nested, node = f"NOT ({test})", node, nested
+                whens.append(f"WHEN {test} THEN {case(nested)}")
+            return f"CASE {' '.join(whens)} ELSE {places[node]} END" if whens else str(places[node])
+
+        return case(root)
 
     def _case(self, steps: Sequence[Sequence[Turn]], slot: int | None, nowhere: int) -> str:
         if slot is None or not steps:

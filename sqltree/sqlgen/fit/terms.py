@@ -105,6 +105,9 @@ class SqlAlgebra:
     def whole(self, term: Sql) -> Sql:
         return term.whole if isinstance(term, _Floor) else self.cast(term, "BIGINT")
 
+    def remainder(self, whole: Sql, modulus: int) -> Sql:
+        return self.whole(Sql(f"({whole}) % {modulus}"))
+
     def is_present(self, term: Sql) -> Sql:
         return Sql(f"{term.within(_ATOM)} IS NOT NULL", _COMPARISON)
 

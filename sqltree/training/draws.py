@@ -1,0 +1,87 @@
+"""Random choices that every engine makes alike, whatever the order of the rows.
+
+A row's values are hashed. The rows of each hash are numbered in the order of their values, and
+the seed, the hash and that number are mixed into a draw. So every row has a draw of its own,
+whether it is a copy of another or merely collides with one, and the hash may be weak.
+
+All of it is done modulo a 31-bit prime, so that every product fits a signed 64-bit integer.
+"""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from sqltree.training.algebra import Algebra, Layer, Term, step, total
+
+PRIME = 2**31 - 1
+HASH, NUMBER, DRAW = "row_hash", "occurrence", "draw"
+COPIES_BITS = 4
+"""A bootstrap takes a row fewer than `2 ** COPIES_BITS` times."""
+
+_ROUNDS = 5
+
+
+def salt(*parts: object) -> int:
+    digest = hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) % (PRIME - 1) + 1
+
+
+def edge(share: float) -> int:
+    """This share of all draws are below it."""
+    return round(share * PRIME)
+
+
+def double_word(a: Algebra, real: Term) -> Term:
+    """Engines share no way to read a double's bits. This keeps many of them from 1e-40 to 1e40."""
+    one = a.constant(1.0)
+    squeezed = one / (one + a.sqrt(a.sqrt(abs(real))))
+    word = a.whole(a.floor(squeezed * a.constant(2.0**53)))
+    return a.where(real < a.constant(0.0), -word, word)
+
+
+def staged_hash(a: Algebra, codes: Sequence[str], doubles: Sequence[str]) -> Term:
+    """Rows that are staged alike are interchangeable, so their codes can stand for their values."""
+    words = {name: a.whole(a.column(name)) for name in codes}
+    for name in doubles:
+        words[name] = a.remainder(double_word(a, a.column(name)), PRIME) + a.constant(PRIME)
+        words[name] = a.remainder(words[name], PRIME)
+    # Factors of 20 bits leave room for thousands of terms.
+    terms = [word * a.constant(salt(name) % 2**20 + 1) for name, word in words.items()]
+    return a.remainder(total(terms), PRIME)
+
+
+def row_draws(a: Algebra, seed: int) -> Iterator[Layer]:
+    """`DRAW`, from `HASH` and `NUMBER`, which counts from 1."""
+    draw = a.remainder(a.column(HASH) + a.constant(salt(seed)), PRIME)
+    for turn in range(_ROUNDS):
+        mixed = draw * draw + a.constant(salt(seed, turn))
+        if turn == 1:
+            mixed = mixed + a.column(NUMBER)
+        yield {DRAW: a.remainder(mixed, PRIME)}
+        draw = a.column(DRAW)
+
+
+def redrawn(a: Algebra, samples: Sequence[int], which: Term) -> Term:
+    """A row's draw for `samples[which]`. `DRAW` is well mixed, so a linear map of it will do."""
+    factor, offset = (
+        step(a, which, range(1, len(samples)), [salt(role, sample) for sample in samples])
+        for role in ("factor", "offset")
+    )
+    return a.remainder(a.column(DRAW) * factor + offset, PRIME)
+
+
+def poisson_edges(mean: float) -> list[int]:
+    """A bootstrap takes a row once for each of these that its draw reaches.
+
+    That is how often drawing with replacement would, as the rows grow, and needs no other row.
+    """
+    chances = (math.exp(-mean) * mean**k / math.factorial(k) for k in range(2**COPIES_BITS - 1))
+    return [reached for reached in map(edge, accumulate(chances)) if reached < PRIME] or [PRIME - 1]
+
+
+def drawn_features(seed: int, path: str, features: int, count: int) -> frozenset[int]:
+    """Of Python's generators, only `random` promises the same numbers in every version."""
+    generator = random.Random(salt(seed, path))
+    return frozenset(sorted(range(features), key=lambda _: generator.random())[:count])
