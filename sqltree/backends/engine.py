@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from sqltree.backends.resources import Resources
 from sqltree.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
 
     from sqltree.backends.sources import Source
@@ -47,8 +46,10 @@ class Engine(Protocol):
     def trainer(self, source: "Source", problem: "Problem") -> "Backend":
         """The backend through which the growth loop searches this source."""
 
-    def leaves(self, model: "Model", source: "Source") -> "NDArray[np.intp]":
-        """The node id of each row's leaf, in row order."""
+    def numbers(
+        self, model: "Model", source: "Source", outputs: "Sequence[Output]"
+    ) -> "NDArray[Any]":
+        """A column for each of the outputs, which are all leaves or all scores, in row order."""
 
     def write_predictions(
         self, model: "Model", source: "Source", path: Path, outputs: "Mapping[str, Output]"
@@ -56,7 +57,7 @@ class Engine(Protocol):
         """Stream the source's columns, then `outputs`, to a file that appears whole or never."""
 
     def tally(self, model: "Model", source: "Source", truth: "Truth") -> "list[Tally]":
-        """How the model fares in each leaf, from one pass over the source."""
+        """How the model fares, from one pass over the source."""
 
     def write_folds(self, source: "Source", deal: "Deal", paths: Sequence[Path]) -> dict[int, int]:
         """Write each fold as a Parquet file or a directory of them, from one pass.

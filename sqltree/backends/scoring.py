@@ -1,6 +1,6 @@
 """The checks that every engine makes before it scores, so that all refuse the same things."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -35,6 +35,11 @@ def check_writable(names: Sequence[str]) -> None:
                 f"cannot write columns {listing([other, name])}, whose names differ only in case; "
                 f"rename one"
             )
+
+
+def numbered(outputs: Iterable[Output]) -> dict[str, Output]:
+    """The outputs under internal names."""
+    return {f"out{position}": output for position, output in enumerate(outputs)}
 
 
 def fits_int64(output: Output) -> bool:

@@ -1,5 +1,6 @@
 """`sqltree show`: a saved model as text, rules or a picture."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +9,9 @@ from typer import Option
 import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.options import ModelPath
-from sqltree.display.text import visible
+from sqltree.display.text import checked_tree, to_text, visible
 from sqltree.errors import InputError
+from sqltree.model.model import Method, Model
 
 
 def show(
@@ -17,6 +19,9 @@ def show(
     *,
     max_depth: Annotated[
         int | None, Option(metavar="N", help="Show only this many levels below the root.")
+    ] = None,
+    tree: Annotated[
+        int | None, Option(metavar="N", help="Show only this tree of an ensemble, counting from 0.")
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Draw to a .svg or .png file instead.")
@@ -27,25 +32,51 @@ def show(
         bool, Option("--importances", help="Show each column's share of the gain.")
     ] = False,
 ) -> None:
-    """Print or draw the tree, its rules or its importances."""
+    """Print or draw the model, its rules or its importances."""
     if dot + rules + importances > 1:
         raise InputError("give only one of --dot, --rules and --importances")
     if out and (dot or rules):
         raise InputError("--out draws a picture; redirect the output of --dot or --rules instead")
     if max_depth is not None and (rules or importances):
         raise InputError("--rules and --importances describe the whole tree; drop --max-depth")
-    estimator = sqltree.load(model)
+    if tree is not None and importances:
+        raise InputError("--importances describes the whole model; drop --tree")
     if out:
         check_destination(out, [model])
-        if importances:
-            estimator.plot_importances(out)
-        else:
-            estimator.plot(out, max_depth=max_depth)
+    estimator = sqltree.load(model)
+    if importances and out:
+        estimator.plot_importances(out)
     elif importances:
         shares = zip(estimator.model_.columns, estimator.feature_importances_, strict=True)
         for column, share in sorted(shares, key=lambda pair: -pair[1]):
             print(f"{share:7.2%}  {visible(column.name)}", flush=True)
+    elif out:
+        from sqltree.display.plots import plot_tree
+
+        plot_tree(_one_tree(estimator.model_, tree), out, max_depth=max_depth)
     elif rules:
-        print(estimator.rules(), flush=True)
+        from sqltree.display.rules import rule_table
+
+        print(rule_table(_one_tree(estimator.model_, tree)), flush=True)
+    elif dot:
+        from sqltree.display.dot import to_dot
+
+        print(to_dot(_one_tree(estimator.model_, tree), max_depth), flush=True)
     else:
-        print(estimator.to_dot(max_depth) if dot else estimator.to_text(max_depth), flush=True)
+        print(to_text(estimator.model_, max_depth, tree), flush=True)
+
+
+def _one_tree(model: Model, tree: int | None) -> Model:
+    """What pictures and rules are of. A forest's tree is a model in its own right."""
+    if model.method is Method.BOOSTING:
+        raise InputError(
+            "a boosted tree predicts nothing alone, so it has no picture or rules; "
+            "read it as text with --tree N, or show --importances"
+        )
+    if tree is None and model.method is Method.FOREST:
+        raise InputError(
+            f"pictures and rules are of one tree; give --tree, from 0 to {len(model.trees) - 1}"
+        )
+    chosen = model.trees[checked_tree(model, tree or 0)]
+    estimator = model.estimator.replace(model.method.value, Method.TREE.value)
+    return replace(model, estimator=estimator, trees=(chosen,))

@@ -1,6 +1,7 @@
 """A fitted model as an indented tree, one node to a line."""
 
 from collections.abc import Iterator
+from numbers import Integral
 
 from sqltree.display.phrases import (
     MOST_CATEGORIES_SHOWN,
@@ -12,8 +13,9 @@ from sqltree.display.phrases import (
     prediction,
     spell,
 )
+from sqltree.errors import InputError
 from sqltree.model.columns import Kind
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 
 _MOST_CLASSES_SHOWN = 5
@@ -21,27 +23,56 @@ _MOST_CLASSES_SHOWN = 5
 _DEEPEST_INDENT = 32
 
 
-def to_text(model: Model, max_depth: int | None = None) -> str:
-    """Every node down to `max_depth`, with its test and what training saw there."""
+def to_text(model: Model, max_depth: int | None = None, tree: int | None = None) -> str:
+    """Every node down to `max_depth`, with its test and what training saw there.
+
+    `tree` picks one of an ensemble's.
+    """
     check_max_depth(max_depth)
     lines = [summary(model)]
-    for tree in model.trees:
-        lines.extend(_tree_lines(model, tree, max_depth))
+    if model.baselines:
+        lines.append(f"baseline {', '.join(map(amount, model.baselines))}")
+    for index in range(len(model.trees)) if tree is None else [checked_tree(model, tree)]:
+        if model.method is not Method.TREE:
+            lines += ["", _tree_title(model, index)]
+        lines.extend(_tree_lines(model, model.trees[index], max_depth))
     return "\n".join(lines)
+
+
+def checked_tree(model: Model, tree: object) -> int:
+    if (
+        not isinstance(tree, Integral)
+        or isinstance(tree, bool)
+        or not 0 <= int(tree) < len(model.trees)
+    ):
+        last = len(model.trees) - 1
+        raise InputError(f"tree must be a whole number from 0 to {last}; got {tree!r}")
+    return int(tree)
 
 
 def summary(model: Model) -> str:
     """One line that says what a model predicts and how large it is."""
     target = "" if model.target.name is None else f" of {visible(model.target.name)}"
-    rows = counted(model.trees[0].nodes[0].rows, "row", "rows")
+    if model.method is Method.TREE:
+        size = counted(model.trees[0].nodes[0].rows, "row", "rows")
+    else:
+        size = counted(len(model.trees), "tree", "trees")
     leaves = counted(sum(len(tree.leaves) for tree in model.trees), "leaf", "leaves")
     depth = max(max(tree.depths) for tree in model.trees)
-    return f"{model.estimator}{target}: {rows}, {leaves}, depth {depth}"
+    return f"{model.estimator}{target}: {size}, {leaves}, depth {depth}"
 
 
 def visible(text: str) -> str:
     """The text with line breaks, terminal escapes and other unprintable characters spelled out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _tree_title(model: Model, index: int) -> str:
+    classes = model.target.classes
+    if not model.baselines or not classes:
+        return f"tree {index}"
+    label = classes[index % len(classes) if len(classes) > 2 else -1]
+    return f"tree {index}, for class {spell(label, model.target.kind)}"
 
 
 def _tree_lines(model: Model, tree: Tree, max_depth: int | None) -> Iterator[str]:
@@ -65,7 +96,11 @@ def _tree_lines(model: Model, tree: Tree, max_depth: int | None) -> Iterator[str
 
 
 def _heading(model: Model, node: Node) -> str:
-    return _test(model, node.split) if node.split else f"predict {prediction(model, node)}"
+    if node.split:
+        return _test(model, node.split)
+    if model.method is Method.BOOSTING:
+        return f"add {amount(node.value[0])}"
+    return f"predict {prediction(model, node)}"
 
 
 def _test(model: Model, split: Split) -> str:
@@ -84,13 +119,16 @@ def _test(model: Model, split: Split) -> str:
 
 def _statistics(model: Model, node: Node) -> str:
     parts = [f"rows {node.rows:,}"]
-    if node.weight != node.rows:
-        parts.append(f"weight {amount(node.weight)}")
-    if model.is_classifier:
-        parts.append(f"classes {{{_class_weights(model, node)}}}")
+    if model.method is Method.BOOSTING:
+        parts.append(f"hessian {amount(node.weight)}")
     else:
-        parts.append(f"mean {amount(node.value[0])}")
-    parts.append(f"impurity {node.impurity:.4g}")
+        if node.weight != node.rows:
+            parts.append(f"weight {amount(node.weight)}")
+        if model.is_classifier:
+            parts.append(f"classes {{{_class_weights(model, node)}}}")
+        else:
+            parts.append(f"mean {amount(node.value[0])}")
+        parts.append(f"impurity {node.impurity:.4g}")
     if node.split:
         parts.append(f"gain {node.gain:.4g}")
     return ", ".join(parts)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from sqltree.estimators.conventions import Parameterized
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, resolve_output
-from sqltree.model.records import leaves_of
+from sqltree.model.records import numbers_of
 from sqltree.model.values import to_text
 from sqltree.sqlgen import export
 
@@ -128,8 +128,8 @@ class Estimator(Parameterized):
         The other forms are "select" and "view" over `table`, "function" (PostgreSQL), "macro"
         (DuckDB) and "dbt". `name` is what they define, and `replace` lets it exist already.
 
-        `output` is "prediction", "leaf", or "probability": that of class `label`. By default it
-        is the prediction, to which a select or a view adds every class's probability.
+        `output` is "prediction", "probability" (of class `label`), or one tree's "leaf". By default
+        it is the prediction, to which a select or a view adds every class's probability.
 
         `alias` qualifies the columns. `column_names` maps features to the columns that hold them,
         and `output_names` renames the columns that a select or a view adds.
@@ -150,7 +150,7 @@ class Estimator(Parameterized):
 
     def to_polars(self, *, output: str = "prediction", label: object = None) -> "pl.Expr":
         """The model as one Polars expression, named after `output`, which is as for `to_sql`."""
-        from sqltree.backends.polars.expression import model_expression
+        from sqltree.backends.polars.outputs import model_expression
 
         model = self._fitted
         return model_expression(model, resolve_output(model, output, label)).alias(output)
@@ -172,7 +172,7 @@ class Estimator(Parameterized):
         return column_of(sql, output)
 
     def register(self, connection: object, name: str) -> None:
-        """Create DuckDB macros over a row: `name`, `name_probability` and `name_leaf`."""
+        """Create DuckDB macros over a row: `name`, `name_probability` and a tree's `name_leaf`."""
         from sqltree.backends.duckdb.macros import register
 
         register(connection, name, self._fitted)
@@ -211,18 +211,19 @@ class Estimator(Parameterized):
         check_backend(self.backend)
         return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
 
-    def _leaves(self, X: object) -> NDArray[np.intp]:
+    def _numbers(self, X: object, outputs: Sequence[Output]) -> NDArray[Any]:
+        """A column for each of the outputs, which are all leaves or all scores."""
         model = self._fitted
         records = _listed(X)
         if _are_records(records):
-            return np.array(leaves_of(model, records), dtype=np.intp)
+            return np.array(numbers_of(model, records, outputs)).reshape(-1, len(outputs))
 
         from sqltree.estimators.inputs import open_scoring_data
 
         resources = self._resources()
         source = open_scoring_data(X, model, self._array_width)
         with open_engine(self.backend, resources, source) as engine:
-            return engine.leaves(model, source)
+            return engine.numbers(model, source, outputs)
 
 
 def _listed(X: object) -> object:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sqltree.display.text import to_text
 from sqltree.estimators.base import Estimator
+from sqltree.model.outputs import leaf_output
 from sqltree.model.tree import Tree
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class FittedTree(Estimator):
 
     def apply(self, X: object) -> NDArray[np.intp]:
         """The node id of the leaf that each row reaches."""
-        return self._leaves(X)
+        return self._numbers(X, [leaf_output(self._fitted)])[:, 0].astype(np.intp, copy=False)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

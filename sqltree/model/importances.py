@@ -1,19 +1,21 @@
-"""How much of a tree's fall in impurity is owed to each feature."""
+"""How much of a model's fall in impurity or loss is owed to each feature."""
 
 import math
+from collections.abc import Iterable, Sequence
 
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
+from sqltree.model.tree import Tree
 
 
 def feature_importances(model: Model) -> list[float]:
-    """Each feature's share of the weighted gains, pairs included. All zero if there are none."""
-    (tree,) = model.trees
-    gains = [0.0] * len(model.features)
-    for node in tree.nodes:
-        if node.split:
-            gains[node.split.feature] += node.weight / tree.nodes[0].weight * node.gain
-    total = math.fsum(gains)
-    return [gain / total if total > 0 else 0.0 for gain in gains]
+    """Each feature's share of the weighted gains, pairs included. All zero if there are none.
+
+    Every tree of a forest that gains anything counts alike. Boosted trees count by their gains.
+    """
+    if model.method is Method.BOOSTING:
+        return _shares(_summed(_gains(model, tree, 1.0) for tree in model.trees))
+    shares = [_shares(_gains(model, tree, tree.nodes[0].weight)) for tree in model.trees]
+    return shares[0] if len(shares) == 1 else _shares(_summed(shares))
 
 
 def column_importances(model: Model) -> list[float]:
@@ -24,3 +26,20 @@ def column_importances(model: Model) -> list[float]:
             shares[feature.pair.left] += share / 2
             shares[feature.pair.right] += share / 2
     return shares[: len(model.columns)]
+
+
+def _gains(model: Model, tree: Tree, unit: float) -> list[float]:
+    gains = [0.0] * len(model.features)
+    for node in tree.nodes:
+        if node.split:
+            gains[node.split.feature] += node.weight / unit * node.gain
+    return gains
+
+
+def _summed(by_tree: Iterable[Sequence[float]]) -> list[float]:
+    return [math.fsum(gains) for gains in zip(*by_tree, strict=True)]
+
+
+def _shares(gains: Sequence[float]) -> list[float]:
+    total = math.fsum(gains)
+    return [gain / total if total > 0 else 0.0 for gain in gains]

@@ -8,7 +8,6 @@ from functools import cached_property
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.tree import Tree
 
-
 SCORE_UNIT = 2.0**-32
 """A boosted classifier's baselines and steps are multiples of it, so that their sums are exact."""
 

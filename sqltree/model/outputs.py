@@ -1,15 +1,26 @@
-"""What scoring can give for a row, as one value per leaf."""
+"""What scoring can give for a row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from sqltree.errors import InputError, listing
 from sqltree.model.columns import Kind, Value
-from sqltree.model.model import Model, Target
+from sqltree.model.combining import Combination
+from sqltree.model.model import Method, Model, Target
 from sqltree.model.values import from_python, from_text, to_text
 
 OUTPUTS = ("prediction", "probability", "leaf")
+
+
+class Reading(Enum):
+    """What an output is read from. All but the first need an ensemble's scores."""
+
+    LEAF = auto()
+    SCORE = auto()
+    PROBABILITY = auto()
+    CLASS = auto()
 
 
 @dataclass(frozen=True)
@@ -18,7 +29,10 @@ class Output:
 
     kind: Kind
     values: Mapping[int, Value]
-    """By the leaf's node id."""
+    """By the leaf's node id, or by the index of the class that wins. Otherwise there are none."""
+    reading: Reading = Reading.LEAF
+    index: int = 0
+    """Of the leaf's tree, of the score, or of the class whose probability it is."""
 
 
 def resolve_output(model: Model, output: str = "prediction", label: object = None) -> Output:
@@ -27,11 +41,13 @@ def resolve_output(model: Model, output: str = "prediction", label: object = Non
         raise InputError(f"output {output!r} is not known; choose from {listing(OUTPUTS)}")
     if label is not None and output != "probability":
         raise InputError(f"label {label!r} goes with output 'probability', not with {output!r}")
+    if model.method is not Method.TREE:
+        return _combined(model, output, label)
     (tree,) = model.trees
     target = model.target
     leaves = {leaf: tree.nodes[leaf] for leaf in tree.leaves}
     if output == "leaf":
-        return Output(Kind.INTEGER, {leaf: leaf for leaf in leaves})
+        return leaf_output(model)
     if output == "probability":
         index = _class_index(target, label)
         return Output(Kind.FLOAT, {leaf: node.shares[index] for leaf, node in leaves.items()})
@@ -41,9 +57,50 @@ def resolve_output(model: Model, output: str = "prediction", label: object = Non
     return Output(Kind.FLOAT, {leaf: node.value[0] for leaf, node in leaves.items()})
 
 
+def leaf_output(model: Model, tree: int = 0) -> Output:
+    return Output(Kind.INTEGER, {leaf: leaf for leaf in model.trees[tree].leaves}, index=tree)
+
+
+def score_outputs(model: Model) -> list[Output]:
+    scores = range(Combination(model).count)
+    return [Output(Kind.FLOAT, {}, Reading.SCORE, score) for score in scores]
+
+
+def vote_output(model: Model) -> Output:
+    """The index of the class that an ensemble predicts."""
+    return _chosen(model, Kind.INTEGER, range(len(model.target.classes)))
+
+
+def probability_output(model: Model, index: int) -> Output:
+    """An ensemble's, of the class with this index."""
+    if len(model.target.classes) == 1:
+        return _chosen(model, Kind.FLOAT, [1.0])
+    return Output(Kind.FLOAT, {}, Reading.PROBABILITY, index)
+
+
+def _combined(model: Model, output: str, label: object) -> Output:
+    if output == "leaf":
+        choices = OUTPUTS[: 1 + model.is_classifier]
+        raise InputError(
+            f"a {model.estimator} has no output 'leaf', since a row reaches one in each tree; "
+            f"choose from {listing(choices)}, or call apply for the leaves"
+        )
+    if output == "probability":
+        return probability_output(model, _class_index(model.target, label))
+    if model.is_classifier:
+        return _chosen(model, model.target.kind, model.target.classes)
+    return score_outputs(model)[0]
+
+
+def _chosen(model: Model, kind: Kind, by_class: Sequence[Value]) -> Output:
+    if len(by_class) == 1:  # a constant, as in a tree whose leaves all agree
+        return Output(kind, dict.fromkeys(model.trees[0].leaves, by_class[0]))
+    return Output(kind, dict(enumerate(by_class)), Reading.CLASS)
+
+
 def _class_index(target: Target, label: object) -> int:
     if not target.classes:
-        raise InputError("a regression has no output 'probability'; choose 'prediction' or 'leaf'")
+        raise InputError("a regression has no output 'probability'; choose 'prediction'")
     if label is None and len(target.classes) == 2:
         return 1
     with suppress(ValueError):

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -11,22 +11,41 @@ import numpy as np
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Pair, Value
+from sqltree.model.combining import Combination
 from sqltree.model.matching import absence, is_compatible, mismatch
 from sqltree.model.model import Model
+from sqltree.model.outputs import Output, Reading
 from sqltree.model.tree import MissingSplit, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_python, kind_of
 
 
 def leaves_of(model: Model, records: Sequence[Mapping[str, object]]) -> list[int]:
-    """The node id of the leaf that each record reaches."""
-    (tree,) = model.trees
-    leaves = []
+    """The node id of the leaf that each record reaches in a model of one tree."""
+    return [leaf for (leaf,) in _leaves(model, records)]
+
+
+def numbers_of(
+    model: Model, records: Sequence[Mapping[str, object]], outputs: Sequence[Output]
+) -> list[list[Value]]:
+    """Each record's `outputs`, which are leaves or scores."""
+    combination = Combination(model)
+
+    def number(output: Output, leaves: Sequence[int]) -> Value:
+        if output.reading is Reading.LEAF:
+            return output.values[leaves[output.index]]
+        assert output.reading is Reading.SCORE
+        return combination.score_at(leaves, output.index)
+
+    return [[number(output, leaves) for output in outputs] for leaves in _leaves(model, records)]
+
+
+def _leaves(model: Model, records: Sequence[Mapping[str, object]]) -> Iterator[list[int]]:
     for position, record in enumerate(records):
         try:
-            leaves.append(_leaf(tree, read_row(model, record)))
+            row = read_row(model, record)
         except InputError as error:
             raise InputError(f"record {position}: {error}") from None
-    return leaves
+        yield [_leaf(tree, row) for tree in model.trees]
 
 
 def read_row(model: Model, record: Mapping[str, object]) -> dict[int, Value | None]:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
-from sqltree.model.outputs import Output
+from sqltree.model.outputs import Output, Reading
 from sqltree.model.tree import CategorySplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import has_nanoseconds, to_text
 from sqltree.sqlgen import limits
@@ -22,7 +22,7 @@ from sqltree.sqlgen.dialects import Dialect
 from sqltree.sqlgen.pairs import PairConditions
 from sqltree.sqlgen.quoting import literal
 
-__all__ = ["ScoredColumn", "case_expression", "feature_conditions"]
+__all__ = ["ScoredColumn", "case_expression", "case_lines", "feature_conditions", "literals"]
 
 FeatureConditions: TypeAlias = Mapping[int, Conditions | PairConditions]
 
@@ -32,19 +32,26 @@ _INDENT = "  "
 def case_expression(
     model: Model, output: Output, dialect: Dialect, columns: Mapping[int, ScoredColumn]
 ) -> str:
-    """The SQL for `output`, given each of the model's `used_columns`, by index.
+    """The SQL for an output of one tree, given each of the model's `used_columns`, by index.
 
     A model that is beyond the dialect's limits is refused.
     """
-    (tree,) = model.trees
-    conditions = feature_conditions(model, dialect, columns)
-    writer = _CaseWriter(tree, _results(tree, output, dialect), conditions)
-    lines = list(writer.lines(0, "", frozenset(), dialect.limits.nesting or len(tree.nodes)))
+    assert output.reading is Reading.LEAF
+    tree, conditions = model.trees[output.index], feature_conditions(model, dialect, columns)
+    lines = case_lines(tree, literals(output, dialect), conditions, dialect.limits.nesting)
     sql = "\n".join(lines)
     if not limits.fits(sql, dialect):
         sql = "\n".join(line.lstrip() for line in lines)
     limits.check_size(sql, dialect)
     return sql
+
+
+def case_lines(
+    tree: Tree, results: Mapping[int, str], conditions: FeatureConditions, nesting: int | None
+) -> list[str]:
+    """`results` is the SQL of each leaf. A line may hold breaks, inside a name."""
+    writer = _CaseWriter(tree, _merged(tree, results), conditions)
+    return list(writer.lines(0, "", frozenset(), nesting or len(tree.nodes)))
 
 
 def feature_conditions(
@@ -62,14 +69,19 @@ def feature_conditions(
     return conditions
 
 
-def _results(tree: Tree, output: Output, dialect: Dialect) -> dict[int, str]:
-    """The literal of each node whose leaves all give the same one."""
+def literals(output: Output, dialect: Dialect) -> dict[int, str]:
+    """The output's values, all of one type."""
     is_fine = any(has_nanoseconds(value, output.kind) for value in output.values.values())
     values = _on_one_scale(output.values) if output.kind is Kind.DECIMAL else output.values
-    results = {
+    return {
         leaf: literal(value, output.kind, dialect, nanoseconds=is_fine)
         for leaf, value in values.items()
     }
+
+
+def _merged(tree: Tree, of_leaves: Mapping[int, str]) -> dict[int, str]:
+    """The result of each node whose leaves all give the same one."""
+    results = dict(of_leaves)
     for index in reversed(range(len(tree.nodes))):
         node = tree.nodes[index]
         if node.left in results and results[node.left] == results.get(node.right):

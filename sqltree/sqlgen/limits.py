@@ -10,28 +10,32 @@ from sqltree.model.columns import Kind, Value
 from sqltree.model.values import to_text
 from sqltree.sqlgen.dialects import Dialect
 
+STATEMENT_BYTES = 2000
+"""Room for the words that a statement adds to a query or an expression."""
+
+FEWER_TREES = "train a smaller model with n_estimators, max_depth or min_samples_leaf"
 _SMALLER = "train a smaller model with max_leaf_nodes, max_depth or ccp_alpha"
 _ATOM = re.compile(r"""'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\b\d[\d.]*(?:e-?\d+)?|\binf\b""")
 _PLAIN_LIST = re.compile(r"\(\?(?:, \?)+\)")
 _CALL = re.compile(r"\w\(|<[=>]|[>=+]| - |\b(?:CASE|AND|OR|IS|IN|NOT(?! IN| NULL))\b")
 
 
-def fits(sql: str, dialect: Dialect) -> bool:
+def fits(sql: str, dialect: Dialect, *, spare: int = 0) -> bool:
     limit = dialect.limits.text_bytes
-    return limit is None or len(sql.encode()) <= limit
+    return limit is None or len(sql.encode()) + spare <= limit
 
 
-def check_size(sql: str, dialect: Dialect) -> None:
+def check_size(sql: str, dialect: Dialect, advice: str = _SMALLER) -> None:
     if not fits(sql, dialect):
         raise InputError(
             f"the SQL is {len(sql.encode()):,} bytes, and the limit of {dialect.name} is "
-            f"{dialect.limits.text_bytes:,}; {_SMALLER}, or map the columns to shorter names"
+            f"{dialect.limits.text_bytes:,}; {advice}, or map the columns to shorter names"
         )
     limit = dialect.limits.syntax_nodes
     if limit is not None and (nodes := _syntax_nodes(sql)) > limit:
         raise InputError(
             f"the SQL has about {nodes:,} syntax elements, and the limit of {dialect.name} is "
-            f"{limit:,}; {_SMALLER}"
+            f"{limit:,}; {advice}"
         )
 
 

@@ -1,9 +1,8 @@
 """Metrics from an engine's tallies, with scikit-learn's definitions. NaN stands for undefined."""
 
 import math
-import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -12,16 +11,14 @@ from numpy.typing import NDArray
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Value
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
 from sqltree.model.values import from_python, to_python
 from sqltree.training.algebra import Key
 from sqltree.training.keys import value_of
 from sqltree.training.pruning import cuts
-from sqltree.training.truth import MOST_LABELS, Standing, Tally, Truth
+from sqltree.training.truth import EPSILON, MOST_LABELS, Standing, Tally, Truth
 
 Floats: TypeAlias = NDArray[np.float64]
-
-_EPSILON = sys.float_info.epsilon
 
 
 def judge(model: Model, truth: Truth, tallies: Sequence[Tally]) -> "Judgement":
@@ -32,29 +29,92 @@ def judge(model: Model, truth: Truth, tallies: Sequence[Tally]) -> "Judgement":
         )
     rows: Counter[int] = Counter()
     for tally in tallies:
-        rows[tally.standing] += tally.rows
+        rows[tally.standing] += 0 if tally.ranked else tally.rows
     truth.check_rows(rows)
     counted = [tally for tally in tallies if tally.standing == Standing.COUNTED]
-    return (Votes if model.is_classifier else Residuals)(model, truth, counted)
+    if model.method is Method.TREE:
+        return (Votes if model.is_classifier else Residuals)(model, truth, counted)
+    return (Rankings if model.is_classifier else EnsembleResiduals)(model, truth, counted)
 
 
-class Votes:
-    """How a classifier fared: the weight of each true label at each node."""
+class _Classification:
+    """What the metrics of a tree and an ensemble share. Labels are known by their column."""
 
     def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
-        (self.tree,) = model.trees
-        self.rows = sum(tally.rows for tally in tallies)
+        self.rows = sum(tally.rows for tally in tallies if not tally.ranked)
         self._kind = model.target.kind
         keys = {tally.label for tally in tallies if tally.label is not None}
         labels = {key: _label(key, model, truth) for key in keys}
         self._labels = sorted({*model.target.classes, *labels.values()})
         columns = {label: column for column, label in enumerate(self._labels)}
         self._classes = np.array([columns[label] for label in model.target.classes])
+        self._columns: dict[Key | None, int] = {key: columns[labels[key]] for key in keys}
+
+    def _metrics(
+        self, confusion: Floats, loss: float, area: Callable[[int], float]
+    ) -> dict[str, Any]:
+        hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+        is_binary = len(self._labels) == 2
+        averaged = [1] if is_binary else np.flatnonzero(actual + predicted)
+        areas = [area(label) for label in np.flatnonzero(actual).tolist()]
+        accuracy = float(hits.sum() / actual.sum())
+        return {
+            "score": accuracy,
+            "accuracy": accuracy,
+            "log_loss": float(loss / actual.sum()),
+            "auc": areas[-1] if is_binary else float(np.mean(areas)),
+            "precision": float(_ratios(hits, predicted)[averaged].mean()),
+            "recall": float(_ratios(hits, actual)[averaged].mean()),
+            "confusion_matrix": tuple(tuple(map(_plain, row)) for row in confusion.tolist()),
+            "labels": tuple(to_python(label, self._kind) for label in self._labels),
+        }
+
+
+class Rankings(_Classification):
+    """How an ensemble's classes fared. A label that is not one of them has probability zero."""
+
+    def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
+        super().__init__(model, truth, tallies)
+        size = len(self._labels)
+        self._confusion, self._ranks = np.zeros((size, size)), np.zeros((size, size))
+        self._loss = 0.0
+        for tally in tallies:
+            label, ranked = self._columns[tally.label], self._classes[tally.ranked]
+            self._ranks[ranked, label] += tally.ranks
+            self._loss += tally.losses if label == ranked else 0.0
+            if not tally.ranked:
+                self._confusion[label, self._classes[tally.leaf]] += tally.weight
+        self._actual = self._confusion.sum(axis=1)
+        self._loss -= np.delete(self._actual, self._classes).sum() * math.log(EPSILON)
+
+    def metrics(self) -> dict[str, Any]:
+        return self._metrics(self._confusion, self._loss, self._area)
+
+    def _area(self, label: int) -> float:
+        """Mann and Whitney's statistic, from the lighter side's ranks, in which less cancels."""
+        positives, negatives = self._actual[label], np.delete(self._actual, label).sum()
+        if not negatives:
+            return math.nan
+        if label not in self._classes:
+            return 0.5
+        ranks = self._ranks[label]
+        if positives <= negatives:
+            area = (ranks[label] / positives - positives / 2) / negatives
+        else:
+            area = 1 - (np.delete(ranks, label).sum() / negatives - negatives / 2) / positives
+        return float(np.clip(area, 0, 1))
+
+
+class Votes(_Classification):
+    """How a tree's classes fared: the weight of each true label at each node."""
+
+    def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
+        super().__init__(model, truth, tallies)
+        (self.tree,) = model.trees
         self._votes = self._classes[[node.vote for node in self.tree.nodes]]
         self._weights = np.zeros((len(self.tree.nodes), len(self._labels)))
         for tally in tallies:
-            assert tally.label is not None
-            self._weights[tally.leaf, columns[labels[tally.label]]] += tally.weight
+            self._weights[tally.leaf, self._columns[tally.label]] += tally.weight
         self._total = float(self._weights.sum())
 
     def metrics(self) -> dict[str, Any]:
@@ -64,22 +124,8 @@ class Votes:
         shares[:, self._classes] = [self.tree.nodes[leaf].shares for leaf in leaves]
         confusion = np.zeros((len(self._labels),) * 2)
         np.add.at(confusion.T, self._votes[leaves], weights)
-        hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-        is_binary = len(self._labels) == 2
-        averaged = [1] if is_binary else np.flatnonzero(actual + predicted)
-        areas = [_area(shares, weights, label) for label in np.flatnonzero(actual).tolist()]
-        accuracy = float(hits.sum() / actual.sum())
-        losses = -np.log(shares.clip(_EPSILON, 1 - _EPSILON))
-        return {
-            "score": accuracy,
-            "accuracy": accuracy,
-            "log_loss": float((weights * losses).sum() / self._total),
-            "auc": areas[-1] if is_binary else float(np.mean(areas)),
-            "precision": float(_ratios(hits, predicted)[averaged].mean()),
-            "recall": float(_ratios(hits, actual)[averaged].mean()),
-            "confusion_matrix": tuple(tuple(map(_plain, row)) for row in confusion.tolist()),
-            "labels": tuple(to_python(label, self._kind) for label in self._labels),
-        }
+        loss = -(weights * np.log(shares.clip(EPSILON, 1 - EPSILON))).sum()
+        return self._metrics(confusion, loss, lambda label: _area(shares, weights, label))
 
     def node_errors(self) -> Floats:
         """The weight that each node would get wrong if it were a leaf."""
@@ -94,11 +140,11 @@ class Votes:
         return 1 - errors / self._total
 
 
-class Residuals:
-    """How a regression fared: at each node, sums of the distances from that node's prediction."""
+class _Regression:
+    """What the metrics of a tree and an ensemble share."""
 
-    def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
-        (self.tree,) = model.trees
+    def __init__(self, truth: Truth, tallies: Sequence[Tally], about: Sequence[float]) -> None:
+        """`about` is the weight, and sums of the distances from one number and of their squares."""
         self.rows = sum(tally.rows for tally in tallies)
         self._error = math.fsum(tally.squares for tally in tallies)
         self._absolutes = math.fsum(tally.absolutes for tally in tallies)
@@ -108,24 +154,39 @@ class Residuals:
                 f"{truth.subject} holds the value {max(lowest, highest, key=abs):g}; "
                 "a regression needs finite numbers whose squares are finite too"
             )
-        self._weight, residuals, self._squares = self._sum_upward(tallies)
+        self._weight, distances, squares = about
         # Rounding must not make a target that varies look constant.
-        spread = self._squares[0] - residuals * (residuals / self._weight)
-        self._spread = 0.0 if lowest == highest else max(spread, _EPSILON * self._squares[0])
+        spread = squares - distances * (distances / self._weight)
+        self._spread = 0.0 if lowest == highest else max(spread, EPSILON * squares)
 
     def metrics(self) -> dict[str, Any]:
         mse, r2 = self._error / self._weight, float(self.scores(np.array([self._error]))[0])
         mae = self._absolutes / self._weight
         return {"score": r2, "mse": mse, "rmse": math.sqrt(mse), "mae": mae, "r2": r2}
 
-    def node_errors(self) -> Floats:
-        """The squared error that each node would have if it were a leaf."""
-        return np.array(self._squares)
-
     def scores(self, errors: Floats) -> Floats:
         if self.rows < 2:
             return np.full_like(errors, math.nan)
         return 1 - errors / self._spread if self._spread else np.where(errors > 0, 0.0, 1.0)
+
+
+class EnsembleResiduals(_Regression):
+    def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
+        (tally,) = tallies
+        super().__init__(truth, tallies, (tally.weight, tally.deviations, tally.spread))
+
+
+class Residuals(_Regression):
+    """How a tree fared: at each node, sums of the distances from that node's prediction."""
+
+    def __init__(self, model: Model, truth: Truth, tallies: Sequence[Tally]) -> None:
+        (self.tree,) = model.trees
+        weight, residuals, self._squares = self._sum_upward(tallies)
+        super().__init__(truth, tallies, (weight, residuals, self._squares[0]))
+
+    def node_errors(self) -> Floats:
+        """The squared error that each node would have if it were a leaf."""
+        return np.array(self._squares)
 
     def _sum_upward(self, tallies: Sequence[Tally]) -> tuple[float, float, list[float]]:
         """The root's weight and residuals, and every node's squares."""
@@ -143,13 +204,15 @@ class Residuals:
         return weights[0], residuals[0], squares
 
 
-Judgement: TypeAlias = Votes | Residuals
+Judgement: TypeAlias = Votes | Residuals | Rankings | EnsembleResiduals
 
 
 class PruningCurve:
     """The score that a tree would have had at any `ccp_alpha`."""
 
     def __init__(self, judgement: Judgement) -> None:
+        if not isinstance(judgement, Votes | Residuals):
+            raise InputError("ccp_alpha is chosen for one tree; cross-validate an ensemble instead")
         tree, errors = judgement.tree, judgement.node_errors()
         # A split goes at its own cut, or sooner with one above it.
         goes_at = np.full(len(tree.nodes), math.inf)

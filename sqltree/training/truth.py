@@ -2,16 +2,27 @@
 
 An engine groups the rows by standing, leaf and label, and returns one `Tally` for each group.
 Every metric follows from those, for the tree and for each tree that pruning could leave of it.
+
+An ensemble has too many combinations of leaves. Its regression is one group. Its classifier is
+grouped by vote and label, and for each class the engine also ranks the rows by its probability.
 """
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 from sqltree.model.columns import Field
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
+from sqltree.model.outputs import (
+    Output,
+    leaf_output,
+    probability_output,
+    score_outputs,
+    vote_output,
+)
 from sqltree.training.algebra import Algebra, Key, Term
 from sqltree.training.backend import Summary
 from sqltree.training.keys import TARGET, WEIGHT, as_double
@@ -21,6 +32,10 @@ from sqltree.training.settings import MOST_CLASSES
 LEAF = "leaf"
 GROUPS = ("standing", LEAF, "label")
 MOST_LABELS = 2 * MOST_CLASSES
+EPSILON = sys.float_info.epsilon
+"""The log loss keeps probabilities this far from 0 and 1."""
+
+_PREDICTION = "prediction"
 
 
 class Standing(IntEnum):
@@ -35,8 +50,9 @@ class Standing(IntEnum):
 class Tally(NamedTuple):
     standing: int
     leaf: int
+    """In an ensemble the index of the predicted class, where `ranked` is 0, and otherwise 0."""
     label: Key | None
-    """The same throughout a regression, which alone has the fields after `weight`."""
+    """The same throughout a regression, which alone has `residuals` to `spread`."""
     rows: int
     weight: float
     residuals: float = 0.0
@@ -45,6 +61,15 @@ class Tally(NamedTuple):
     lowest: float = 0.0
     highest: float = 0.0
     """The last two are of the target."""
+    deviations: float = 0.0
+    spread: float = 0.0
+    """Of an ensemble: sums of the target's distance from `_centre`, and of its square."""
+    ranked: int = 0
+    """The class whose probability the rest is about. Each class tallies every row."""
+    ranks: float = 0.0
+    """The sum of the weight that is below each row, with half of that which ties with it."""
+    losses: float = 0.0
+    """The log loss, if the label is that class."""
 
 
 @dataclass(frozen=True)
@@ -88,20 +113,43 @@ class Truth:
         check_rows(summary, self.subject, target_is_named=self.target_is_named)
 
 
+def is_ranked(model: Model) -> bool:
+    """Whether the engine must rank the rows by probability, because no leaf stands for one."""
+    return model.is_classifier and model.method is not Method.TREE
+
+
+def probability_columns(model: Model) -> list[str]:
+    return [f"probability{index}" for index in range(len(model.target.classes))]
+
+
+def judged_outputs(model: Model) -> dict[str, Output]:
+    """What an engine computes for each row, beside the key columns."""
+    if model.method is Method.TREE:
+        return {LEAF: leaf_output(model)}
+    if not model.is_classifier:
+        return {_PREDICTION: score_outputs(model)[0]}
+    return {LEAF: vote_output(model)} | {
+        name: probability_output(model, index)
+        for index, name in enumerate(probability_columns(model))
+    }
+
+
 def row_terms(a: Algebra, model: Model, truth: Truth) -> dict[str, Term]:
-    """What `totals` are taken of, from the key columns and `LEAF`."""
+    """What `totals` are taken of, from the key columns and the `judged_outputs`."""
+    is_tree = model.method is Method.TREE
     terms = {
         "standing": truth.standing(a, a.constant(int(Standing.COUNTED))),
-        LEAF: a.column(LEAF),
+        LEAF: a.column(LEAF) if is_tree or model.is_classifier else a.constant(0),
         "label": a.column(TARGET) if model.is_classifier else a.constant(0),
         "weight": as_double(a, WEIGHT, truth.weight) if truth.weight else a.constant(1.0),
     }
     if model.is_classifier:
         return terms
-    (tree,) = model.trees
-    target = as_double(a, TARGET, truth.target)
+    target, prediction = as_double(a, TARGET, truth.target), a.column(_PREDICTION)
+    if is_tree:
+        means = tuple(node.value[0] for node in model.trees[0].nodes)
+        prediction = a.look_up(means, a.column(LEAF))
     # Residuals are small where targets are 1e9 plus noise, so their squares keep their digits.
-    prediction = a.look_up(tuple(node.value[0] for node in tree.nodes), a.column(LEAF))
     return terms | {"target": target, "residual": target - prediction}
 
 
@@ -110,7 +158,7 @@ def totals(a: Algebra, model: Model) -> dict[str, tuple[str, Term]]:
     weight, residual, target = map(a.column, ("weight", "residual", "target"))
     if model.is_classifier:
         return {"total": ("sum", weight)}
-    return {
+    sums = {
         "total": ("sum", weight),
         "residuals": ("sum", weight * residual),
         "absolutes": ("sum", weight * abs(residual)),
@@ -118,9 +166,26 @@ def totals(a: Algebra, model: Model) -> dict[str, tuple[str, Term]]:
         "lowest": ("min", target),
         "highest": ("max", target),
     }
+    if model.method is Method.TREE:
+        return sums
+    deviation = target - a.constant(_centre(model))
+    return sums | {
+        "deviations": ("sum", weight * deviation),
+        "spread": ("sum", weight * deviation * deviation),
+    }
+
+
+def unranked_fields() -> tuple[str, ...]:
+    """Those of a `Tally` that a ranking fills with zeros, between `weight` and `ranked`."""
+    return Tally._fields[Tally._fields.index("weight") + 1 : Tally._fields.index("ranked")]
 
 
 def most_tallies(model: Model) -> int:
     """So many groups prove that there are too many labels, so an engine need return no more."""
-    (tree,) = model.trees
-    return len(Standing) * len(tree.leaves) * (MOST_LABELS + 1) + 1
+    groups = 2 * len(model.target.classes) if is_ranked(model) else len(model.trees[0].leaves)
+    return len(Standing) * groups * (MOST_LABELS + 1) + 1
+
+
+def _centre(model: Model) -> float:
+    """About the mean target of the fit."""
+    return model.baselines[0] if model.baselines else model.trees[0].nodes[0].value[0]

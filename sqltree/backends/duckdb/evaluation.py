@@ -14,19 +14,21 @@ from sqltree.sqlgen.fit import evaluation
 from sqltree.sqlgen.fit.query import group_by, named, select
 from sqltree.sqlgen.fit.spelling import DUCKDB_SPELLING
 from sqltree.sqlgen.quoting import identifier, text
+from sqltree.sqlgen.scoring import Columns, scored_rows
 from sqltree.training.folds import FOLD, Deal
-from sqltree.training.truth import LEAF, Tally, Truth
+from sqltree.training.truth import Tally, Truth, judged_outputs
 
 _ROW_GROUP_ROWS = 32_768  # each thread holds one, and cannot spill it
 
 
 def tally(
-    session: Session, rows: str, names: Sequence[str], leaf: str, model: Model, truth: Truth
+    session: Session, rows: str, names: Sequence[str], columns: Columns, model: Model, truth: Truth
 ) -> list[Tally]:
-    """`rows` is a scan of `names`, in which `leaf` finds each row's leaf."""
+    """`rows` is a scan of `names`, among which are the model's `columns`."""
     # A stream's size is not known, and a wrong guess would have a join hold all of it.
     session.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
-    scored = select(named({LEAF: leaf} | _keys(truth.fields, names)), f"({rows}) AS input")
+    keys = named(_keys(truth.fields, names))
+    scored = scored_rows(model, judged_outputs(model), DUCKDB, columns, rows, keys)
     statement = evaluation.tallies(DUCKDB_SPELLING, scored, model, truth)
     return [Tally(*row) for row in session.rows(statement)]
 

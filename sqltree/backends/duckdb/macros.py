@@ -4,18 +4,20 @@ Each macro carries a comment that names its model. That is how sqltree knows wha
 a macro that the user creates, also over one of these, has no such comment.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
+from functools import partial
 
 from sqltree.backends.duckdb.catalog import Catalog, folded, qualified
 from sqltree.errors import InputError, listing
 from sqltree.model.columns import Kind
-from sqltree.model.model import Model
-from sqltree.model.outputs import resolve_output
+from sqltree.model.model import Method, Model
+from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.values import to_text
-from sqltree.sqlgen.case import ScoredColumn, case_expression
+from sqltree.sqlgen.case import ScoredColumn
 from sqltree.sqlgen.dialects import DUCKDB
 from sqltree.sqlgen.quoting import literal, text
+from sqltree.sqlgen.scoring import bound_expression, expression
 
 _SUFFIXES = ("", "_probability", "_leaf")
 # The parser rewrites calls of these, so a macro could be created but would never be called.
@@ -114,38 +116,43 @@ def _was_fitted_here(catalog: Catalog, name: str) -> bool:
 def _definitions(name: str, model: Model) -> dict[str, str]:
     """What follows each macro's name in CREATE MACRO."""
     prediction, probability, leaf = macro_names(name)
-    definitions = {
-        prediction: f"(input_row) AS\n{_expression(model, 'prediction')}",
-        leaf: f"(input_row) AS\n{_expression(model, 'leaf')}",
+    columns = {
+        index: ScoredColumn(f"struct_extract(input_row, {_text(model.features[index].name)})")
+        for index in model.used_columns
     }
+
+    def write(output: Output) -> str:
+        return expression(model, output, DUCKDB, columns)
+
+    def of_row(output: str) -> str:
+        return f"(input_row) AS\n{write(resolve_output(model, output))}"
+
+    definitions = {prediction: of_row("prediction")}
+    if model.method is Method.TREE:
+        definitions[leaf] = of_row("leaf")
     if model.is_classifier:
-        overloads = [f"(input_row, label) AS\n{_probability_of_label(model)}"]
+        of_label = partial(_probability_of_label, model)
+        is_tree = model.method is Method.TREE
+        body = of_label(write) if is_tree else bound_expression(model, columns, DUCKDB, of_label)
+        overloads = [f"(input_row, label) AS\n{body}"]
         if len(model.target.classes) == 2:
-            overloads.append(f"(input_row) AS\n{_expression(model, 'probability')}")
+            overloads.append(of_row("probability"))
         definitions[probability] = ",\n".join(overloads)
     return definitions
 
 
-def _probability_of_label(model: Model) -> str:
+def _probability_of_label(model: Model, write: Callable[[Output], str]) -> str:
     kind = model.target.kind
     labels = {to_text(label, kind): label for label in model.target.classes}
     given = 'CAST(label AS VARCHAR) COLLATE "binary"' if kind is Kind.STRING else "label"
     branches = (
         f"WHEN {given} = {literal(label, kind, DUCKDB)} THEN\n"
-        f"{_expression(model, 'probability', written)}\n"
+        f"{write(resolve_output(model, 'probability', written))}\n"
         for written, label in labels.items()
     )
     advice = _text(f" is not a class; choose from {listing(labels)}")
     refusal = f"error(concat('label ', coalesce(CAST(label AS VARCHAR), 'NULL'), {advice}))"
     return f"CASE\n{''.join(branches)}ELSE {refusal}\nEND"
-
-
-def _expression(model: Model, output: str, label: str | None = None) -> str:
-    columns = {
-        index: ScoredColumn(f"struct_extract(input_row, {_text(model.features[index].name)})")
-        for index in model.used_columns
-    }
-    return case_expression(model, resolve_output(model, output, label), DUCKDB, columns)
 
 
 def _text(value: str) -> str:

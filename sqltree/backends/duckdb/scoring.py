@@ -1,10 +1,10 @@
-"""DuckDB as an engine. It scores with the same CASE that `to_sql` exports."""
+"""DuckDB as an engine. It scores with the same expressions that `to_sql` exports."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +15,16 @@ from sqltree.backends.duckdb.scan import naming_files, scan
 from sqltree.backends.duckdb.session import Session
 from sqltree.backends.engine import FileFormat
 from sqltree.backends.resources import Resources
-from sqltree.backends.scoring import check_writable, fits_int64, match_columns
+from sqltree.backends.scoring import check_writable, fits_int64, match_columns, numbered
 from sqltree.backends.sources import ParquetFiles, Source
 from sqltree.files import atomic_path
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
-from sqltree.model.outputs import Output, resolve_output
-from sqltree.sqlgen.case import ScoredColumn, case_expression
+from sqltree.model.outputs import Output
+from sqltree.sqlgen.case import ScoredColumn
 from sqltree.sqlgen.dialects import DUCKDB
 from sqltree.sqlgen.quoting import identifier, text
+from sqltree.sqlgen.scoring import scored_rows
 from sqltree.training.folds import Deal
 from sqltree.training.settings import Problem
 from sqltree.training.truth import Tally, Truth
@@ -59,12 +60,11 @@ class DuckDBEngine:
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         return open_trainer(self.session, source, problem)
 
-    def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
+    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
         names = [model.features[index].name for index in model.used_columns]
         rows, columns = self._scan(model, source, names)
-        leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
-        table = self.session.fetch(f"SELECT {leaf} AS leaf\nFROM ({rows}) AS input")
-        return np.array(table.column(0), dtype=np.intp)
+        table = self.session.fetch(scored_rows(model, numbered(outputs), DUCKDB, columns, rows))
+        return np.column_stack([column.to_numpy() for column in table.columns])
 
     def write_predictions(
         self, model: Model, source: Source, path: Path, outputs: Mapping[str, Output]
@@ -73,10 +73,11 @@ class DuckDBEngine:
         names = [field.name for field in source.fields]
         check_writable([*names, *outputs])
         rows, columns = self._scan(model, _with_counted_durations(source), names)
-        kept = {name: f"input.in{position}" for position, name in enumerate(names)}
+        kept = {name: f"in{position}" for position, name in enumerate(names)}
+        results = numbered(outputs.values())
+        scored = scored_rows(model, results, DUCKDB, columns, rows, list(kept.values()))
         added = {
-            name: _storable(case_expression(model, output, DUCKDB, columns), output)
-            for name, output in outputs.items()
+            name: _storable(*result) for name, result in zip(outputs, results.items(), strict=True)
         }
         selection = ",\n".join(
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in (kept | added).items()
@@ -86,15 +87,14 @@ class DuckDBEngine:
         # The path is replaced only after the last row is read, so it may be one of the inputs.
         with atomic_path(path) as temporary:
             self.session.execute(
-                f"COPY (\nSELECT {selection}\nFROM ({rows}) AS input\n) "
+                f"COPY (\nSELECT {selection}\nFROM ({scored}) AS scored\n) "
                 f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
             )
 
     def tally(self, model: Model, source: Source, truth: Truth) -> list[Tally]:
         names = truth.columns_after(model.features[index].name for index in model.used_columns)
         rows, columns = self._scan(model, source, names)
-        leaf = case_expression(model, resolve_output(model, "leaf"), DUCKDB, columns)
-        return evaluation.tally(self.session, rows, names, leaf, model, truth)
+        return evaluation.tally(self.session, rows, names, columns, model, truth)
 
     def write_folds(self, source: Source, deal: Deal, paths: Sequence[Path]) -> dict[int, int]:
         self.diagnoses.enter_context(naming_files(self.session, source, deal.names))

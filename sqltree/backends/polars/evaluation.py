@@ -21,7 +21,19 @@ from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.training import folds
 from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
-from sqltree.training.truth import GROUPS, Tally, Truth, most_tallies, row_terms, totals
+from sqltree.training.truth import (
+    EPSILON,
+    GROUPS,
+    LEAF,
+    Tally,
+    Truth,
+    is_ranked,
+    most_tallies,
+    probability_columns,
+    row_terms,
+    totals,
+    unranked_fields,
+)
 
 _SAMPLE_ROWS = 1_000
 
@@ -29,18 +41,49 @@ _SAMPLE_ROWS = 1_000
 def tally(
     session: Session, rows: pl.LazyFrame, names: Sequence[str], model: Model, truth: Truth
 ) -> list[Tally]:
-    """`rows` is a scan of `names`, with each row's leaf."""
+    """`rows` is a scan of `names`, with the `judged_outputs`."""
+    keyed = rows.with_columns(**_keys(truth.fields, names))
+    judged = keyed.with_columns(**row_terms(POLARS, model, truth))
+    tallies = _rankings(judged, model) if is_ranked(model) else _sums(judged, model)
+    return [Tally(*row) for row in session.collect(tallies.head(most_tallies(model))).iter_rows()]
+
+
+def _sums(judged: pl.LazyFrame, model: Model) -> pl.LazyFrame:
     sums = {
         name: getattr(term, function)() for name, (function, term) in totals(POLARS, model).items()
     }
-    tallies = (
-        rows.with_columns(**_keys(truth.fields, names))
-        .with_columns(**row_terms(POLARS, model, truth))
-        .group_by(GROUPS)
-        .agg(pl.len(), **sums)
-        .head(most_tallies(model))
+    return judged.group_by(GROUPS).agg(pl.len(), **sums)
+
+
+def _rankings(judged: pl.LazyFrame, model: Model) -> pl.LazyFrame:
+    """As the SQL does it. The distinct probabilities are sorted in memory."""
+    columns = probability_columns(model)
+    weight, ranked, probability = map(pl.col, ("weight", "ranked", "probability"))
+    up_to, tied = pl.col("up_to"), weight.sum().over("standing", "ranked", "probability")
+    return (
+        judged.select(
+            *GROUPS,
+            weight,
+            ranked=pl.lit(list(range(len(columns))), pl.List(pl.Int16)),
+            probability=pl.concat_list(columns),
+        )
+        .explode("ranked", "probability")
+        .with_columns(pl.when(ranked == 0).then(LEAF).otherwise(0).alias(LEAF))
+        .group_by(*GROUPS, ranked, probability)
+        .agg(pl.len().cast(pl.Int64), weight.sum())
+        .sort(probability)
+        .with_columns(up_to=weight.cum_sum().over("standing", "ranked"))
+        .with_columns(rank=up_to.max().over("standing", "ranked", "probability") - tied / 2)
+        .group_by(*GROUPS, ranked)
+        .agg(
+            pl.col("len").sum(),
+            weight.sum(),
+            ranks=(weight * pl.col("rank")).sum(),
+            losses=-(weight * probability.clip(EPSILON, 1 - EPSILON).log()).sum(),
+        )
+        .with_columns(**dict.fromkeys(unranked_fields(), 0.0))
+        .select(*GROUPS, "len", weight, *unranked_fields(), ranked, "ranks", "losses")
     )
-    return [Tally(*row) for row in session.collect(tallies).iter_rows()]
 
 
 def write_folds(

@@ -5,7 +5,7 @@ of conditions, so nesting is at most log2(leaves) however deep the tree is.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -13,10 +13,8 @@ import polars as pl
 
 from sqltree.backends.polars.algebra import POLARS
 from sqltree.backends.polars.keys import key_of
-from sqltree.backends.polars.scan import conformed
 from sqltree.backends.scoring import fits_int64
 from sqltree.model.columns import Feature, Field, Kind, Value
-from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, Tree
@@ -29,38 +27,28 @@ Columns = Mapping[int, tuple[pl.Expr, Field]]
 _LONGEST_CHAIN = 16  # planning a chain of `when` takes time that grows with its square
 
 
-def model_expression(model: Model, output: Output, columns: Columns | None = None) -> pl.Expr:
-    """`output` for each row.
+class Trees:
+    """Writes the expressions of a model's trees."""
 
-    Without `columns`, features are found by name, and their types are checked and fitted to when
-    Polars plans the query.
-    """
-    if columns is not None or not model.used_features:
-        return leaf_result(leaf_expression(model, columns or {}), output)
-    names = [model.features[index].name for index in model.used_columns]
-
-    def resolved(found: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
-        typed = {
-            index: conformed(name, *column)
-            for index, name, column in zip(model.used_columns, names, found, strict=True)
+    def __init__(self, model: Model, columns: Columns) -> None:
+        self._trees = model.trees
+        self._conditions = {
+            index: _feature_conditions(model.features[index], index, columns)
+            for index in model.used_features
         }
-        check_fields(model, (field for _, field in typed.values()))
-        return model_expression(model, output, typed)
+        self._any_column = next((column for column, _ in columns.values()), pl.first())
 
-    # `pl.col` would take some names for regular expressions.
-    return pl.pipe_with_dtype([pl.selectors.by_name(name).as_expr() for name in names], resolved)
+    def leaf(self, tree: int) -> pl.Expr:
+        """The node id of each row's leaf."""
+        return self._walk(self._trees[tree], lambda leaf: pl.lit(leaf, pl.UInt32))
 
+    def double(self, tree: int, by_leaf: Mapping[int, float]) -> pl.Expr:
+        return self._walk(self._trees[tree], lambda leaf: pl.lit(by_leaf[leaf], pl.Float64))
 
-def leaf_expression(model: Model, columns: Columns) -> pl.Expr:
-    """The node id of each row's leaf."""
-    (tree,) = model.trees
-    if not model.used_features:
-        return pl.first().is_null().cast(pl.UInt32) * 0  # a literal would not fill the rows
-    conditions = {
-        index: _feature_conditions(model.features[index], index, columns)
-        for index in model.used_features
-    }
-    return _subtree(tree, conditions, 0, len(tree.nodes))
+    def _walk(self, tree: Tree, result: Callable[[int], pl.Expr]) -> pl.Expr:
+        if len(tree.nodes) == 1:  # a literal would not fill the rows
+            return self._any_column.is_null().cast(pl.UInt32) * 0 + result(0)
+        return _subtree(tree, self._conditions, result, 0, len(tree.nodes))
 
 
 def leaf_result(leaf: pl.Expr, output: Output) -> pl.Expr:
@@ -81,7 +69,13 @@ def _feature_conditions(feature: Feature, index: int, columns: Columns) -> "_Con
     return _Conditions(feature.kind, key, Field(feature.name, feature.kind, "double"))
 
 
-def _subtree(tree: Tree, conditions: Mapping[int, "_Conditions"], index: int, end: int) -> pl.Expr:
+def _subtree(
+    tree: Tree,
+    conditions: Mapping[int, "_Conditions"],
+    result: Callable[[int], pl.Expr],
+    index: int,
+    end: int,
+) -> pl.Expr:
     """Nodes are in preorder, so a subtree is those from `index` up to `end`."""
     branches = []
     while split := (node := tree.nodes[index]).split:
@@ -89,12 +83,12 @@ def _subtree(tree: Tree, conditions: Mapping[int, "_Conditions"], index: int, en
         nests_left = node.right - node.left <= end - node.right
         nested, (index, end) = (left, right) if nests_left else (right, left)
         condition = conditions[split.feature].goes(split, left=nests_left)
-        branches.append((condition, _subtree(tree, conditions, *nested)))
-    last = pl.lit(index, pl.UInt32)
+        branches.append((condition, _subtree(tree, conditions, result, *nested)))
+    last = result(index)
     if len(branches) <= _LONGEST_CHAIN:
         return _chain(branches, last)
     starts = range(0, len(branches), _LONGEST_CHAIN)
-    undecided = pl.lit(None, pl.UInt32)
+    undecided = pl.lit(None)
     return pl.coalesce(
         *(_chain(branches[at : at + _LONGEST_CHAIN], undecided) for at in starts), last
     )

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sqltree.backends.engine import FileFormat
 from sqltree.backends.polars import evaluation
-from sqltree.backends.polars.expression import leaf_expression, leaf_result
+from sqltree.backends.polars.outputs import with_outputs
 from sqltree.backends.polars.scan import naming_files, scan
 from sqltree.backends.polars.session import Session
 from sqltree.backends.resources import Resources
-from sqltree.backends.scoring import check_writable, match_columns
+from sqltree.backends.scoring import check_writable, match_columns, numbered
 from sqltree.backends.sources import Source
 from sqltree.errors import InputError
 from sqltree.files import atomic_path
@@ -26,7 +25,7 @@ from sqltree.model.outputs import Output
 from sqltree.training.folds import Deal
 from sqltree.training.keys import key_fields
 from sqltree.training.settings import Problem
-from sqltree.training.truth import Tally, Truth
+from sqltree.training.truth import Tally, Truth, judged_outputs
 
 if TYPE_CHECKING:
     from sqltree.training.backend import Backend
@@ -56,10 +55,11 @@ class PolarsEngine:
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         return open_trainer(self.session, source, problem)
 
-    def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
+    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
         names = [model.features[index].name for index in model.used_columns]
-        rows = self._with_leaves(model, source, names)
-        return self.session.collect(rows.select("leaf")).to_series().to_numpy().astype(np.intp)
+        results = numbered(outputs)
+        rows = self._scored(model, source, names, results).select(list(results))
+        return self.session.collect(rows).to_numpy(writable=True)
 
     def write_predictions(
         self, model: Model, source: Source, path: Path, outputs: Mapping[str, Output]
@@ -67,8 +67,9 @@ class PolarsEngine:
         names = [field.name for field in source.fields]
         check_writable([*names, *outputs])
         kept = {name: pl.col(f"in{position}") for position, name in enumerate(names)}
-        added = {name: leaf_result(pl.col("leaf"), output) for name, output in outputs.items()}
-        rows = self._with_leaves(model, source, names).select(
+        results = numbered(outputs.values())
+        added = dict(zip(outputs, map(pl.col, results), strict=True))
+        rows = self._scored(model, source, names, results).select(
             column.alias(name) for name, column in (kept | added).items()
         )
         # The path is replaced only after the last row is read, so it may be one of the inputs.
@@ -80,22 +81,24 @@ class PolarsEngine:
 
     def tally(self, model: Model, source: Source, truth: Truth) -> list[Tally]:
         names = truth.columns_after(model.features[index].name for index in model.used_columns)
-        rows = self._with_leaves(model, source, names)
+        rows = self._scored(model, source, names, judged_outputs(model))
         return evaluation.tally(self.session, rows, names, model, truth)
 
     def write_folds(self, source: Source, deal: Deal, paths: Sequence[Path]) -> dict[int, int]:
         self.diagnoses.enter_context(naming_files(self.session, source, deal.names))
         return evaluation.write_folds(self.session, source, deal, paths)
 
-    def _with_leaves(self, model: Model, source: Source, names: Sequence[str]) -> pl.LazyFrame:
-        """The named columns as `scan` gives them, and `leaf`."""
+    def _scored(
+        self, model: Model, source: Source, names: Sequence[str], outputs: Mapping[str, Output]
+    ) -> pl.LazyFrame:
+        """The named columns as `scan` gives them, and the outputs."""
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         source, fields = match_columns(model, source, self._is_all_missing)
         positions = {name: position for position, name in enumerate(names)}
         columns = {
             index: (pl.col(f"in{positions[field.name]}"), field) for index, field in fields.items()
         }
-        return scan(source, names).with_columns(leaf=leaf_expression(model, columns))
+        return with_outputs(scan(source, names), model, outputs, columns)
 
     def _is_all_missing(self, source: Source, field: Field) -> bool:
         column = pl.col("in0")

@@ -16,18 +16,21 @@ from sqltree.backends.spark.scan import scan
 from sqltree.backends.spark.session import Session
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
+from sqltree.sqlgen.dialects import SPARK
 from sqltree.sqlgen.fit import evaluation
-from sqltree.sqlgen.fit.query import named, select
+from sqltree.sqlgen.fit.query import named
 from sqltree.sqlgen.fit.spelling import SPARK_SPELLING
+from sqltree.sqlgen.scoring import Columns, scored_rows
 from sqltree.training.folds import FOLD, Deal
-from sqltree.training.truth import LEAF, Tally, Truth
+from sqltree.training.truth import Tally, Truth, judged_outputs
 
 
 def tally(
-    session: Session, rows: str, names: Sequence[str], leaf: str, model: Model, truth: Truth
+    session: Session, rows: str, names: Sequence[str], columns: Columns, model: Model, truth: Truth
 ) -> list[Tally]:
-    """`rows` is a scan of `names`, in which `leaf` finds each row's leaf."""
-    scored = select(named({LEAF: leaf} | _keys(truth.fields, names)), f"({rows}) AS input")
+    """`rows` is a scan of `names`, among which are the model's `columns`."""
+    keys = named(_keys(truth.fields, names))
+    scored = scored_rows(model, judged_outputs(model), SPARK, columns, rows, keys)
     statement = evaluation.tallies(SPARK_SPELLING, scored, model, truth)
     tallies = (Tally(*row) for row in session.rows(statement))
     return [t._replace(label=int(t.label)) if isinstance(t.label, Decimal) else t for t in tallies]

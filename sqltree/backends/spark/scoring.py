@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.backends.resources import Resources
-from sqltree.backends.scoring import check_writable, fits_int64, match_columns
+from sqltree.backends.scoring import check_writable, fits_int64, match_columns, numbered
 from sqltree.backends.sources import Source, SparkFrame
 from sqltree.backends.spark import evaluation
 from sqltree.backends.spark.output import write_directory, write_file
@@ -19,10 +19,11 @@ from sqltree.backends.spark.session import Session
 from sqltree.model.columns import Field, Kind
 from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
-from sqltree.model.outputs import Output, resolve_output
-from sqltree.sqlgen.case import ScoredColumn, case_expression
+from sqltree.model.outputs import Output
+from sqltree.sqlgen.case import ScoredColumn
 from sqltree.sqlgen.dialects import SPARK
 from sqltree.sqlgen.fit.query import select
+from sqltree.sqlgen.scoring import scored_rows
 from sqltree.training.folds import Deal
 from sqltree.training.settings import Problem
 from sqltree.training.truth import Tally, Truth
@@ -48,15 +49,15 @@ class SparkEngine:
 
         return open_trainer(self.session, source, problem)
 
-    def leaves(self, model: Model, source: Source) -> NDArray[np.intp]:
+    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
         names = [model.features[index].name for index in model.used_columns]
         order = _order(source)
         rows, columns = self._scan(model, source, names, numbered=bool(order))
-        leaf = case_expression(model, resolve_output(model, "leaf"), SPARK, columns)
-        table = self.session.fetch(select([f"{leaf} AS leaf", *order], f"({rows}) AS input"))
+        scored = scored_rows(model, numbered(outputs), SPARK, columns, rows, order)
+        table = self.session.fetch(scored)
         if order:  # here, since Spark would read the rows twice to sort them
             table = table.sort_by([(name, "ascending") for name in order])
-        return np.array(table.column(0), dtype=np.intp)
+        return np.column_stack([column.to_numpy() for column in table.columns[len(order) :]])
 
     def write_predictions(
         self, model: Model, source: Source, path: Path, outputs: Mapping[str, Output]
@@ -66,11 +67,10 @@ class SparkEngine:
         check_writable([*names, *outputs])
         order = _order(source)
         rows, columns = self._scan(model, source, names, numbered=bool(order))
-        kept = [f"input.in{position}" for position in range(len(names))]
-        added = [
-            f"{_storable(case_expression(model, output, SPARK, columns), output)} AS out{position}"
-            for position, output in enumerate(outputs.values())
-        ]
+        kept = [f"in{position}" for position in range(len(names))]
+        results = numbered(outputs.values())
+        rows = scored_rows(model, results, SPARK, columns, rows, [*kept, *order])
+        added = [f"{_storable(name, output)} AS {name}" for name, output in results.items()]
         scored = select([*kept, *added, *order], f"({rows}) AS input")
         if not order:
             write_directory(self.session, scored, [*names, *outputs], path)
@@ -83,8 +83,7 @@ class SparkEngine:
     def tally(self, model: Model, source: Source, truth: Truth) -> list[Tally]:
         names = truth.columns_after(model.features[index].name for index in model.used_columns)
         rows, columns = self._scan(model, source, names, numbered=False)
-        leaf = case_expression(model, resolve_output(model, "leaf"), SPARK, columns)
-        return evaluation.tally(self.session, rows, names, leaf, model, truth)
+        return evaluation.tally(self.session, rows, names, columns, model, truth)
 
     def write_folds(self, source: Source, deal: Deal, paths: Sequence[Path]) -> dict[int, int]:
         return evaluation.write_folds(self.session, source, deal, paths)

@@ -8,21 +8,71 @@ from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training import folds
 from sqltree.training.folds import FOLD, HASH, NUMBER, Deal
-from sqltree.training.truth import GROUPS, Truth, most_tallies, row_terms, totals
+from sqltree.training.truth import (
+    EPSILON,
+    GROUPS,
+    LEAF,
+    Truth,
+    is_ranked,
+    most_tallies,
+    probability_columns,
+    row_terms,
+    totals,
+    unranked_fields,
+)
 
 
 def tallies(spelling: Spelling, scored: str, model: Model, truth: Truth) -> str:
-    """Rows with the fields of a `Tally`. `scored` selects the leaf and the truth's keys."""
+    """Rows with the fields of a `Tally`. `scored` selects the `judged_outputs` and the keys."""
     a = SqlAlgebra(spelling)
     terms = row_terms(a, model, truth)
     query = Query(a)
     source = query.add("scored", scored)
+    if is_ranked(model):
+        query.add("judged", select([*named(terms), *probability_columns(model)], source))
+        return _rankings(a, query, model)
     if a.arrays:
         source += f" CROSS JOIN {query.add('predictions', inline(a, a.arrays))}"
     query.add("judged", select(named(terms), source))
     sums = {name: f"{function}({term})" for name, (function, term) in totals(a, model).items()}
     items = [*GROUPS, "count(*) AS n", *named(sums)]
     return query.finish(select(items, "judged", group_by(*GROUPS), f"LIMIT {most_tallies(model)}"))
+
+
+def _rankings(a: SqlAlgebra, query: Query, model: Model) -> str:
+    """Each row is repeated for every class, so that the source is read once."""
+    columns = probability_columns(model)
+    query.add("classes", inline(a, {"ranked": ("INTEGER", range(len(columns)))}))
+    branches = " ".join(f"WHEN {index} THEN {name}" for index, name in enumerate(columns))
+    repeated = {
+        LEAF: f"CASE WHEN ranked = 0 THEN {LEAF} ELSE 0 END",
+        "probability": f"CASE ranked {branches} END",
+    }
+    items = ["standing", "label", "weight", "ranked", *named(repeated)]
+    query.add("repeated", select(items, "judged CROSS JOIN classes"))
+
+    # Merging equal rows first leaves few that tie, for which Spark's window is quadratic.
+    keys = [*GROUPS, "ranked", "probability"]
+    sums = ["count(*) AS n", "sum(weight) AS weight"]
+    query.add("merged", select([*keys, *sums], "repeated", group_by(*keys)))
+    window = (
+        "sum(weight) OVER (PARTITION BY standing, ranked ORDER BY probability "
+        "RANGE BETWEEN {} AND CURRENT ROW)"
+    )
+    frames = {"up_to": window.format("UNBOUNDED PRECEDING"), "tied": window.format("CURRENT ROW")}
+    query.add("placed", select(["*", *named(frames)], "merged"))
+
+    clipped = f"least(greatest(probability, {a.constant(EPSILON)}), {a.constant(1 - EPSILON)})"
+    fields = {
+        "n": "CAST(sum(n) AS BIGINT)",
+        "total": "sum(weight)",
+        **dict.fromkeys(unranked_fields(), a.constant(0.0)),
+        "ranked": "ranked",
+        "ranks": "sum(weight * (up_to - tied / 2))",
+        "losses": f"-sum(weight * ln({clipped}))",
+    }
+    clauses = group_by(*GROUPS, "ranked"), f"LIMIT {most_tallies(model)}"
+    return query.finish(select([*GROUPS, *named(fields)], "placed", *clauses))
 
 
 def dealt_rows(

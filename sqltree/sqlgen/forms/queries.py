@@ -1,13 +1,11 @@
-"""A table with the model's columns added, as a SELECT or a view.
-
-Expressions are never indented here: a name or a string in them may hold a line break.
-"""
+"""A table with the model's columns added, as a SELECT or a view."""
 
 from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.values import to_text
 from sqltree.sqlgen.forms.names import quote, quote_path, result_columns
 from sqltree.sqlgen.forms.request import Request
 from sqltree.sqlgen.forms.rules import RULES
+from sqltree.sqlgen.scoring import Table, exported_query
 
 _DEFAULT_ALIAS = "input"
 
@@ -20,13 +18,9 @@ def select(request: Request) -> str:
     quoted_alias = quote(alias, "alias", dialect)
     outputs = _outputs(request)
     names = result_columns(list(outputs), request.output_names, request.columns.values(), dialect)
-    added = "".join(
-        f"{request.expression(output, alias)} AS {name},\n"
-        for output, name in zip(outputs.values(), names, strict=True)
-    )
-    others = RULES[dialect.name].all_columns.format(alias=quoted_alias)
-    # Ours come first. If the table has a `prediction` too, some engines quietly rename the later.
-    return f"SELECT\n{added}{others}\nFROM {table} AS {quoted_alias}"
+    named = dict(zip(names, outputs.values(), strict=True))
+    source = Table(table, quoted_alias, RULES[dialect.name].all_columns.format(alias=quoted_alias))
+    return exported_query(request.model, named, dialect, request.scored_columns(alias), source)
 
 
 def view(request: Request) -> str:

@@ -7,10 +7,11 @@ from functools import cached_property
 from sqltree.errors import InputError
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, resolve_output
-from sqltree.sqlgen.case import ScoredColumn, case_expression
+from sqltree.sqlgen.case import ScoredColumn
 from sqltree.sqlgen.dialects import Dialect
 from sqltree.sqlgen.forms.names import dotted, feature_columns, quote, quote_path
 from sqltree.sqlgen.forms.rules import RULES
+from sqltree.sqlgen.scoring import expression
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,14 @@ class Request:
 
     def expression(self, output: Output, alias: str | None) -> str:
         """The SQL for one output, over columns that `alias` qualifies if there is one."""
+        return expression(self.model, output, self.dialect, self.scored_columns(alias))
+
+    def scored_columns(self, alias: str | None) -> dict[int, ScoredColumn]:
         prefix = [] if alias is None else [(alias, "alias")]
-        columns = {
+        return {
             index: ScoredColumn(dotted([*prefix, (name, "column_names")], self.dialect))
             for index, name in self.columns.items()
         }
-        return case_expression(self.model, output, self.dialect, columns)
 
     def create(self, kind: str) -> str:
         """The start of the statement that defines `name`."""

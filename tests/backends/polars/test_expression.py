@@ -9,7 +9,7 @@ import pytest
 
 from sqltree import InputError
 from sqltree.backends.engine import open_engine
-from sqltree.backends.polars.expression import model_expression
+from sqltree.backends.polars.outputs import model_expression
 from sqltree.backends.resources import Resources
 from sqltree.backends.sources import open_source
 from sqltree.model.columns import Feature, Kind
@@ -40,7 +40,9 @@ def scored(model, frame, output="leaf"):
 
 def leaves_on(backend, model, table):
     with open_engine(backend, Resources()) as engine:
-        return engine.leaves(model, open_source(table)).tolist()
+        return engine.numbers(model, open_source(table), [resolve_output(model, "leaf")])[
+            :, 0
+        ].tolist()
 
 
 def stump(name="x", kind=Kind.FLOAT, threshold=0.5):
