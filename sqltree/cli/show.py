@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Option
 
-import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.options import ModelPath
 from sqltree.display.text import checked_tree, to_text, visible
 from sqltree.errors import InputError
+from sqltree.model.importances import column_importances
 from sqltree.model.model import Method, Model
 
 
@@ -43,27 +43,31 @@ def show(
         raise InputError("--importances describes the whole model; drop --tree")
     if out:
         check_destination(out, [model])
-    estimator = sqltree.load(model)
+    from sqltree.model.format import load
+
+    fitted = load(model)
     if importances and out:
-        estimator.plot_importances(out)
+        from sqltree.display.plots import plot_importances
+
+        plot_importances(fitted, out)
     elif importances:
-        shares = zip(estimator.model_.columns, estimator.feature_importances_, strict=True)
+        shares = zip(fitted.columns, column_importances(fitted), strict=True)
         for column, share in sorted(shares, key=lambda pair: -pair[1]):
             print(f"{share:7.2%}  {visible(column.name)}", flush=True)
     elif out:
         from sqltree.display.plots import plot_tree
 
-        plot_tree(_one_tree(estimator.model_, tree), out, max_depth=max_depth)
+        plot_tree(_one_tree(fitted, tree), out, max_depth=max_depth)
     elif rules:
         from sqltree.display.rules import rule_table
 
-        print(rule_table(_one_tree(estimator.model_, tree)), flush=True)
+        print(rule_table(_one_tree(fitted, tree)), flush=True)
     elif dot:
         from sqltree.display.dot import to_dot
 
-        print(to_dot(_one_tree(estimator.model_, tree), max_depth), flush=True)
+        print(to_dot(_one_tree(fitted, tree), max_depth), flush=True)
     else:
-        print(to_text(estimator.model_, max_depth, tree), flush=True)
+        print(to_text(fitted, max_depth, tree), flush=True)
 
 
 def _one_tree(model: Model, tree: int | None) -> Model:

@@ -178,9 +178,10 @@ def _filled(template: str, binding: Binding, dialect: Dialect, body: str = "") -
 def _check_count(binding: Binding, limit: int | None, dialect: Dialect) -> None:
     if limit is not None and len(binding.values) > limit:
         things = "trees" if binding.holds_lists else "classes"
+        single = "probability" if binding.holds_lists else "output"
         raise InputError(
             f"the model has {len(binding.values):,} {things}, and this SQL can hold {limit:,} in "
-            f"{dialect.name}; export one output at a time, or train with fewer {things}"
+            f"{dialect.name}; export one {single} at a time, or train with fewer {things}"
         )
 
 

@@ -1,6 +1,6 @@
 """Exported ensembles give what `predict` gives, on real engines and with default settings."""
 
-from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,11 @@ from sqltree.model.columns import Kind
 from sqltree.model.model import Target
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from sqltree.sqlgen.dialects import DIALECTS
+from sqltree.sqlgen.export import to_sql
 from tests.support.ensembles import (
     AWKWARD,
     BINARY,
+    FEATURES,
     KINDS,
     THREE,
     boosted_of,
@@ -23,7 +25,7 @@ from tests.support.ensembles import (
     random_ensemble,
     random_rows,
 )
-from tests.support.random_models import REGRESSION
+from tests.support.random_models import REGRESSION, model_of
 
 TABLE = random_rows()
 HALVES = ThresholdSplit(0, 0.5, True)
@@ -75,6 +77,20 @@ def test_a_select_and_the_expressions_agree_with_predict(engine, group):
         assert_expressions_agree(engine, estimator_of(model))
 
 
+def test_labels_are_those_that_one_tree_gives(engine):
+    engine.load_numbered("scored", TABLE)
+    targets = [
+        Target("y", Kind.STRING, ("A", "a", "é'\n{0}")),
+        Target("y", Kind.DECIMAL, (Decimal("0.5"), Decimal("1.25"), Decimal(2))),
+        Target("y", Kind.DATE, (0, 1, 2)),
+    ]
+    nodes = [HALVES, (1.0, 0.0, 0.0), LOWER_A, (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)]
+    models = [m for t in targets for m in (model_of(FEATURES, nodes, t), forest_of([nodes], t))]
+    found = engine.evaluate([to_sql(model, dialect=engine.dialect) for model in models], "scored")
+    assert found[::2] == found[1::2]
+    assert [len(set(labels)) for labels in found] == [3] * 6
+
+
 def test_rows_that_a_collation_takes_for_equal_get_their_own_result(connect):
     engine, table = connect("mysql"), pa.table({AWKWARD: ["a", "A", "a ", "a"]})
     engine.load_numbered("scored", table)
@@ -96,14 +112,12 @@ def test_a_view_adds_only_its_own_columns(engine, kind):
 def test_a_routine_agrees_with_predict(connect, dialect, form):
     engine = connect(dialect)
     engine.load_numbered("scored", TABLE)
-    dates = Target("y", Kind.DATE, (0, 1, 2))
-    for model in [*map(random_ensemble, KINDS), random_ensemble("forest-dates", target=dates)]:
-        estimator = estimator_of(model)
+    for kind in KINDS:
+        estimator = estimator_of(random_ensemble(kind, depth=2))
         engine.run(estimator.to_sql(dialect=dialect, form=form, name="vote"))
         (found,) = engine.evaluate([f"vote(x, score_0, {engine.quote(AWKWARD)})"], "scored")
         engine.run(f"DROP {form} vote")
         assert found == estimator.predict(TABLE.to_pylist()).tolist()
-    assert set(found) <= {date(1970, 1, day) for day in (1, 2, 3)}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -143,6 +157,13 @@ def test_deep_trees_leave_sqlites_parser_room_for_a_query_around_them(connect):
         for query in (select, bare):
             rows = engine.run(f"SELECT prediction FROM ({query}) ORDER BY row_id")
             assert_rows_agree(estimator, rows)
+
+
+def test_postgres_can_cache_the_scores_of_a_table_whose_rows_repeat(connect):
+    engine, table = connect("postgres"), pa.concat_tables([TABLE.slice(0, 2)] * 200)
+    engine.load_numbered("scored", table)
+    engine.run("ANALYZE scored")
+    assert_select_agrees(engine, estimator_of(random_ensemble("forest-three", 24, 6)), table)
 
 
 def test_what_an_engine_cannot_hold_is_refused():

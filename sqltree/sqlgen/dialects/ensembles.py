@@ -22,7 +22,7 @@ class Spellings:
     reference: str = "{name}.{column}"
     declaration: str = ""
     keeps_type: bool = True
-    """Whether `within` has the type of its body, and not always that of a double."""
+    """Whether `within` and `reference` have their values' types. If not, they are cast."""
 
     # A query gets the scores by a join for each binding, or else as one `{value}`.
     join: str | None = None
@@ -45,8 +45,6 @@ class Spellings:
 _JSON_TABLE = "JSON_TABLE(JSON_ARRAY(\n{values}\n), '$' COLUMNS (\n{declared}\n)) AS {name}"
 _STRUCT = "UNNEST([STRUCT(\n{named}\n)]) AS {name}"
 _SUBQUERY = "(SELECT {body}\nFROM (SELECT\n{named}\n) AS {name})"
-# Without OFFSET, PostgreSQL would write each value out wherever it is read.
-_FENCED = "(SELECT\n{named}\nOFFSET 0) AS {name}"
 
 SPELLINGS: Mapping[str, Spellings] = {
     "duckdb": Spellings(
@@ -54,10 +52,14 @@ SPELLINGS: Mapping[str, Spellings] = {
         reference="{name}[{place}]",
         without=" EXCLUDE ({name})",
     ),
+    # Without OFFSET, each value would be written out wherever it is read. The row is selected anew
+    # because a lateral join's cache has a key for every mention of a column, and holds 1,664.
     "postgres": Spellings(
         array="ARRAY[{}]",
-        within=f"(SELECT {{body}}\nFROM {_FENCED})",
-        join=f"CROSS JOIN LATERAL {_FENCED}",
+        within="(SELECT {body}\nFROM (SELECT\n{named}\nOFFSET 0) AS {name})",
+        carrier="{table} AS {alias}\nCROSS JOIN LATERAL (SELECT {value} AS scores\n"
+        "FROM (SELECT {columns} OFFSET 0) AS {alias}\nOFFSET 0) AS {name}",
+        carried="{0}.scores[{place}]",
         most_bound=1664,
     ),
     # Only a table function can read a row of the table before it. JSON keeps 15 digits of a
@@ -88,7 +90,7 @@ SPELLINGS: Mapping[str, Spellings] = {
         within="arrayMap({name} ->\n{body}\n, [[\n{values}\n]])[1]",
         reference="{name}[{place}]",
         without=" EXCEPT ({name})",
-        exp="pow(e(), {})",  # some builds' `exp` is right to only 11 digits
+        exp="pow(e(), {})",  # some builds' `exp` is an approximation
     ),
     "spark": Spellings(
         array="array({})",
@@ -111,8 +113,10 @@ SPELLINGS: Mapping[str, Spellings] = {
     ),
     "trino": Spellings(
         array="ARRAY[{}]",
-        within=_SUBQUERY.replace("FROM (", "FROM LATERAL ("),
-        join="CROSS JOIN LATERAL (SELECT\n{named}\n) AS {name}",
+        within="transform(ARRAY[ARRAY[\n{values}\n]], {name} ->\n{body}\n)[1]",
+        reference="{name}[{place}]",
+        join="CROSS JOIN UNNEST(ARRAY[ARRAY[\n{values}\n]]) AS {name}_row ({name})",
+        most_bound=254,
     ),
     "sqlserver": Spellings(
         item="CAST(JSON_VALUE({0}, '$[{index}]') AS FLOAT)",
