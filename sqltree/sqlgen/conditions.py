@@ -28,6 +28,7 @@ class ScoredColumn:
     """A quoted name, or another expression that needs no parentheses."""
     field: Field | None = None
     """The actual column, if it is known. Otherwise it is taken to be as it was in training."""
+    may_be_nan: bool = True
 
     def kind(self, trained: Kind) -> Kind:
         return (self.field and self.field.kind) or trained
@@ -44,7 +45,7 @@ class Conditions:
         # Beside a double, a number is compared as a double.
         self._kind = Kind.FLOAT if trained is Kind.FLOAT else self._stored
         self._operand = self._comparable_column()
-        self._has_nan = self._stored in dialect.nan_kinds
+        self._has_nan = column.may_be_nan and self._stored in dialect.nan_kinds
 
     def goes(self, split: Split, *, left: bool, may_be_missing: bool) -> str:
         """The condition for one side. Unless a value `may_be_missing`, it has no guard for that."""

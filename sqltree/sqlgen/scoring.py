@@ -101,6 +101,8 @@ def scored_rows(
     `rows` is a query with internal column names, which `columns` and `kept` know as `input`.
     """
     source = f"({rows}) AS input"
+    if len(model.trees) > 1:
+        source, columns = _without_nan(source, columns, dialect)
     if not _share_scores(outputs):
         added = _items(outputs, lambda output: expression(model, output, dialect, columns))
         return _select([*kept, *added], source)
@@ -111,6 +113,17 @@ def scored_rows(
     scores = list(map(Sql, bindings[-1].values))
     added = _items(outputs, lambda output: writer.result(output, scores.__getitem__))
     return _select([*kept, *added], source)
+
+
+def _without_nan(source: str, columns: Columns, dialect: Dialect) -> tuple[str, Columns]:
+    """NaN made NULL once for all the trees, which leaves the engine far less to plan."""
+    cleaned, items = dict(columns), ["*"]
+    for index, column in columns.items():
+        if column.field and column.field.kind in dialect.nan_kinds:
+            is_present = dialect.not_nan.format(column.sql)
+            items.append(f"CASE WHEN {is_present} THEN {column.sql} END AS present{index}")
+            cleaned[index] = ScoredColumn(f"input.present{index}", column.field, may_be_nan=False)
+    return f"(\n{_select(items, source)}\n) AS input", cleaned
 
 
 def _share_scores(outputs: Mapping[str, Output]) -> bool:

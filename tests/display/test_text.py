@@ -12,7 +12,7 @@ AMOUNT = Target("amount", Kind.FLOAT)
 
 
 def model_of(nodes, name="x", kind=Kind.INTEGER, target=AMOUNT):
-    return Model("Tree", {}, target, (Feature(name, kind),), (Tree(tuple(nodes)),))
+    return Model("DecisionTree", {}, target, (Feature(name, kind),), (Tree(tuple(nodes)),))
 
 
 def stump(split, **feature):

@@ -13,6 +13,7 @@ from sqltree import DecisionTreeRegressor, InputError
 from sqltree.model.columns import Kind
 from sqltree.model.model import Target
 from sqltree.model.tree import ThresholdSplit
+from tests.support.engines.scoring import estimator_of as estimator_of_tree
 from tests.support.ensembles import (
     BINARY,
     KINDS,
@@ -25,7 +26,7 @@ from tests.support.ensembles import (
     random_ensemble,
     random_rows,
 )
-from tests.support.random_models import REGRESSION
+from tests.support.random_models import REGRESSION, probe_table, random_model
 
 TABLE = random_rows()
 
@@ -92,6 +93,15 @@ def test_the_decision_function_is_what_the_probabilities_come_from():
     np.testing.assert_allclose(binary.decision_function(TABLE), np.log(yes / no), strict=True)
     powers = np.exp(three.decision_function(TABLE))
     np.testing.assert_allclose(powers / powers.sum(axis=1)[:, None], three.predict_proba(TABLE))
+
+
+def test_columns_of_every_kind_and_nan_in_a_parquet_file(backend, tmp_path):
+    trees = tuple(random_model(seed).trees[0] for seed in range(4))
+    model = replace(random_model(0), estimator="RandomForestRegressor", trees=trees)
+    pq.write_table(table := probe_table(0), path := tmp_path / "probes.parquet")
+    alone = [estimator_of_tree(replace(random_model(0), trees=(tree,))) for tree in trees]
+    expected = np.column_stack([tree.apply(table) for tree in alone])
+    np.testing.assert_array_equal(estimator_of(model, backend=backend).apply(path), expected)
 
 
 def test_no_rows_give_arrays_of_the_right_shape(backend):
