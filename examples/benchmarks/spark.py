@@ -3,7 +3,8 @@
     python examples/benchmarks/spark.py standard-10000000.parquet
 
 The file is the standard table that run.py writes. Both trainers start from it, after a warm-up on
-a few of its rows. The costs come from the event log, where Spark records every task.
+a few of its rows. The costs come from the event log, where Spark records every task. "Results" is
+what tasks sent to the driver, each with a few kB of metrics.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import os
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 from pyspark.ml import Pipeline
@@ -27,7 +27,7 @@ DEPTH = 8
 BINS = 255
 WARM_UP_ROWS = 20_000
 BELOW_EVERY_VALUE = -1.0  # MLlib has no missing values
-MEASURES = ("Passes", "Shuffled MB", "Stored MB", "To the driver kB")
+MEASURES = ("Passes", "Tasks", "Shuffled MB", "Stored MB", "Results kB")
 
 
 class Phases(logging.Handler):
@@ -36,12 +36,12 @@ class Phases(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.ends: dict[str, float] = {}
-        self.seconds: dict[str, str] = {}
+        self.seconds: dict[str, float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         phase, _, seconds = record.getMessage().partition(": ")
         self.ends[phase] = record.created * 1000
-        self.seconds[phase] = f"{float(seconds.removesuffix(' s')):.1f}"
+        self.seconds[phase] = float(seconds.removesuffix(" s"))
 
     def at(self, moment: float) -> str | None:
         return next((phase for phase, end in self.ends.items() if moment <= end), None)
@@ -79,10 +79,13 @@ def start(events: str, memory: str) -> SparkSession:
     return SparkSession.builder.master("local[*]").config(map={**settings}).getOrCreate()
 
 
-def seconds_of(fit: Callable[[DataFrame], None], frame: DataFrame) -> float:
+FITS = {"sqltree": fit_sqltree, "MLlib": fit_mllib}
+
+
+def report_time(name: str, frame: DataFrame) -> None:
     started = time.perf_counter()
-    fit(frame)
-    return time.perf_counter() - started
+    FITS[name](frame)
+    print(f"{name}: {time.perf_counter() - started:.1f} s", flush=True)
 
 
 def costs(log: Path, phases: Phases, since: float, rows: int) -> dict[str, Counter[str]]:
@@ -97,10 +100,10 @@ def costs(log: Path, phases: Phases, since: float, rows: int) -> dict[str, Count
             task = event["Task Metrics"]
             shuffled = task["Shuffle Write Metrics"]["Shuffle Bytes Written"]
             totals[phase].update({"Shuffled MB": shuffled / 1e6})
-            totals[phase].update({"To the driver kB": task["Result Size"] / 1e3})
+            totals[phase].update({"Tasks": 1, "Results kB": task["Result Size"] / 1e3})
         elif phase and event["Event"] == "SparkListenerStageCompleted":
             sums = event["Stage Info"]["Accumulables"]
-            sizes = {int(s["Value"]) for s in sums if s["Name"] == "number of output rows"}
+            sizes = {int(s["Value"]) for s in sums if s.get("Name") == "number of output rows"}
             totals[phase]["Passes"] += rows in sizes
         elif phase and event["Event"] == "SparkListenerBlockUpdated":
             block = event["Block Updated Info"]
@@ -111,30 +114,42 @@ def costs(log: Path, phases: Phases, since: float, rows: int) -> dict[str, Count
     return totals
 
 
+def print_costs(totals: dict[str, Counter[str]], phases: Phases) -> None:
+    totals["In all"] = sum(totals.values(), Counter())
+    seconds = phases.seconds | {"In all": sum(phases.seconds.values())}
+    print("\n| Phase | Seconds |", " | ".join(MEASURES), "|\n|---|" + "--:|" * (len(MEASURES) + 1))
+    for phase, total in totals.items():
+        figures = (f"{round(total[measure], 1):,}" for measure in MEASURES)
+        print(f"| {phase} | {seconds[phase]:.1f} |", " | ".join(figures), "|")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
     parser.add_argument("--memory", default="8g", help="for the one JVM")
+    parser.add_argument("--only", choices=FITS, help="run one trainer")
+    parser.add_argument("--cold", action="store_true", help="skip the warm-up")
     arguments = parser.parse_args()
+    names = [arguments.only] if arguments.only else list(FITS)
     phases, logger = Phases(), logging.getLogger("sqltree.fit")
     with tempfile.TemporaryDirectory() as events:
         with start(events, arguments.memory) as spark:
             frame = spark.read.parquet(arguments.table).drop("r")
             rows = frame.count()
-            few = spark.createDataFrame(frame.limit(WARM_UP_ROWS).toArrow())
-            fit_sqltree(few)
-            fit_mllib(few)
+            print(f"{rows:,} rows", flush=True)
+            if not arguments.cold:
+                few = spark.createDataFrame(frame.limit(WARM_UP_ROWS).toArrow())
+                for name in names:
+                    FITS[name](few)
             logger.setLevel(logging.INFO)
             logger.addHandler(phases)
             since = time.time() * 1000
-            ours, theirs = seconds_of(fit_sqltree, frame), seconds_of(fit_mllib, frame)
+            for name in names:
+                report_time(name, frame)
         [log] = Path(events).glob("local-*")
         totals = costs(log, phases, since, rows)
-    print(f"{rows:,} rows: sqltree {ours:.1f} s, MLlib {theirs:.1f} s\n")
-    print("| Phase | Seconds |", " | ".join(MEASURES), "|\n|---|" + "--:|" * (len(MEASURES) + 1))
-    for phase, total in totals.items():
-        figures = (f"{round(total[measure], 1):,}" for measure in MEASURES)
-        print(f"| {phase} | {phases.seconds[phase]} |", " | ".join(figures), "|")
+    if totals:
+        print_costs(totals, phases)
 
 
 if __name__ == "__main__":

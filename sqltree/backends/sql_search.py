@@ -45,7 +45,9 @@ class SqlSearch:
         query, spent = Query(a), []
         histogram = self._add_histogram(query, batch)
         if batch.kept or not a.spelling.shared:  # the search reads it several times
-            histogram = self._store("histograms", query.finish(f"SELECT * FROM {histogram}"))
+            histogram = self._store(
+                "histograms", query.finish(f"SELECT * FROM {histogram}"), afresh=True
+            )
             query = Query(a)
             if batch.kept:
                 self._histograms[batch.level].append((batch.features, histogram))
@@ -55,10 +57,14 @@ class SqlSearch:
             return {}
         if pairs:
             nodes, features = zip(*pairs, strict=True)
-            query.add("drawn", supply({"node": ("INTEGER", nodes), "feature": ("INTEGER", features)}))
+            query.add(
+                "drawn", supply({"node": ("INTEGER", nodes), "feature": ("INTEGER", features)})
+            )
             histogram += " SEMI JOIN drawn USING (node, feature)"
         elif len(batch.searched) < len(batch.scanned) + len(batch.derived):
-            query.add("open_nodes", supply({"node": ("INTEGER", [n.number for n in batch.searched])}))
+            query.add(
+                "open_nodes", supply({"node": ("INTEGER", [n.number for n in batch.searched])})
+            )
             histogram += " SEMI JOIN open_nodes USING (node)"
         search = Search(a, self._plan, batch.features, supply, self._lanes(batch))
         sql = search.statement(query, select(["*"], histogram), limits)
@@ -73,8 +79,12 @@ class SqlSearch:
         sql = node_statements.spreads(self._a, self._plan, self._rows, route, self._database.supply)
         return [Spread(low, high, tuple(sums)) for _, low, high, *sums in self._database.rows(sql)]
 
+    def drop_histograms(self) -> None:
+        while self._histograms:
+            self._drop(table for _, table in self._histograms.popitem()[1])
+
     def close(self) -> None:
-        self._drop(table for level in self._histograms.values() for _, table in level)
+        self.drop_histograms()
         self._drop_rows()
 
     def _add_histogram(self, query: Query, batch: Batch) -> str:
@@ -106,8 +116,8 @@ class SqlSearch:
         self._rows, self._stored_at = Stored(settled, has_nodes=True), set(leaves)
         return find_route(nodes, self._stored_at)
 
-    def _store(self, stem: str, sql: str, *, ordered: bool = False) -> str:
-        return self._database.store(f"{stem}{next(self._serial)}", sql, ordered=ordered)
+    def _store(self, stem: str, sql: str, **how: bool) -> str:
+        return self._database.store(f"{stem}{next(self._serial)}", sql, **how)
 
     def _drop_rows(self) -> None:
         if isinstance(self._rows, Stored):

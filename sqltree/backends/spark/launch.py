@@ -44,6 +44,11 @@ def active_session() -> "SparkSession | None":
         return None
 
 
+def is_classic(spark: "SparkSession") -> bool:
+    """Whether its JVM is within reach, which a Spark Connect server's is not."""
+    return hasattr(spark, "_jsparkSession")
+
+
 def find_session(own: "SparkSession | None", resources: Resources) -> "SparkSession":
     """The data's `own`, else the active one, else a new one, which is kept for later calls."""
     spark = own or active_session() or _start(resources)

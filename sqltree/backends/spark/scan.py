@@ -52,7 +52,8 @@ def scan(session: Session, source: Source, names: Sequence[str], *, numbered: bo
     whose order is its own.
     """
     if isinstance(source, SparkFrame):
-        return select(["*"], session.adopt(lambda: _project_frame(source, names)))
+        view = session.adopt(lambda: _project_frame(source, names))
+        return select(_aliases(names) or ["nothing"], view)
     order = ORDER if numbered else ()
     if not names:
         rows = source.count_rows() if isinstance(source, ArrowStream) else source.rows

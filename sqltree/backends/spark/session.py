@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from sqltree.backends.resources import NO_SPACE, Resources, disk_full
 from sqltree.backends.sources.failures import summary
-from sqltree.backends.spark.launch import find_session
+from sqltree.backends.spark.launch import find_session, is_classic
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError
 
 if TYPE_CHECKING:
@@ -32,9 +32,15 @@ _READER_SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.caseSensitiv
 _SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.ansi.enforceReservedKeywords": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.timeType.enabled": "true",
+    "spark.sql.legacy.ctePrecedencePolicy": "CORRECTED",
 }
+
+
+class LostRowsError(ResourceError):
+    """An executor ended, and took part of a local checkpoint with it."""
 
 
 class Session:
@@ -102,7 +108,8 @@ class Session:
         that were found. Those of the readers then stay as they were found.
         """
         self._set(self._found)
-        name = self.view(self.run(derive))
+        # Dropping a view releases any cache of an equal plan, so ours must equal no other.
+        name = self.view(self.run(lambda: derive().selectExpr("*", f"'{self._tag}' AS owner")))
         self._applied = {k: v for k, v in self._applied.items() if k not in _READER_SETTINGS}
         self._set(self._applied)
         return name
@@ -129,7 +136,7 @@ class Session:
                 pass
         finally:
             while not running.done():  # repeated, in case a job had not yet begun
-                self.spark.interruptTag(self._tag)
+                self._cancel()
                 wait([running], _POLL_SECONDS)
         return running.result()
 
@@ -139,7 +146,16 @@ class Session:
 
     def _claim_thread(self) -> None:
         self._thread.is_runner = True
-        self.spark.addTag(self._tag)
+        if is_classic(self.spark):  # where no other thread can interrupt a session's tag
+            self.spark.sparkContext.addJobTag(self._tag)
+        else:
+            self.spark.addTag(self._tag)
+
+    def _cancel(self) -> None:
+        if is_classic(self.spark):
+            self.spark.sparkContext.cancelJobsWithTag(self._tag)
+        else:
+            self.spark.interruptTag(self._tag)
 
     def _set(self, settings: Mapping[str, str | None]) -> None:
         def assign() -> None:
@@ -172,7 +188,7 @@ def _translate(report: str, sql: str | None) -> SqltreeError:
             f"or memory_limit if sqltree starts the session ({message})"
         )
     if "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND" in report:
-        return ResourceError(
+        return LostRowsError(
             "Spark lost an executor, and with it rows that this fit cannot rebuild; "
             "set spark.checkpoint.dir to a shared directory when the session starts"
         )

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from sqltree.backends.spark.launch import is_classic
 from sqltree.backends.spark.session import Session
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+_CTE_POLICY = "spark.sql.legacy.ctePrecedencePolicy"
 
 
 class Storage:
@@ -18,7 +21,14 @@ class Storage:
 
     def cache(self, sql: str) -> str:
         """The table keeps its plan, from which Spark rebuilds whatever a lost executor held."""
-        return self._cached(self._session.view(self._session.query(sql)))
+        session = self._session
+        # Spark finds a cache by its plan, and misses one with a CTE. This policy inlines them.
+        session.configure({_CTE_POLICY: "LEGACY"})
+        try:
+            table = session.view(session.query(sql))
+        finally:
+            session.configure({_CTE_POLICY: "CORRECTED"})
+        return self._cached(table)
 
     def checkpoint(self, sql: str) -> str:
         """The table has no plan. It outlives an executor only in a checkpoint directory."""
@@ -45,12 +55,8 @@ class Storage:
                 releases.callback(_release, self._checkpoints.popitem()[1])
 
 
-def _is_classic(spark: "SparkSession") -> bool:
-    return hasattr(spark, "_jsparkSession")
-
-
 def _has_checkpoint_directory(spark: "SparkSession") -> bool:
-    if _is_classic(spark):
+    if is_classic(spark):
         return spark.sparkContext.getCheckpointDir() is not None
     return spark.conf.get("spark.checkpoint.dir", None) is not None
 
@@ -61,7 +67,7 @@ def _release(checkpoint: "DataFrame") -> None:
     A Connect client can only let go of the frame, which tells the server to do the same.
     """
     spark = checkpoint.sparkSession
-    if not _is_classic(spark):
+    if not is_classic(spark):
         return
     blocks = checkpoint._jdf.logicalPlan().rdd()
     blocks.unpersist(False)

@@ -1,22 +1,21 @@
 """Spark as the database of a fit.
 
-A stored table is a cached view. It keeps its plan, from which Spark rebuilds whatever an executor
-takes with it. So that plans stay short, rows are staged only once, and the chain of histograms
-that are derived from histograms is broken every few levels.
+Rows are staged once, in a cache that Spark rebuilds if an executor is lost. Histograms are
+checkpoints, so that no plan grows with depth; if part of one is lost, the nodes are counted again.
 """
 
 import sys
-from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import pyarrow as pa
 
 from sqltree.backends.sources import Source
 from sqltree.backends.spark.keys import key_of
 from sqltree.backends.spark.scan import scan
-from sqltree.backends.spark.session import Session
+from sqltree.backends.spark.session import LostRowsError, Session
 from sqltree.backends.spark.storage import Storage
 from sqltree.backends.sql_trainer import SqlTrainer
 from sqltree.errors import InputError
@@ -26,12 +25,12 @@ from sqltree.sqlgen.fit.spelling import SPARK_SPELLING
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Batch, Candidate, Capacity, Limits, Plan
 from sqltree.training.keys import key_fields
+from sqltree.training.nodes import GrowingNode
 from sqltree.training.settings import Problem
-from sqltree.training.statistics import Sums
 
 _BYTES_PER_PARTITION = 32 * 2**20
 _VALUES_PER_PARTITION = 10**9  # each task of a scan sends its own cells, so those grow with rows
-_MOST_NESTED_PLANS = 4
+_MOST_RECOVERIES = 3
 _OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer"
 
 _SETTINGS = {
@@ -47,6 +46,7 @@ _SETTINGS = {
     "spark.sql.maxPlanStringLength": 10_000,
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.optimizer.mapLookupHashThreshold": 1,
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": 18,
 }
 # These could change what a caller's DataFrame holds, as by partitioning a sample differently, so
 # they wait until its rows are staged.
@@ -60,7 +60,6 @@ _SEARCH_SETTINGS = {
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.optimizer.excludedRules": f"{_OPTIMIZER}.PushDownPredicates",
     "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
-    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": 18,
 }
 
 
@@ -73,32 +72,38 @@ class _SparkTrainer(SqlTrainer):
     def __init__(self, session: Session, database: "_SparkDatabase", problem: Problem) -> None:
         super().__init__(database, problem)
         self._session = session
-        self._nested_plans: Counter[int] = Counter()
-        """By level, how many statements lie behind the histograms that it keeps."""
+        self._held: WeakSet[GrowingNode] = WeakSet()
+        """The nodes whose histograms were kept, and have not been lost since."""
 
     def stage(self, plan: Plan) -> None:
         super().stage(plan)
         self._session.configure(_SEARCH_SETTINGS)
-
-    def total(self) -> Sums:
-        sums = super().total()
-        if sums[0] != (surveyed := self._plan.statistics.weighting.rows):
+        [(rows,)] = self._database.rows(f"SELECT count(*) FROM {self._staged}")
+        if rows != (surveyed := plan.statistics.weighting.rows):
             raise InputError(
-                f"the data had {surveyed:,} usable rows when first read and {sums[0]:,} later; "
+                f"the data had {surveyed:,} usable rows when first read and {rows:,} later; "
                 "a fit reads it several times, so persist it or write it to a table first"
             )
-        return sums
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
-        inherited = self._nested_plans[batch.level - 1]
-        if inherited >= _MOST_NESTED_PLANS:
+        for _ in range(_MOST_RECOVERIES):
+            try:
+                return self._from_what_is_held(batch, limits)
+            except LostRowsError:
+                self._held.clear()
+                assert self._search
+                self._search.drop_histograms()
+        return self._from_what_is_held(batch, limits)
+
+    def _from_what_is_held(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
+        if not all(node.parent in self._held for node in batch.derived):
             batch = replace(batch, scanned=[*batch.scanned, *batch.derived], derived=[])
-        if batch.kept:
-            self._nested_plans[batch.level] += 1 + (inherited if batch.derived else 0)
         values = sum(node.rows for node in batch.scanned) * len(self._plan.codings)
         partitions = 1 + max(batch.size // _BYTES_PER_PARTITION, values // _VALUES_PER_PARTITION)
         self._session.configure({"spark.sql.shuffle.partitions": partitions})
-        return super().find_candidates(batch, limits)
+        found = super().find_candidates(batch, limits)
+        self._held.update(batch.kept)
+        return found
 
 
 class _SparkDatabase:

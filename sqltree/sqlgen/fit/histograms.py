@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from sqltree.sqlgen.fit.packing import packed_cells
 from sqltree.sqlgen.fit.query import (
     Query,
     Supply,
@@ -10,7 +11,6 @@ from sqltree.sqlgen.fit.query import (
     named,
     same,
     select,
-    stacked,
     summed,
     union_all,
 )
@@ -72,9 +72,8 @@ class Histograms:
     def _cells(self, query: Query, codes: Mapping[int, str], tally: _Tally) -> str:
         keys = ["slot", *tally.keys]
         if self._a.spelling.explode:
-            query.add("stacked", stacked(self._a, "routed", codes, [*keys, *tally.addends]))
-            items = [*keys, "feature", "value AS code", *tally.aggregates]
-            return select(items, "stacked", group_by(*keys, "feature", "value"))
+            addends, aggregates = list(tally.addends), tally.aggregates
+            return packed_cells(self._a, query, self._plan, codes, tally.keys, addends, aggregates)
         return union_all(
             select(
                 [*keys, f"{feature} AS feature", f"{code} AS code", *tally.aggregates],

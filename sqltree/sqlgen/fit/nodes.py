@@ -5,7 +5,6 @@ from sqltree.sqlgen.fit.routing import Router, slots_of
 from sqltree.sqlgen.fit.rows import Rows
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Plan
-from sqltree.training.codings import code_name
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.routing import Route
 from sqltree.training.statistics import OUTCOME, ROWS, MeanStatistics

@@ -84,7 +84,9 @@ def cell_counts(a: SqlAlgebra, keyed: str, grids: Sequence[Grid], weighting: Wei
         keys = {index: grid.column for index, grid in enumerate(grids)}
         query.add("stacked", stacked(a, "kept", keys, weights))
         items = ["feature", "min(value) AS low", "max(value) AS high", *totals]
-        return query.finish(select(items, "stacked", group_by("feature", *_places(a, grids))))
+        cell = ["feature", *_places(a, grids)]
+        # Spark's quick hash table goes by a key's low bits, which rounding has made zero.
+        return query.finish(select(items, "stacked", group_by(f"hash({', '.join(cell)})", *cell)))
     counts = []
     for index, grid in enumerate(grids):
         extremes = [f"min({grid.column}) AS low", f"max({grid.column}) AS high"]

@@ -27,31 +27,37 @@ SETTINGS = {
 FLAGS = [word for key, value in SETTINGS.items() for word in ("--conf", f"{key}={value}")]
 PATIENCE = 300
 
+pytestmark = pytest.mark.long
+
 LOSING_AN_EXECUTOR = """
 import logging, os, time
 import psutil, sqltree
 from pyspark.sql import SparkSession
 
+def executors():
+    children = psutil.Process(os.getppid()).children(recursive=True)
+    alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in alive if "--executor-id" in child.cmdline()]
+
 spark = SparkSession.builder.getOrCreate()
-while spark.sparkContext.defaultParallelism < 2 or len(executors := [
-    child for child in psutil.Process(os.getppid()).children(recursive=True)
-    if "--executor-id" in child.cmdline()
-]) < 2:
+while spark._jsc.sc().getExecutorIds().size() < 2:
     time.sleep(0.1)
 
-class EndOne(logging.Handler):
+class Ender(logging.Handler):
     searches = 0
 
     def emit(self, record):
-        self.searches += "finalists" in record.getMessage()
-        if self.searches == 2 and len(executors) == 2:
-            executors.pop().kill()
+        if "finalists" in record.getMessage():
+            self.searches += 1
+            # First one, and later all, so that a histogram is certain to be lost.
+            for executor in executors()[: {1: 1, 3: None}.get(self.searches, 0)]:
+                executor.kill()
 
-logging.getLogger("sqltree.sql").addHandler(EndOne())
+logging.getLogger("sqltree.sql").addHandler(ender := Ender())
 logging.getLogger("sqltree.sql").setLevel(logging.DEBUG)
 frame = spark.read.parquet("rows").repartition(4)
 sqltree.DecisionTreeClassifier(max_depth=3).fit(frame, "y").save("spark.json")
-assert len(executors) == 1
+assert ender.searches > 3
 """
 
 OVER_CONNECT = """
@@ -108,12 +114,21 @@ def expected(tmp_path):
 def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result
 
 
 def test_a_cluster_that_loses_an_executor(submit, expected):
     Path("fit.py").write_text(LOSING_AN_EXECUTOR)
     run(*submit, "--master", "local-cluster[2,1,1024]", "fit.py")
     assert Path("spark.json").read_bytes() == expected
+
+
+def test_the_command_line_starts_a_session_and_says_little(submit, expected):
+    train = ["train", "rows", "--target", "y", "--max-depth", "3", "--out", "spark.json"]
+    result = run(sys.executable, "-m", "sqltree", *train, "--backend", "spark")
+    assert Path("spark.json").read_bytes() == expected
+    assert "Exception" not in result.stderr
+    assert not Path("spark-warehouse").exists()
 
 
 def test_spark_connect(submit, expected):

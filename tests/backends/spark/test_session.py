@@ -12,13 +12,11 @@ import pytest
 import sqltree
 from sqltree.backends.resources import Resources
 from sqltree.backends.spark.session import Session
+from tests.support.spark import state_of
 
 
 def test_a_failure_carries_its_statement_and_leaves_nothing(spark, tmp_path):
-    def state():
-        return spark.conf.getAll, spark.sql("SHOW VIEWS").collect(), spark.getTags()
-
-    before, sql = state(), "SELECT 1 div (id - id) FROM range(1)"
+    before, sql = state_of(spark), "SELECT 1 div (id - id) FROM range(1)"
     with (
         pytest.raises(sqltree.EngineError, match="DIVIDE_BY_ZERO") as failure,
         Session(Resources(temp_directory=tmp_path)) as session,
@@ -27,7 +25,7 @@ def test_a_failure_carries_its_statement_and_leaves_nothing(spark, tmp_path):
         session.view(spark.range(1))
         session.rows(sql)
     assert failure.value.sql == sql
-    assert state() == before
+    assert state_of(spark) == before
     assert not list(tmp_path.iterdir())
 
 

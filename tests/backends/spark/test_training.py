@@ -1,10 +1,11 @@
-"""Spark saves the bytes that DuckDB does. SQLTREE_SPARK=all adds the slow comparisons."""
+"""Spark saves the bytes that DuckDB does. `-m long` runs the slow comparisons."""
 
 import logging
-import os
 import random
+from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sqltree.backends.engine import open_engine
@@ -16,24 +17,25 @@ from sqltree.sqlgen.fit import routing
 from sqltree.training.keys import key_name
 from sqltree.training.settings import Problem
 from sqltree.training.weighting import Weighting
-from tests.backends.test_identity import REAL_TABLES
+from tests.backends.test_identity import FORMAT_SAMPLES, REAL_TABLES, with_made_up_columns
 from tests.rules.fitting import fit
 from tests.support.hard_tables import FEW_VALUES, MANY_VALUES, WEIGHTS, hard_problem
 from tests.support.pair_tables import TABLES as PAIR_TABLES
 from tests.support.random_tables import draw, skewed_names, with_target
 from tests.support.shared import shared_data
+from tests.support.spark import state_of
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning"),
     pytest.mark.xdist_group("spark"),
 ]
 
-EVERYTHING = os.environ.get("SQLTREE_SPARK") == "all"
 REAL_SETTINGS = [("entropy", None, False), ("squared_error", 16, True), ("gini", 255, True)]
 
 
 def some(quick, slow):
-    return [*quick, *slow] if EVERYTHING else quick
+    cases = (case if isinstance(case, tuple) else (case,) for case in slow)
+    return [*quick, *(pytest.param(*case, marks=pytest.mark.long) for case in cases)]
 
 
 @pytest.fixture(autouse=True)
@@ -51,14 +53,10 @@ def is_readable(values):
     return getattr(values.type, "unit", None) != "ns"
 
 
-def cached_tables(spark):
-    return spark.sparkContext._jsc.getPersistentRDDs().size()
-
-
 @pytest.mark.parametrize(
     ("name", "criterion", "max_bins", "weighted"),
     some(
-        [("hmeq.parquet", "entropy", 255, False)],
+        [("titanic.parquet", "squared_error", 255, True)],
         [(name, *settings) for settings in REAL_SETTINGS for name in REAL_TABLES],
     ),
 )
@@ -69,11 +67,22 @@ def test_real_tables(name, criterion, max_bins, weighted):
     fit_alike(criterion, shared_data(name), target, weight, max_bins=max_bins, max_depth=3)
 
 
+@pytest.mark.long
 def test_a_real_table_without_numbers():
-    fit_alike("gini", shared_data("soybean.parquet"), "Class", max_depth=4 if EVERYTHING else 1)
+    fit_alike("gini", shared_data("soybean.parquet"), "Class", max_depth=3)
 
 
-@pytest.mark.parametrize("seed", some([0], range(1, 40)))
+@pytest.mark.long
+@pytest.mark.parametrize("name", FORMAT_SAMPLES)
+def test_format_samples(name):
+    table = pq.read_table(shared_data(f"parquet-testing/{name}.parquet"))
+    refused = [column for column in table.column_names if not is_readable(table[column])]
+    target = pa.array(3 * row // len(table) for row in range(len(table)))
+    table = with_made_up_columns(table, target)
+    fit_alike("gini", table, max_bins=16, max_depth=1, exclude=refused)
+
+
+@pytest.mark.parametrize("seed", some([], range(40)))
 def test_hard_tables(seed):
     table, weight, parameters = hard_problem(seed)
     if all(map(is_readable, table.columns)):
@@ -123,14 +132,15 @@ def test_pairs_searched_exactly(name):
     fit_alike("entropy", table, pair_features=pairs, max_depth=2, ccp_alpha=0.01)
 
 
+@pytest.mark.long
 def test_a_ranking_of_more_categories_than_an_int_can_pack():
     names = [f"n{number}" for number in range(2_100)]
     table = pa.table({"x": names, "y": [number % 2 for number in range(len(names))]})
     fit_alike("gini", table, min_samples_category=1, max_depth=1)
 
 
-@pytest.mark.parametrize("sifts", some([True], [False]))
-def test_a_deep_tree_stages_once_and_releases_everything(spark, sifts, monkeypatch, caplog):
+@pytest.mark.parametrize(("sifts", "depth"), some([(False, 6)], [(True, 14), (False, 14)]))
+def test_a_deep_tree_stages_once_and_leaves_nothing(spark, sifts, depth, monkeypatch, caplog):
     if sifts:
         monkeypatch.setattr(routing, "_ROWS_WORTH_A_SIEVE", 0)
     rng, rows = random.Random(0), 4_000
@@ -141,20 +151,74 @@ def test_a_deep_tree_stages_once_and_releases_everything(spark, sifts, monkeypat
             "c": skewed_names(rng, 6, rows, 0.1),
         }
     )
-    before = cached_tables(spark)
+    before = state_of(spark)
     with caplog.at_level(logging.DEBUG, "sqltree.sql"):
-        depth = 14 if EVERYTHING else 7
         fit_alike("gini", with_target(rng, table, 2), max_bins=16, max_depth=depth)
     assert sum("located AS" in sql and "from_json" in sql for sql in caplog.messages) == 1
-    assert cached_tables(spark) == before
+    assert state_of(spark) == before
 
 
 def test_a_failed_fit_releases_everything(spark):
     """A filter that is drawn anew in each pass never keeps the same rows."""
     random_number = "CAST(reflect('java.lang.Math', 'random') AS DOUBLE)"
     frame = spark.range(200_000).where(f"id < 4 OR {random_number} < 0.5")
-    before = cached_tables(spark)
+    before = state_of(spark)
     with pytest.raises(SqltreeError, match="persist it"):
         for _ in range(3):  # two passes can keep equally many by chance
             fit("spark", "gini", frame.selectExpr("id % 4 AS x", "id % 2 AS y"), max_bins=4)
-    assert cached_tables(spark) == before
+    assert state_of(spark) == before
+
+
+def test_the_settings_of_the_session_change_nothing(spark):
+    settings = {
+        "spark.sql.ansi.enabled": "false",
+        "spark.sql.session.timeZone": "Pacific/Chatham",
+        "spark.sql.caseSensitive": "true",
+        "spark.sql.shuffle.partitions": "5",
+        "spark.sql.parser.escapedStringLiterals": "true",
+        "spark.sql.ansi.doubleQuotedIdentifiers": "true",
+        "spark.sql.legacy.timeParserPolicy": "LEGACY",
+    }
+    rng, rows = random.Random(0), 200
+    times = [datetime(2024, 4, rng.randint(5, 8), rng.randrange(24)) for _ in range(rows)]
+    names = [rng.choice(["O'Brien", "a\\b", "${x}", "A", "a"]) for _ in range(rows)]
+    columns = {"at": times, "zoned": [at.replace(tzinfo=UTC) for at in times[::-1]], "name": names}
+    labels = [at.day % 2 + 2 * (len(name) > 1) for at, name in zip(times, names, strict=True)]
+    table = pa.table(columns | {"y": labels})
+    expected = fit("duckdb", "gini", table, max_bins=8, max_depth=2)
+    other = spark.newSession()
+    frame = other.createDataFrame(table, "at TIMESTAMP_NTZ, zoned TIMESTAMP, name STRING, y LONG")
+    for key, value in settings.items():
+        other.conf.set(key, value)
+    before = state_of(other)
+    found = fit("auto", "gini", frame, max_bins=8, max_depth=2)
+    assert dumps(found.model_) == dumps(expected.model_)
+    assert found.predict(frame).tolist() == expected.predict(table).tolist()
+    assert state_of(other) == before
+
+
+def test_histograms_that_are_lost_are_counted_again(spark, caplog):
+    """As when an executor ends, every stored block goes, just before a level's search."""
+    rng, rows = random.Random(0), 2_000
+    table = with_target(rng, {name: [rng.randrange(4) for _ in range(rows)] for name in "ab"}, 2)
+    searches = []
+
+    def lose_blocks(record):
+        if "finalists" not in record.getMessage():
+            return True
+        searches.append(record)
+        if len(searches) == 2:
+            for rdd in list(spark._jsc.getPersistentRDDs()):
+                spark._jsc.sc().unpersistRDD(rdd, True)
+        return True
+
+    expected = fit("duckdb", "gini", table, max_bins=4, max_depth=3)
+    logger = logging.getLogger("sqltree.sql")
+    logger.addFilter(lose_blocks)
+    try:
+        with caplog.at_level(logging.DEBUG, logger.name):
+            found = fit("spark", "gini", table, max_bins=4, max_depth=3)
+    finally:
+        logger.removeFilter(lose_blocks)
+    assert dumps(found.model_) == dumps(expected.model_)
+    assert len(searches) == 4

@@ -1,0 +1,39 @@
+"""Counting every feature's cells in one GROUP BY, for an engine that can `explode`.
+
+A cell's slot, class, feature and code are the digits of one integer. Spark's quick hash table
+hashes an integer to itself, so these never collide, where several small keys nearly always do.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from sqltree.sqlgen.fit.query import Query, group_by, select, stacked
+from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.backend import Plan
+from sqltree.training.statistics import OUTCOME, ClassStatistics
+
+
+def packed_cells(
+    a: SqlAlgebra,
+    query: Query,
+    plan: Plan,
+    codes: Mapping[int, str],
+    keys: Sequence[str],
+    addends: Sequence[str],
+    aggregates: Sequence[str],
+) -> str:
+    """A SELECT of slot, the `keys`, feature, code and the `aggregates`, from the CTE `routed`."""
+    radices = {"feature": len(plan.codings), "value": 1 + max(c.last_code for c in plan.codings)}
+    if keys:
+        assert list(keys) == [OUTCOME] and isinstance(plan.statistics, ClassStatistics)
+        radices = {OUTCOME: len(plan.statistics.classes)} | radices
+    cell = a.whole(a.column("slot"))
+    for name, radix in radices.items():
+        cell = cell * a.constant(radix) + a.column(name)
+    query.add("stacked", stacked(a, "routed", codes, ["slot", *keys, *addends]))
+    query.add("numbered", select([f"{cell} AS cell", *addends], "stacked"))
+    digits, unit = [], 1
+    for name, radix in reversed(radices.items()):
+        digits.append(f"cell div {unit} % {radix} AS {'code' if name == 'value' else name}")
+        unit *= radix
+    items = [f"cell div {unit} AS slot", *reversed(digits), *aggregates]
+    return select(items, "numbered", group_by("cell"))

@@ -1,0 +1,48 @@
+"""A table that is stored afresh keeps nothing of its past, and is released."""
+
+import pytest
+
+from sqltree.backends.resources import Resources
+from sqltree.backends.spark.session import Session
+from sqltree.backends.spark.storage import Storage
+from tests.support.spark import stored_rdds
+
+
+@pytest.fixture(params=["local", "reliable"])
+def is_reliable(request, spark, tmp_path):
+    if request.param == "local":
+        yield False
+        return
+    spark.sparkContext.setCheckpointDir(str(tmp_path))
+    yield True
+    spark.sparkContext._jsc.sc().setCheckpointDir(None)
+
+
+def test_a_table_is_rewritten_from_its_predecessor(spark, is_reliable, tmp_path):
+    rewrites = 3 if is_reliable else 50
+    before, plans = stored_rdds(spark), set()
+    with Session(Resources()) as session:
+        storage = Storage(session)
+        table = storage.cache("SELECT id, 0L AS score FROM range(4)")
+        for _ in range(rewrites):
+            previous = table
+            table = storage.checkpoint(f"SELECT id, score + id AS score FROM {previous}")
+            storage.drop(previous)
+            plans.add(len(str(spark.table(table)._jdf.logicalPlan()).splitlines()))
+        assert sorted(session.rows(f"SELECT * FROM {table}")) == [
+            (row, row * rewrites) for row in range(4)
+        ]
+        assert len(plans) == 1
+        assert stored_rdds(spark) == before + 1
+        assert len(list(tmp_path.glob("*/rdd-*"))) == is_reliable
+    assert stored_rdds(spark) == before
+    assert not list(tmp_path.glob("*/*"))
+
+
+def test_a_cache_is_used_by_statements_that_have_ctes_of_their_own(spark):
+    with Session(Resources()) as session:
+        table = Storage(session).cache("WITH r AS (SELECT * FROM range(4)) SELECT * FROM r")
+        twice = f"WITH t AS (SELECT * FROM {table}) SELECT * FROM t JOIN {table} USING (id)"
+        plan = spark.sql(twice)._jdf.queryExecution().optimizedPlan()
+        leaves = plan.collectLeaves()
+        assert [leaves.apply(i).nodeName() for i in range(2)] == ["InMemoryRelation"] * 2
