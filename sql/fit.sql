@@ -80,7 +80,7 @@ located AS (
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
     FROM located;
 
-SELECT count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
+SELECT 0 AS node, count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
 
 WITH step0 AS (
     SELECT CAST(0 AS UTINYINT) AS slot, c0, c1, outcome FROM staged1
@@ -93,15 +93,15 @@ routed AS MATERIALIZED (
         CAST(slot % 1 AS UTINYINT) AS slot,
         c0,
         c1,
-        CAST(outcome AS BIGINT) * 4294967296 + 1 AS both_counts
+        CAST(outcome AS BIGINT) * 16 + 1 AS packed
     FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
+    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
     GROUP BY slot, c0
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
+    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
     GROUP BY slot, c1
 ),
@@ -110,7 +110,7 @@ slots AS (
     FROM (VALUES (0, 0)) AS given(slot, node)
 ),
 counted AS (
-    SELECT node, feature, code, both_counts & 4294967295 AS n, both_counts >> 32 AS class1
+    SELECT node, feature, code, packed & 15 AS n, packed >> 4 AS class1
     FROM cells JOIN slots USING (slot)
 ),
 searched AS MATERIALIZED (
@@ -313,15 +313,15 @@ routed AS MATERIALIZED (
         CAST(slot % 1 AS UTINYINT) AS slot,
         c0,
         c1,
-        CAST(outcome AS BIGINT) * 4294967296 + 1 AS both_counts
+        CAST(outcome AS BIGINT) * 16 + 1 AS packed
     FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
+    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
     GROUP BY slot, c0
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(both_counts) AS BIGINT) AS both_counts
+    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
     GROUP BY slot, c1
 ),
@@ -330,7 +330,7 @@ slots AS (
     FROM (VALUES (0, 2)) AS given(slot, node)
 ),
 counted AS (
-    SELECT node, feature, code, both_counts & 4294967295 AS n, both_counts >> 32 AS class1
+    SELECT node, feature, code, packed & 15 AS n, packed >> 4 AS class1
     FROM cells JOIN slots USING (slot)
 ),
 searched AS MATERIALIZED (

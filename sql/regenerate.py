@@ -11,11 +11,10 @@ from sqltree.backends.duckdb.trainer import DuckDBDatabase
 from sqltree.backends.resources import Resources
 from sqltree.backends.sql_trainer import SqlTrainer
 from sqltree.model.columns import Field, Kind
-from sqltree.model.model import Model
 from sqltree.sqlgen.dialects import DIALECTS, Dialect
 from sqltree.sqlgen.export import to_sql
 from sqltree.sqlgen.fit.query import Columns, inline
-from sqltree.training.fit import fit_tree
+from sqltree.training.fit import fit_model
 from sqltree.training.settings import Problem, Settings
 
 LOANS = """CREATE TABLE loans AS
@@ -51,8 +50,7 @@ def files() -> dict[str, str]:
     with Session(Resources()) as session, recording() as statements:
         session.execute(LOANS)
         trainer = SqlTrainer(WrittenOut(session, PROBLEM, read_loans), PROBLEM)
-        target, features, tree = fit_tree(trainer, PROBLEM, SETTINGS, lambda *_: None)
-    model = Model("DecisionTreeClassifier", {}, target, features, (tree,))
+        model = fit_model("DecisionTreeClassifier", trainer, PROBLEM, SETTINGS, lambda *_: None)
     return {
         "fit.sql": "".join(f"{statement};\n\n" for statement in statements).rstrip() + "\n",
         **{

@@ -8,6 +8,12 @@ from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError,
 if TYPE_CHECKING:
     from sqltree.backends.csv_options import csv
     from sqltree.checking.run import check
+    from sqltree.estimators.ensembles import (
+        GradientBoostingClassifier,
+        GradientBoostingRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
     from sqltree.estimators.loading import load
     from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
     from sqltree.estimators.validation import choose_ccp_alpha, cross_validate, holdout
@@ -20,7 +26,11 @@ __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "EngineError",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "InputError",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "ResourceError",
     "SqltreeError",
     "SqltreeWarning",
@@ -38,6 +48,10 @@ __all__ = [
 _HOMES = {
     "DecisionTreeClassifier": "sqltree.estimators.trees",
     "DecisionTreeRegressor": "sqltree.estimators.trees",
+    "GradientBoostingClassifier": "sqltree.estimators.ensembles",
+    "GradientBoostingRegressor": "sqltree.estimators.ensembles",
+    "RandomForestClassifier": "sqltree.estimators.ensembles",
+    "RandomForestRegressor": "sqltree.estimators.ensembles",
     "check": "sqltree.checking.run",
     "choose_ccp_alpha": "sqltree.estimators.validation",
     "cross_validate": "sqltree.estimators.validation",

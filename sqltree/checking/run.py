@@ -7,11 +7,10 @@ from sqltree.backends.resources import Resources
 from sqltree.checking.models import compare_models
 from sqltree.checking.report import Report
 from sqltree.display.text import summary
-from sqltree.errors import InputError, suggest
+from sqltree.errors import InputError
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.parameters import parse_settings
-from sqltree.estimators.task import Task, infer_task
-from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from sqltree.estimators.task import ModelKind, Task, estimator_for, infer_task, parse_choice
 
 BACKENDS = ("duckdb", "polars")
 
@@ -20,6 +19,7 @@ def check(
     data: object,
     target: object,
     *,
+    model: str = "tree",
     task: str | None = None,
     sample_weight: object = None,
     spark: bool = False,
@@ -29,6 +29,7 @@ def check(
 
     Args:
         data, target, sample_weight: As `X`, `y` and `sample_weight` of `fit`.
+        model: "tree", "forest" or "boosting".
         task: "classification" or "regression"; inferred from the target by default.
         spark: Whether Spark joins DuckDB and Polars.
         parameters: Those of the estimators, apart from `backend`.
@@ -38,8 +39,9 @@ def check(
     from sqltree.estimators.inputs import open_training_data
 
     backends = (*BACKENDS, "spark") if spark else BACKENDS
-    chosen = None if task is None else _task(task)
-    choice, resources = _parse(parameters)
+    kind = parse_choice("model", model, ModelKind)
+    chosen = None if task is None else parse_choice("task", task, Task)
+    choice, resources = _parse(kind, parameters)
     opened = open_training_data(data, target, sample_weight, choice)
     roles = opened.roles
     problem = choice.problem(
@@ -51,8 +53,7 @@ def check(
     with resources.scratch_directory() as scratch:
         # Every backend must see the same rows in the same order, which a stream cannot promise.
         source = spool(opened.source, [field.name for field in fields if field], Path(scratch))
-        regress = (chosen or infer_task(source, roles.target)) is Task.REGRESSION
-        estimator = DecisionTreeRegressor() if regress else DecisionTreeClassifier()
+        estimator = estimator_for(kind, chosen or infer_task(source, roles.target))
         estimator.set_params(**parameters)
         models = {
             backend: estimator.set_params(backend=backend)
@@ -67,21 +68,13 @@ def check(
         return Report(backends, heading, source.rows, difference)
 
 
-def _task(name: object) -> Task:
-    names = [task.value for task in Task]
-    if not isinstance(name, str) or name not in names:
-        raise InputError(f"task {name!r} is not known; {suggest(name, names)}")
-    return Task(name)
-
-
-def _parse(parameters: dict[str, Any]) -> tuple[ColumnChoice, Resources]:
+def _parse(kind: ModelKind, parameters: dict[str, Any]) -> tuple[ColumnChoice, Resources]:
     """Refuse what neither task would take, before a stream is used up."""
     if "backend" in parameters:
         raise InputError("check runs on every backend, so it takes no backend; leave it out")
-    given = DecisionTreeClassifier().set_params(**parameters)
-    criteria = (*DecisionTreeClassifier._criteria, *DecisionTreeRegressor._criteria)
-    parse_settings(given.get_params(), criteria)
-    return (
-        ColumnChoice.parse(given.features, given.exclude, given.categorical_features),
-        Resources.parse(given.memory_limit, given.threads, given.temp_directory),
-    )
+    if parameters.get("random_state", 0) is None:
+        raise InputError("check gives every backend the same seed, so random_state cannot be None")
+    given = estimator_for(kind, Task.CLASSIFICATION).set_params(**parameters)
+    criteria = [name for task in Task for name in estimator_for(kind, task)._criteria]
+    parse_settings(given._settings_type, given.get_params(), criteria)
+    return given._column_choice(), given._resources()

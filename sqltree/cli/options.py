@@ -9,9 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import sqltree
-from sqltree.estimators.task import Task
+from sqltree.estimators.task import ModelKind, Task
 
 BY_CROSS_VALIDATION = "cv"
+_NONE = "none"
+"""A flag's way to say None, which itself means that the flag was left out."""
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file that train wrote.")]
 DataPaths = Annotated[
@@ -27,14 +29,14 @@ Progress = Annotated[
 ]
 
 
-def _limit(text: str) -> int | None:
+def _limit(text: str) -> int | str:
     try:
-        return None if text.lower() == "none" else int(text)
+        return _NONE if text.lower() == _NONE else int(text)
     except ValueError:
         raise BadParameter(f"expected a whole number or 'none'; got {text!r}") from None
 
 
-def _bins(text: str) -> int | str | None:
+def _bins(text: str) -> int | str:
     try:
         return "auto" if text.lower() == "auto" else _limit(text)
     except BadParameter:
@@ -46,6 +48,13 @@ def _count_or_share(text: str) -> int | float:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
         raise BadParameter(f"expected a number of rows, or a share of them; got {text!r}") from None
+
+
+def _features_for_a_node(text: str) -> int | float | str:
+    try:
+        return text.lower() if text.lower() in ("sqrt", "log2", _NONE) else _count_or_share(text)
+    except BadParameter:
+        raise BadParameter(f"expected a number, a share, 'sqrt' or 'log2'; got {text!r}") from None
 
 
 def _alpha(text: str) -> float | str:
@@ -106,46 +115,94 @@ class ColumnOptions:
         return [*(self.features or ()), *(self.categorical_features or ())]
 
 
+def _option(metavar: str, help: str, default: object = None, parser: Any = None) -> Any:
+    """A parameter that is the estimator's `default` unless the flag is given."""
+    shown = False if default is None else str(default)
+    return Option(metavar=metavar, help=help, show_default=shown, parser=parser)
+
+
 @dataclass(frozen=True)
 class TreeOptions:
-    # Typer takes no unions: a flag with a parser is typed Any, and its default is text.
+    # Typer takes no unions, so a flag with a parser is typed Any.
     max_depth: Annotated[
-        Any, Option(parser=_limit, metavar="N|none", help="The most tests on the way to a leaf.")
-    ] = "8"
+        Any, _option("N|none", "The most tests on the way to a leaf.", "8; boosting 6", _limit)
+    ] = None
     min_samples_split: Annotated[
-        Any,
-        Option(parser=_count_or_share, metavar="N|SHARE", help="The fewest rows to split a node."),
-    ] = "2"
+        Any, _option("N|SHARE", "The fewest rows to split a node.", 2, _count_or_share)
+    ] = None
     min_samples_leaf: Annotated[
-        Any, Option(parser=_count_or_share, metavar="N|SHARE", help="The fewest rows in a leaf.")
-    ] = "1"
+        Any, _option("N|SHARE", "The fewest rows in a leaf.", "1; boosting 20", _count_or_share)
+    ] = None
     min_weight_fraction_leaf: Annotated[
-        float, Option(metavar="SHARE", help="The least share of all the weight in a leaf.")
-    ] = 0.0
+        float | None, _option("SHARE", "The least share of all the weight in a leaf.")
+    ] = None
     min_impurity_decrease: Annotated[
-        float, Option(metavar="X", help="The least gain, times the node's share of the weight.")
-    ] = 0.0
+        float | None, _option("X", "The least gain, times the node's share of the weight.")
+    ] = None
     max_leaf_nodes: Annotated[
-        int | None, Option(metavar="N", help="Keep only the best splits, up to this many leaves.")
+        int | None, _option("N", "Keep only the best splits, up to this many leaves.")
     ] = None
     ccp_alpha: Annotated[
-        Any,
-        Option(parser=_alpha, metavar="X|cv", help="Prune by this alpha; cv chooses one."),
-    ] = "0"
+        Any, _option("X|cv", "Prune by this alpha; cv chooses one.", parser=_alpha)
+    ] = None
     max_bins: Annotated[
-        Any,
-        Option(parser=_bins, metavar="N|auto|none", help="Per column; none tries every value."),
-    ] = "auto"
+        Any, _option("N|auto|none", "Per column; none tries every value.", "auto", _bins)
+    ] = None
     min_samples_category: Annotated[
-        int, Option(metavar="N", help="Categories with fewer rows are pooled.")
-    ] = 10
+        int | None, _option("N", "Categories with fewer rows are pooled.", 10)
+    ] = None
     pair_features: Annotated[
         list[str] | None,
-        Option(metavar="WHICH", help="sum, sum_and_difference, or A,+,B repeated for each pair."),
+        _option("WHICH", "sum, sum_and_difference, or A,+,B repeated for each pair."),
     ] = None
 
     def parameters(self) -> dict[str, Any]:
-        return asdict(self) | {"pair_features": _pairs(self.pair_features)}
+        return _given(asdict(self) | {"pair_features": _pairs(self.pair_features)})
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[ModelKind, Option(help="One tree, or an ensemble.")] = ModelKind.TREE
+    n_estimators: Annotated[
+        int | None, _option("N", "A forest's trees, or rounds of boosting.", 100)
+    ] = None
+    max_features: Annotated[
+        Any,
+        _option("N|SHARE|sqrt|log2", "Ensembles: drawn for each node.", None, _features_for_a_node),
+    ] = None
+    bootstrap: Annotated[
+        bool | None,
+        Option("--bootstrap/--no-bootstrap", help="Forest: resample the rows, as by default."),
+    ] = None
+    max_samples: Annotated[
+        Any, _option("N|SHARE", "Forest: the rows in a bootstrap.", parser=_count_or_share)
+    ] = None
+    oob_score: Annotated[
+        bool | None, Option("--oob-score", help="Forest: print the out-of-bag score.")
+    ] = None
+    learning_rate: Annotated[float | None, _option("X", "Boosting: shrinks each step.", 0.1)] = None
+    l2_regularization: Annotated[
+        float | None, _option("X", "Boosting: added to a leaf's curvature.")
+    ] = None
+    subsample: Annotated[float | None, _option("SHARE", "Boosting: the rows in a round.")] = None
+    n_iter_no_change: Annotated[
+        int | None, _option("N", "Boosting: stop after so many rounds with no gain.")
+    ] = None
+    validation_fraction: Annotated[
+        float | None, _option("SHARE", "Boosting: the rows held out to tell when to stop.", 0.1)
+    ] = None
+    tol: Annotated[float | None, _option("X", "Boosting: the least gain that counts.", 1e-4)] = None
+    random_state: Annotated[
+        int, Option(metavar="N", help="The seed of an ensemble, a holdout and the folds.")
+    ] = 0
+
+    def parameters(self) -> dict[str, Any]:
+        seed = None if self.model is ModelKind.TREE else self.random_state
+        return _given(asdict(self) | {"model": None, "random_state": seed})
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if v == _NONE else v for name, v in flags.items() if v is not None}
 
 
 @dataclass(frozen=True)
@@ -156,7 +213,6 @@ class ValidationOptions:
     cv: Annotated[
         int | None, Option(metavar="FOLDS", help="Cross-validate, then fit on all rows.")
     ] = None
-    random_state: Annotated[int, Option(metavar="N", help="The seed that picks the rows.")] = 0
 
 
 @dataclass(frozen=True)

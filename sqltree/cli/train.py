@@ -14,6 +14,7 @@ from sqltree.cli.options import (
     CsvOptions,
     DataPaths,
     EngineOptions,
+    ModelOptions,
     Progress,
     ResourceOptions,
     TargetOptions,
@@ -22,13 +23,24 @@ from sqltree.cli.options import (
 )
 from sqltree.display.text import summary
 from sqltree.errors import InputError, listing
-from sqltree.estimators.task import Task, class_weight_from_text, estimator_for, infer_task
+from sqltree.estimators.task import (
+    ModelKind,
+    Task,
+    class_weight_from_text,
+    estimator_for,
+    infer_task,
+)
 
 if TYPE_CHECKING:
     from sqltree.backends.sources import Source
 
 # Not 1, so that a script can tell a disagreement from a check that could not be run.
 _BACKENDS_DIFFER = 3
+_MEASURES = {
+    "oob_score": "Out-of-bag score",
+    "train_loss": "Training loss",
+    "validation_loss": "Validation loss",
+}
 
 
 def train(
@@ -37,13 +49,14 @@ def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model, as JSON.")],
     goal: TargetOptions,
     tree: TreeOptions,
+    model: ModelOptions,
     columns: ColumnOptions,
     validation: ValidationOptions,
     engine: EngineOptions,
     progress: Progress = None,
     csv: CsvOptions,
 ) -> None:
-    """Fit a tree and save it."""
+    """Fit a tree or an ensemble, and save it."""
     check_destination(out, data)
     chooses_alpha = tree.ccp_alpha == BY_CROSS_VALIDATION
     if validation.holdout is not None and (chooses_alpha or validation.cv is not None):
@@ -51,10 +64,13 @@ def train(
             "--holdout cannot go with --cv or --ccp-alpha cv, whose folds would use the held-out "
             "rows; they report an out-of-sample score of their own"
         )
-    source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
-    estimator = estimator_for(task).set_params(**parameters, **asdict(engine), progress=progress)
-    _fit(estimator, source, goal, validation)
+    source, task, parameters = _prepare(csv.source(data), goal, tree, model, columns)
+    estimator = estimator_for(model.model, task)
+    estimator.set_params(**parameters, **asdict(engine), progress=progress)
+    _fit(estimator, source, goal, validation, model.random_state)
     estimator.save(out)
+    for name, values in estimator.model_.history.items():
+        print(f"{_MEASURES[name]}: {values[-1]:.6g}", flush=True)
     print(f"{summary(estimator.model_)}; saved to {out}", flush=True)
 
 
@@ -63,6 +79,7 @@ def check(
     *,
     goal: TargetOptions,
     tree: TreeOptions,
+    model: ModelOptions,
     columns: ColumnOptions,
     resources: ResourceOptions,
     spark: Annotated[bool, Option("--spark", help="Compare Spark too.")] = False,
@@ -70,8 +87,8 @@ def check(
     csv: CsvOptions,
 ) -> None:
     """Train and score on each backend, and compare the results."""
-    source, task, parameters = _prepare(csv.source(data), goal, tree, columns)
-    parameters |= asdict(resources) | {"progress": progress, "spark": spark}
+    source, task, parameters = _prepare(csv.source(data), goal, tree, model, columns)
+    parameters |= asdict(resources) | {"progress": progress, "spark": spark, "model": model.model}
     report = sqltree.check(
         source, goal.target, task=task, sample_weight=goal.sample_weight, **parameters
     )
@@ -80,15 +97,17 @@ def check(
         raise Exit(_BACKENDS_DIFFER)
 
 
-def _fit(estimator: Any, source: "Source", goal: TargetOptions, flags: ValidationOptions) -> None:
+def _fit(
+    estimator: Any, source: "Source", goal: TargetOptions, flags: ValidationOptions, seed: int
+) -> None:
     """Fit, and print whatever validation the flags ask for."""
-    rows: dict[str, Any] = {"sample_weight": goal.sample_weight, "random_state": flags.random_state}
+    rows: dict[str, Any] = {"sample_weight": goal.sample_weight, "random_state": seed}
     folds: dict[str, Any] = {} if flags.cv is None else {"folds": flags.cv}
     if flags.holdout is not None:
         evaluation = sqltree.holdout(estimator, source, goal.target, fraction=flags.holdout, **rows)
         print(f"On the held-out rows:\n{evaluation}", flush=True)
         return
-    if estimator.ccp_alpha == BY_CROSS_VALIDATION:
+    if estimator.get_params().get("ccp_alpha") == BY_CROSS_VALIDATION:
         estimator.set_params(ccp_alpha=0.0)
         choice = sqltree.choose_ccp_alpha(estimator, source, goal.target, **folds, **rows)
         estimator.set_params(ccp_alpha=choice.alpha)
@@ -99,11 +118,19 @@ def _fit(estimator: Any, source: "Source", goal: TargetOptions, flags: Validatio
 
 
 def _prepare(
-    data: object, goal: TargetOptions, tree: TreeOptions, columns: ColumnOptions
+    data: object,
+    goal: TargetOptions,
+    tree: TreeOptions,
+    model: ModelOptions,
+    columns: ColumnOptions,
 ) -> tuple["Source", Task, dict[str, Any]]:
-    """The opened data, the task, and the parameters that shape the tree."""
+    """The opened data, the task, and the parameters that shape the model."""
     from sqltree.backends.sources import open_source
 
+    parameters = tree.parameters() | model.parameters() | asdict(columns)
+    if goal.criterion is not None:
+        parameters["criterion"] = goal.criterion
+    _check_flags(parameters, model.model)
     # Opened once for all readers, since detecting the types of a CSV file takes a pass over it.
     named = (goal.target, goal.sample_weight, *columns.named())
     source = open_source(data, [name for name in named if name is not None])
@@ -111,14 +138,19 @@ def _prepare(
         task = infer_task(source, goal.target)
         print(f"Task: {task} (inferred from the target; --task overrides it)", flush=True)
 
-    parameters = tree.parameters() | asdict(columns)
-    if goal.criterion is not None:
-        parameters["criterion"] = goal.criterion
     if goal.class_weight:
         if task is Task.REGRESSION:
             raise InputError("a regression takes no --class-weight; use --sample-weight")
         parameters["class_weight"] = _class_weight(goal.class_weight, source, goal.target)
     return source, task, parameters
+
+
+def _check_flags(parameters: dict[str, Any], chosen: ModelKind) -> None:
+    taken = {kind: estimator_for(kind, Task.CLASSIFICATION).get_params() for kind in ModelKind}
+    for name in parameters:
+        if name not in taken[chosen]:
+            kinds = " or ".join(kind for kind in ModelKind if name in taken[kind])
+            raise InputError(f"--{name.replace('_', '-')} needs --model {kinds}")
 
 
 def _class_weight(flags: list[str], source: "Source", target: str) -> object:

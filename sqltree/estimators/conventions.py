@@ -32,7 +32,7 @@ class Parameterized:
         defaults = self._defaults()
         changed = (
             f"{name}={value!r}"
-            for name, value in self.get_params().items()
+            for name, value in sorted(self.get_params().items())
             if repr(value) != repr(defaults[name])
         )
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -25,6 +25,11 @@ class FittedEnsemble(Estimator):
         """Every tree, or the one with index `tree`, with node statistics down to `max_depth`."""
         return to_text(self._fitted, max_depth=max_depth, tree=tree)
 
+    def _measured(self, name: str, *, needs: str) -> NDArray[np.float64]:
+        if name not in self._fitted.history:
+            raise AttributeError(f"this model has no {name}_; that needs {needs}")
+        return np.array(self._fitted.history[name], dtype=np.float64)
+
     def _scores(self, X: object) -> NDArray[np.float64]:
         return self._numbers(X, score_outputs(self._fitted)).astype(np.float64, copy=False)
 

@@ -3,17 +3,15 @@
 import os
 
 from sqltree.errors import InputError, suggest
+from sqltree.estimators.kinds import ESTIMATORS, AnyEstimator
 from sqltree.estimators.stored import restored_parameters
-from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
 
-_ESTIMATORS = {
-    estimator.__name__: estimator for estimator in (DecisionTreeClassifier, DecisionTreeRegressor)
-}
+_ESTIMATORS = {estimator.__name__: estimator for estimator in ESTIMATORS.values()}
 
 
-def load(path: str | os.PathLike[str]) -> DecisionTreeClassifier | DecisionTreeRegressor:
+def load(path: str | os.PathLike[str]) -> AnyEstimator:
     """The fitted estimator that `save` wrote to this file."""
     model = model_format.load(path)
     try:
@@ -24,12 +22,13 @@ def load(path: str | os.PathLike[str]) -> DecisionTreeClassifier | DecisionTreeR
         ) from None
 
 
-def estimator_of(model: Model) -> DecisionTreeClassifier | DecisionTreeRegressor:
+def estimator_of(model: Model) -> AnyEstimator:
     """The fitted estimator that holds this model, with the parameters that would fit it again."""
     if model.estimator not in _ESTIMATORS:
         raise InputError(
             f"estimator {model.estimator!r} is not known; {suggest(model.estimator, _ESTIMATORS)}"
         )
-    estimator = _ESTIMATORS[model.estimator]().set_params(**restored_parameters(model))
+    estimator = _ESTIMATORS[model.estimator]()
+    estimator.set_params(**restored_parameters(model, estimator._settings_type))
     estimator._adopt(model)
     return estimator

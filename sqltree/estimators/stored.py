@@ -1,6 +1,6 @@
 """An estimator's parameters as a model file holds them, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -11,20 +11,20 @@ from sqltree.model.values import from_text, to_python, to_text
 from sqltree.training.settings import Settings
 
 
-def stored_parameters(settings: Settings, target: Target) -> dict[str, object]:
-    """JSON values that do not depend on how the caller spelt them."""
-    parameters = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    if not target.classes:
-        del parameters["class_weight"]
-    elif isinstance(settings.class_weight, Mapping):
+def stored_parameters(
+    settings: Settings, target: Target, taken: Container[str]
+) -> dict[str, object]:
+    """Those that the estimator has `taken`, as JSON that does not depend on how they were spelt."""
+    parameters = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name in taken}
+    if isinstance(settings.class_weight, Mapping):
         parameters["class_weight"] = _weights_by_text(settings.class_weight, target)
     return parameters
 
 
-def restored_parameters(model: Model) -> dict[str, Any]:
+def restored_parameters(model: Model, settings: type[Settings]) -> dict[str, Any]:
     """The arguments with which an estimator would fit this model again."""
     parameters = dict(model.parameters)
-    if unknown := sorted(parameters.keys() - {field.name for field in fields(Settings)}):
+    if unknown := sorted(parameters.keys() - {field.name for field in fields(settings)}):
         raise InputError(f"it has unknown parameters: {listing(unknown)}")
     if isinstance(weights := parameters.get("class_weight"), Mapping):
         kind = model.target.kind

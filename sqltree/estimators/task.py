@@ -1,18 +1,20 @@
-"""Whether a target calls for a classifier or a regressor, where the caller has not said."""
+"""Which estimator a call that names none asks for. The target may settle its task."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqltree.errors import InputError, listing, suggest
 from sqltree.model.columns import Field, Kind
 
 if TYPE_CHECKING:
     from sqltree.backends.sources import Source
-    from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from sqltree.estimators.kinds import AnyEstimator
 
 MOST_NUMERIC_CLASSES = 20
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
 
 
 class Task(StrEnum):
@@ -20,11 +22,24 @@ class Task(StrEnum):
     REGRESSION = "regression"
 
 
-def estimator_for(task: Task) -> "DecisionTreeClassifier | DecisionTreeRegressor":
-    """A new estimator with the default parameters."""
-    from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+class ModelKind(StrEnum):
+    TREE = "tree"
+    FOREST = "forest"
+    BOOSTING = "boosting"
 
-    return DecisionTreeRegressor() if task is Task.REGRESSION else DecisionTreeClassifier()
+
+def parse_choice(role: str, name: object, choices: type[_Choice]) -> _Choice:
+    names = [choice.value for choice in choices]
+    if not isinstance(name, str) or name not in names:
+        raise InputError(f"{role} {name!r} is not known; {suggest(name, names)}")
+    return choices(name)
+
+
+def estimator_for(kind: ModelKind, task: Task) -> "AnyEstimator":
+    """A new estimator with the default parameters."""
+    from sqltree.estimators.kinds import ESTIMATORS
+
+    return ESTIMATORS[kind, task]()
 
 
 def class_weight_from_text(

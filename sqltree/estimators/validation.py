@@ -17,10 +17,9 @@ import numpy as np
 from sqltree.backends.engine import open_engine
 from sqltree.backends.resources import is_whole
 from sqltree.errors import InputError
-from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.evaluation import judged
+from sqltree.estimators.learner import Learner
 from sqltree.estimators.pairs import with_pairs
-from sqltree.estimators.parameters import parse_settings
 from sqltree.estimators.results import AlphaChoice, CrossValidation, Evaluation
 from sqltree.estimators.trees import DecisionTree
 from sqltree.training.folds import Deal
@@ -37,7 +36,7 @@ _TIED = 1e-9  # engines' sums of doubles differ in the last bits
 
 
 def holdout(
-    estimator: DecisionTree,
+    estimator: Learner,
     X: object,
     y: object,
     *,
@@ -59,7 +58,7 @@ def holdout(
 
 
 def cross_validate(
-    estimator: DecisionTree,
+    estimator: Learner,
     X: object,
     y: object,
     *,
@@ -85,6 +84,8 @@ def choose_ccp_alpha(
 
     One unpruned tree is grown for each fold. The estimator is left as it was.
     """
+    if not isinstance(estimator, DecisionTree):
+        raise InputError(f"only a single tree's ccp_alpha can be chosen; got {estimator!r}")
     with _dealt(estimator, X, y, sample_weight, random_state, _equal_ends(folds)) as dealt:
         unpruned = copy.copy(estimator).set_params(ccp_alpha=0.0)
         curves = [PruningCurve(judgement) for judgement in dealt.judgements(unpruned)]
@@ -109,11 +110,11 @@ class _Folds:
     names: Sequence[str]
     """The columns that a fit is to see, in order."""
 
-    def judgements(self, estimator: DecisionTree) -> Iterator[Judgement]:
+    def judgements(self, estimator: Learner) -> Iterator[Judgement]:
         for fold in range(len(self.paths)):
             yield self.judge(fold, self.fit_without(fold, estimator))
 
-    def fit_without(self, fold: int, estimator: DecisionTree) -> DecisionTree:
+    def fit_without(self, fold: int, estimator: Learner) -> Learner:
         """A copy of the estimator, fitted as if the caller had passed only those rows."""
         roles = self.data.roles
         source = self._open([*self.paths[:fold], *self.paths[fold + 1 :]])
@@ -123,7 +124,7 @@ class _Folds:
         fitted._array_width = self.data.array_width
         return fitted
 
-    def judge(self, fold: int, fitted: DecisionTree) -> Judgement:
+    def judge(self, fold: int, fitted: Learner) -> Judgement:
         roles = self.data.roles
         return judged(fitted, self._open([self.paths[fold]]), roles.target, roles.weight)
 
@@ -142,7 +143,7 @@ class _Folds:
 
 @contextmanager
 def _dealt(
-    estimator: DecisionTree,
+    estimator: Learner,
     X: object,
     y: object,
     sample_weight: object,
@@ -152,15 +153,12 @@ def _dealt(
     from sqltree.backends.scoring import check_writable
     from sqltree.estimators.inputs import open_training_data
 
-    if not isinstance(estimator, DecisionTree):
-        raise InputError(f"estimator must be one of sqltree's trees; got {estimator!r}")
+    if not isinstance(estimator, Learner):
+        raise InputError(f"estimator must be one of sqltree's; got {estimator!r}")
     if not is_whole(seed):
         raise InputError(f"random_state must be a whole number; got {seed!r}")
     # A mistake in the parameters should show before the data is read.
-    settings = parse_settings(estimator.get_params(), estimator._criteria)
-    choice = ColumnChoice.parse(
-        estimator.features, estimator.exclude, estimator.categorical_features
-    )
+    settings, choice = estimator._settings(), estimator._column_choice()
     resources = estimator._resources()
 
     data = open_training_data(X, y, sample_weight, choice)

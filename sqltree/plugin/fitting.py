@@ -6,7 +6,14 @@ from typing import Any
 from sqltree.backends.sources import open_source
 from sqltree.errors import InputError, listing, suggest
 from sqltree.estimators.columns import ColumnChoice
-from sqltree.estimators.task import Task, class_weight_from_text, estimator_for, infer_task
+from sqltree.estimators.task import (
+    ModelKind,
+    Task,
+    class_weight_from_text,
+    estimator_for,
+    infer_task,
+    parse_choice,
+)
 from sqltree.model.model import Model
 
 
@@ -19,11 +26,14 @@ def parse_options(document: str | None) -> dict[str, Any]:
         raise InputError(f"{expected}; got {document!r} ({error})") from None
     if not isinstance(options, dict):
         raise InputError(f"{expected}; got {document!r}")
-    parameters = (name for task in Task for name in estimator_for(task).get_params())
-    known = dict.fromkeys(["task", "sample_weight", *parameters])
+    kind = parse_choice("model", options.get("model", ModelKind.TREE), ModelKind)
+    parameters = (name for task in Task for name in estimator_for(kind, task).get_params())
+    known = dict.fromkeys(["model", "task", "sample_weight", *parameters])
     for name in options:
         if name not in known:
-            raise InputError(f"option {name!r} is not known; {suggest(name, known)}")
+            raise InputError(
+                f"option {name!r} is not known for model '{kind}'; {suggest(name, known)}"
+            )
     if options.get("task") not in (None, *Task):
         choices = listing(task.value for task in Task)
         raise InputError(f"task {options['task']!r} is not known; choose from {choices}")
@@ -34,6 +44,7 @@ def parse_options(document: str | None) -> dict[str, Any]:
 
 def fit_model(data: object, target: str, options: dict[str, Any]) -> Model:
     parameters = dict(options)
+    kind = ModelKind(parameters.pop("model", ModelKind.TREE))
     task, weight = parameters.pop("task", None), parameters.pop("sample_weight", None)
     choice = ColumnChoice.parse(
         options.get("features"), options.get("exclude"), options.get("categorical_features")
@@ -42,5 +53,5 @@ def fit_model(data: object, target: str, options: dict[str, Any]) -> Model:
     source = open_source(data, [name for name in named if name is not None])
     if isinstance(weights := parameters.get("class_weight"), dict):
         parameters["class_weight"] = class_weight_from_text(weights, source, target)
-    estimator = estimator_for(Task(task or infer_task(source, target))).set_params(**parameters)
-    return estimator.fit(source, target, sample_weight=weight).model_
+    estimator = estimator_for(kind, Task(task or infer_task(source, target)))
+    return estimator.set_params(**parameters).fit(source, target, sample_weight=weight).model_

@@ -3,9 +3,9 @@
 from sqltree.backends.duckdb.catalog import Catalog, folded
 from sqltree.backends.duckdb.macros import Maker, create_macros, drop_macros
 from sqltree.errors import InputError, suggest
+from sqltree.estimators.kinds import AnyEstimator
 from sqltree.estimators.loading import estimator_of
 from sqltree.estimators.task import Task
-from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
 
@@ -17,7 +17,7 @@ _COLUMNS = (
 )
 
 
-def load_from(connection: object, name: str) -> DecisionTreeClassifier | DecisionTreeRegressor:
+def load_from(connection: object, name: str) -> AnyEstimator:
     """The fitted estimator that `sqltree_fit` stored under this name in the current schema."""
     store = Store(Catalog(connection))
     document = store.document(name)

@@ -175,7 +175,7 @@ class Backend(Protocol):
         """Store the kept rows as codes. The methods below read only those."""
 
     def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
-        """Add `HASH`, and `NUMBER`, which counts the rows of a hash in the order of their columns."""
+        """Add `HASH`, and `NUMBER`, which counts a hash's rows in the order of their columns."""
 
     def revise(self, revision: Revision) -> None: ...
 

@@ -90,7 +90,9 @@ class Booster:
     def _shrunk(self, tree: Tree) -> Tree:
         step, fall = self._loss.step, self._loss.fall_per_gain
         rate = self._settings.learning_rate
-        nodes = (replace(n, value=(step(*n.value, rate),), gain=n.gain * fall) for n in tree.nodes)
+        nodes = (
+            replace(n, value=(step(n.value[0], rate),), gain=n.gain * fall) for n in tree.nodes
+        )
         return Tree(tuple(nodes))
 
     def _starting(self, a: Algebra) -> Iterator[Layer]:

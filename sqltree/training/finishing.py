@@ -20,7 +20,9 @@ def finish(
     roots: Sequence[GrowingNode], backend: Backend, plan: Plan, fields: Sequence[Field]
 ) -> list[Tree]:
     nodes = [node for root in roots for node in root.preorder()]
-    spreads = {} if isinstance(plan.criterion, ClassCriterion | Newton) else _spreads(nodes, backend)
+    spreads = (
+        {} if isinstance(plan.criterion, ClassCriterion | Newton) else _spreads(nodes, backend)
+    )
     keys = backend.ranked_keys(_ranked_codes(nodes, plan))
     return [_tree(root, plan, fields, spreads, keys) for root in roots]
 

@@ -87,7 +87,9 @@ class OutOfBag:
             counted = (a.where(_is_scored(a), term, a.constant(0.0)) for term in units)
             yield dict(zip(("target", "miss"), counted, strict=True))
             target, miss = a.column("target"), a.column("miss")
-            parts = [limb for n in (target, target * target, miss * miss) for limb in limbs.split(a, n)]
+            parts = [
+                limb for n in (target, target * target, miss * miss) for limb in limbs.split(a, n)
+            ]
             yield {"scored": a.one_if(_is_scored(a))} | {f"sum{i}": p for i, p in enumerate(parts)}
 
         rows, *sums = self._backend.add_up(addends)

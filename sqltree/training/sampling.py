@@ -1,7 +1,6 @@
 """Giving each staged row the draw from which all of an ensemble's samples follow."""
 
 from sqltree.training.backend import Backend, Plan, Revision
-from sqltree.training.codings import code_name
 from sqltree.training.draws import DRAW, row_draws, staged_hash
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 

@@ -88,6 +88,13 @@ class ForestSettings(EnsembleSettings):
     max_samples: int | float | None = None
     oob_score: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            needless = "oob_score" if self.oob_score else "max_samples"
+            raise InputError(
+                f"{needless} needs bootstrap=True; without it every tree has every row"
+            )
+
 
 @dataclass(frozen=True)
 class BoostingSettings(EnsembleSettings):

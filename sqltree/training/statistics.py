@@ -230,7 +230,9 @@ class GradientStatistics(MeanStatistics):
     def of(cls, curved: Weighting, plain: Weighting, exponent: int, bits: int) -> Self:
         """For gradients of up to `2 ** bits` units of `2 ** exponent`."""
         field = Field(GRADIENT, Kind.FLOAT, "double")
-        return cls(curved, field, 0.0, exponent + plain.exponent - curved.exponent, plain.bits + bits)
+        return cls(
+            curved, field, 0.0, exponent + plain.exponent - curved.exponent, plain.bits + bits
+        )
 
     @property
     def staged_names(self) -> tuple[str, ...]:

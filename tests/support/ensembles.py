@@ -9,11 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from sqltree.estimators.fitted_ensemble import (
-    BoostedClassifier,
-    EnsembleClassifier,
-    EnsembleRegressor,
-)
+from sqltree.estimators import loading
 from sqltree.model import format as model_format
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import SCORE_UNIT, Method, Model, Target
@@ -34,31 +30,8 @@ TARGETS = {"regression": REGRESSION, "binary": BINARY, "three": THREE}
 KINDS = [f"{method}-{task}" for method in ("forest", "boosting") for task in TARGETS]
 
 
-class _Unfittable:
-    def __init__(self, *, backend="auto", memory_limit=None, threads=None, temp_directory=None):
-        self.backend = backend
-        self.memory_limit = memory_limit
-        self.threads = threads
-        self.temp_directory = temp_directory
-
-
-class Regressor(_Unfittable, EnsembleRegressor):
-    pass
-
-
-class Forest(_Unfittable, EnsembleClassifier):
-    pass
-
-
-class Boosted(_Unfittable, BoostedClassifier):
-    pass
-
-
 def estimator_of(model, **parameters):
-    classifier = Forest if model.method is Method.FOREST else Boosted
-    estimator = (classifier if model.is_classifier else Regressor)(**parameters)
-    estimator.model_ = model
-    return estimator
+    return loading.estimator_of(model).set_params(**parameters)
 
 
 def forest_of(preorders, target, features=FEATURES):

@@ -1,18 +1,16 @@
 """Judging a model, and dealing rows into folds, in Polars."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
 from sqltree.backends.polars.algebra import POLARS, PolarsAlgebra, layered
 from sqltree.backends.polars.keys import key_of
 from sqltree.backends.polars.numbering import numbered
-from sqltree.backends.polars.table import piece_bytes
 from sqltree.backends.polars.scan import scan
 from sqltree.backends.polars.session import Session
+from sqltree.backends.polars.table import piece_bytes
 from sqltree.backends.sources import Source, spool
 from sqltree.model.columns import Field
 from sqltree.model.model import Model

@@ -6,8 +6,8 @@ import polars as pl
 
 from sqltree.backends.polars.algebra import POLARS
 from sqltree.backends.polars.routing import NODE
-from sqltree.backends.polars.table import piece_bytes
 from sqltree.backends.polars.session import Session
+from sqltree.backends.polars.table import piece_bytes
 from sqltree.training.backend import Plan
 from sqltree.training.codings import code_name
 from sqltree.training.nodes import GrowingNode

@@ -27,7 +27,9 @@ class PlantedRows:
             pieces = list(table.sample(planting, tree))
             if not table.is_spilled:
                 pieces = [session.collect(pl.concat(pieces)).lazy()]
-            sums = add_up(session, pieces, lambda a: [planting.plan.statistics.addends_and_count(a)])
+            sums = add_up(
+                session, pieces, lambda a: [planting.plan.statistics.addends_and_count(a)]
+            )
             if sums[0]:
                 self.roots.append(GrowingNode(tree, sums))
                 root = pl.lit(tree, pl.UInt32).alias(NODE)

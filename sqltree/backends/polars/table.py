@@ -33,6 +33,8 @@ class StagedTable:
         self._session = session
         self._plan = plan
         self._revisions = count()
+        self._pieces: list[pl.LazyFrame]
+        self._codes: list[pl.LazyFrame]
         self._piece_rows = max(1, piece_bytes(session) // plan.row_bytes)
         starts = range(0, plan.statistics.weighting.rows, self._piece_rows)
         self.is_spilled = len(starts) > 1

@@ -12,9 +12,9 @@ from sqltree.backends.polars.histograms import Histograms, subtracted
 from sqltree.backends.polars.keys import Keys
 from sqltree.backends.polars.routing import NODE
 from sqltree.backends.polars.rows import PlantedRows
-from sqltree.backends.polars.table import StagedTable
 from sqltree.backends.polars.search import Search
 from sqltree.backends.polars.session import Session
+from sqltree.backends.polars.table import StagedTable
 from sqltree.backends.sources import Source
 from sqltree.model.columns import Field
 from sqltree.training.algebra import Algebra, Key, Layers, Term
