@@ -1,4 +1,4 @@
-"""The trainers that the benchmark compares, each from a Parquet path to one fitted tree.
+"""The trainers that the benchmark compares, each from a Parquet path to a fitted model.
 
 Libraries are imported inside the functions, so that a process holds only its own contender's.
 """
@@ -27,11 +27,14 @@ class Contender:
 
 
 def fit_sqltree(path: Path, shape: Shape, **settings: Any) -> Any:
-    from sqltree import DecisionTreeClassifier, DecisionTreeRegressor
+    import sqltree
 
-    estimator = DecisionTreeRegressor if shape.task == "regression" else DecisionTreeClassifier
-    tree = estimator(max_depth=shape.depth, exclude=shape.exclude, progress=False, **settings)
-    return tree.fit(path, shape.target)
+    role = "Regressor" if shape.task == "regression" else "Classifier"
+    if shape.trees > 1:
+        settings["n_estimators"] = shape.trees
+    estimator = getattr(sqltree, shape.model + role)
+    model = estimator(max_depth=shape.depth, exclude=shape.exclude, progress=False, **settings)
+    return model.fit(path, shape.target)
 
 
 def score_sqltree(model: Any, path: Path, shape: Shape) -> Any:
@@ -66,6 +69,6 @@ CONTENDERS = {
         peers.fit_xgboost_external, ("xgboost", "polars"), peers.score_xgboost
     ),
     "scikit-learn": Contender(
-        peers.fit_scikit_learn, ("sklearn.tree", "polars"), peers.score_scikit_learn
+        peers.fit_scikit_learn, ("sklearn.ensemble", "polars"), peers.score_scikit_learn
     ),
 }

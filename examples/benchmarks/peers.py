@@ -1,4 +1,4 @@
-"""Other libraries' fastest routes from a Parquet path to a tree, and how each scores."""
+"""Other libraries' fastest routes from a Parquet path to a model, and how each scores."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -44,6 +44,11 @@ def _held_out(path: Path, shape: Shape) -> Any:
     return _encoded(path, shape)[0].drop(shape.target).collect()
 
 
+def _learning_rate(shape: Shape) -> float:
+    """One tree has to make the whole prediction."""
+    return 1.0 if shape.trees == 1 else 0.1
+
+
 def fit_lightgbm(path: Path, shape: Shape) -> Any:
     """Polars reads and encodes, and LightGBM takes Arrow: faster than NumPy or pandas."""
     import lightgbm
@@ -56,12 +61,12 @@ def fit_lightgbm(path: Path, shape: Shape) -> Any:
         "num_class": _CLASSES if shape.task == "multiclass" else 1,
         "max_depth": shape.depth,
         "num_leaves": 2**shape.depth,
-        "learning_rate": 1.0,  # one tree has to make the whole prediction
-        "force_col_wise": True,  # saves the time that it would spend trying both layouts
+        "learning_rate": _learning_rate(shape),
+        "force_col_wise": shape.trees == 1,  # one tree does not repay trying both layouts
         "verbosity": -1,
     }
     dataset = lightgbm.Dataset(features, labels, categorical_feature=strings)
-    return lightgbm.train(parameters, dataset, num_boost_round=1)
+    return lightgbm.train(parameters, dataset, num_boost_round=shape.trees)
 
 
 def score_lightgbm(model: Any, path: Path, shape: Shape) -> Any:
@@ -119,7 +124,8 @@ def _train_xgboost(matrix: Any, shape: Shape) -> Any:
         "multiclass": {"objective": "multi:softprob", "num_class": _CLASSES},
         "regression": {"objective": "reg:squarederror"},
     }
-    return xgboost.train(parameters[shape.task] | {"max_depth": shape.depth, "eta": 1}, matrix, 1)
+    growth = {"max_depth": shape.depth, "eta": _learning_rate(shape)}
+    return xgboost.train(parameters[shape.task] | growth, matrix, shape.trees)
 
 
 def score_xgboost(model: Any, path: Path, shape: Shape) -> Any:
@@ -128,12 +134,17 @@ def score_xgboost(model: Any, path: Path, shape: Shape) -> Any:
 
 def fit_scikit_learn(path: Path, shape: Shape) -> Any:
     """Strings as ordered codes: one-hot columns would be slower still."""
+    from sklearn.ensemble import RandomForestClassifier
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     frame = _encoded(path, shape)[0].collect()
     tree = DecisionTreeClassifier(criterion="entropy", max_depth=shape.depth)
     if shape.task == "regression":
         tree = DecisionTreeRegressor(max_depth=shape.depth)
+    if shape.model == "RandomForest":
+        tree = RandomForestClassifier(
+            shape.trees, criterion="entropy", max_depth=shape.depth, n_jobs=-1
+        )
     return tree.fit(_matrix(frame.drop(shape.target), "fortran"), frame[shape.target].to_numpy())
 
 

@@ -1,7 +1,7 @@
-"""Time each contender from a Parquet path to a fitted tree, and print a Markdown table.
+"""Time each contender from a Parquet path to a fitted model, and print a Markdown table.
 
-With no --shapes, --rows or --contenders it runs the whole suite, which takes about twenty minutes
-on two cores and 12 GB of disk. Needs the bench extra: pip install ".[bench]"
+With no --shapes, --rows or --contenders it runs the whole suite, which takes about forty minutes
+on two cores and 16 GB of disk. Needs the bench extra: pip install ".[bench]"
 """
 
 import argparse
@@ -18,7 +18,7 @@ from measure import Measurement, in_fresh_process, measure
 from shapes import SHAPES
 
 HEADER = (
-    "| Shape | Rows | Contender | Median s | Range s | Ratio to LightGBM | Peak MB | Disk MB "
+    "| Shape | Rows | Contender | Median s | Range s | Ratio to the peer | Peak MB | Disk MB "
     "| Held out | Model |\n|---|--:|---|--:|--:|--:|--:|--:|---|---|"
 )
 
@@ -35,13 +35,17 @@ class Race(NamedTuple):
 MILLION = 1_000_000
 MAIN = (BASELINE, "sqltree", "sqltree-polars")
 XGBOOST = ("xgboost", "xgboost-external")
+OTHER_SHAPES = [name for name, shape in SHAPES.items() if shape.trees == 1][2:]
 SUITE = (
     Race("classification", 10 * MILLION, (*MAIN, "sqltree-256MB", "sqltree-512MB", *XGBOOST)),
     Race("regression", 10 * MILLION, MAIN),
-    *(Race(shape, 10 * MILLION, MAIN, repeats=1) for shape in list(SHAPES)[2:]),
+    *(Race(shape, 10 * MILLION, MAIN, repeats=1) for shape in OTHER_SHAPES),
     Race("classification", MILLION, (*MAIN, "sqltree-exact", "scikit-learn", *XGBOOST)),
     Race("regression", MILLION, (BASELINE, "sqltree", "sqltree-exact")),
     Race("classification", 100 * MILLION, ("sqltree-512MB",)),
+    Race("boosting", MILLION, MAIN),
+    Race("forest", MILLION, ("scikit-learn", "sqltree", "sqltree-polars")),
+    Race("boosting-10", 50 * MILLION, ("sqltree-512MB",)),
 )
 # A contender that is slower than this runs once: noise matters less, and the suite ends sooner.
 _MOST_SECONDS_REPEATED = 15
@@ -112,13 +116,14 @@ def report(results: Results) -> Iterator[list[str]]:
     """The cells of one row for each contender. Its memory and disk are the most of any run."""
     seconds = {name: [run.seconds for run in runs] for name, runs in results.items()}
     medians = {name: statistics.median(times) for name, times in seconds.items()}
+    peer = next((name for name in (BASELINE, "scikit-learn") if name in medians), None)
     for name, runs in results.items():
         disk = max((sample.disk_mb for run in runs for sample in run.samples), default=0)
         yield [
             name,
             f"{medians[name]:.2f}",
             f"{min(seconds[name]):.2f} to {max(seconds[name]):.2f}" if len(runs) > 1 else "",
-            f"{medians[name] / medians[BASELINE]:.2f}" if BASELINE in medians else "",
+            f"{medians[name] / medians[peer]:.2f}" if peer else "",
             f"{max(run.peak_mb for run in runs):,.0f}",
             f"{disk:,.0f}",
             runs[0].quality,

@@ -10,11 +10,13 @@ _WIDE_ROWS_DIVISOR = 25  # 500 columns then hold as many values as 20 do
 
 @dataclass(frozen=True)
 class Shape:
-    """What to predict, from which variant of the table, and with how deep a tree."""
+    """What to predict, from which variant of the table, and with what model."""
 
     task: Literal["binary", "multiclass", "regression"] = "binary"
     variant: str = "standard"
     depth: int = 8
+    model: Literal["DecisionTree", "RandomForest", "GradientBoosting"] = "DecisionTree"
+    trees: int = 1
 
     @property
     def target(self) -> str:
@@ -55,4 +57,7 @@ SHAPES = {
     "sorted-by-feature": Shape(variant="sorted-by-feature"),
     "sorted-by-target": Shape(variant="sorted-by-target"),
     "1000-files": Shape(variant="small-files"),
+    "boosting": Shape(depth=6, model="GradientBoosting", trees=100),
+    "boosting-10": Shape(depth=6, model="GradientBoosting", trees=10),
+    "forest": Shape(model="RandomForest", trees=100),
 }

@@ -14,6 +14,7 @@ class _Part(NamedTuple):
     place: str
     text: str
     node: int | None = None
+    tree: int | None = None
 
 
 def compare_models(models: Mapping[str, Model]) -> Difference | None:
@@ -23,17 +24,20 @@ def compare_models(models: Mapping[str, Model]) -> Difference | None:
     for parts in zip(*(_parts(dumps(model)) for model in models.values()), strict=True):
         if len(set(parts)) > 1:
             findings = tuple(zip(models, (part.text for part in parts), strict=True))
-            return Difference(parts[0].place, findings, node=parts[0].node)
+            return Difference(parts[0].place, findings, node=parts[0].node, tree=parts[0].tree)
     return None
 
 
 def _parts(saved: str) -> Iterator[_Part]:
     document = json.loads(saved)
-    (tree,) = document.pop("trees")
+    trees, history = document.pop("trees"), document.pop("history", None)
     for name, member in document.items():
         yield _Part(f"the file's {name!r}", json.dumps(member, ensure_ascii=False))
-    for node in tree["nodes"]:
-        # Links shift with the size of a subtree, and would put the blame on its ancestors.
-        own = {name: value for name, value in node.items() if name not in ("id", "left", "right")}
-        yield _Part(f"node {node['id']}", json.dumps(own, ensure_ascii=False), node["id"])
+    for index, tree in enumerate(trees):
+        for node in tree["nodes"]:
+            # Links shift with the size of a subtree, and would put the blame on its ancestors.
+            own = {key: value for key, value in node.items() if key not in ("id", "left", "right")}
+            place = f"node {node['id']}" + f" of tree {index}" * (len(trees) > 1)
+            yield _Part(place, json.dumps(own, ensure_ascii=False), node["id"], index)
+    yield _Part("the file's 'history'", json.dumps(history))
     yield _Part("the file's SHA-256", hashlib.sha256(saved.encode()).hexdigest())

@@ -16,6 +16,8 @@ class Difference:
     node: int | None = None
     row: int | None = None
     """Counted from 0, in the order of `predict`."""
+    tree: int | None = None
+    """The one that `node` is in."""
 
     def __str__(self) -> str:
         lines = [f"at {self.place}:", *(f"  {name}: {found}" for name, found in self.findings)]
@@ -32,6 +34,8 @@ class Report:
     rows: int | None
     """How many were scored. None if the models differ, since then none is."""
     difference: Difference | None
+    outputs: tuple[str, ...] = ("leaf", "prediction")
+    """What was compared on each row."""
 
     @property
     def ok(self) -> bool:
@@ -47,8 +51,8 @@ class Report:
         scores = (
             f"Scores differ {self.difference}"
             if self.difference
-            else f"Scores agree: {backends} give the same leaf and prediction on every row "
-            f"({self.rows:,})"
+            else f"Scores agree: {backends} give the same {' and '.join(self.outputs)} "
+            f"on every row ({self.rows:,})"
         )
         return f"{self.summary}\nModels agree: {backends} save the same bytes\n{scores}"
 

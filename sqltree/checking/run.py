@@ -35,7 +35,7 @@ def check(
         parameters: Those of the estimators, apart from `backend`.
     """
     from sqltree.backends.sources import spool
-    from sqltree.checking.scores import compare_scores
+    from sqltree.checking.scores import compare_scores, compared_outputs
     from sqltree.estimators.inputs import open_training_data
 
     backends = (*BACKENDS, "spark") if spark else BACKENDS
@@ -65,7 +65,8 @@ def check(
         if difference := compare_models(models):
             return Report(backends, heading, None, difference)
         difference = compare_scores(models, source, resources, Path(scratch))
-        return Report(backends, heading, source.rows, difference)
+        outputs = compared_outputs(models[backends[0]])
+        return Report(backends, heading, source.rows, difference, outputs)
 
 
 def _parse(kind: ModelKind, parameters: dict[str, Any]) -> tuple[ColumnChoice, Resources]:

@@ -18,10 +18,12 @@ from sqltree.backends.sources import ArrowTable, ParquetFiles
 from sqltree.backends.sources.arrow_types import common_type, converted
 from sqltree.backends.sources.records import BATCH_ROWS
 from sqltree.checking.report import Difference
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
 
-_OUTPUTS = ("leaf", "prediction")
+
+def compared_outputs(model: Model) -> tuple[str, ...]:
+    return ("leaf", "prediction") if model.method is Method.TREE else ("prediction",)
 
 
 def compare_scores(
@@ -39,7 +41,8 @@ def compare_scores(
         findings = tuple((backend, f"{rows:,} scored") for backend, rows in counts.items())
         return Difference(f"the number of rows, {source.rows:,}", findings)
     start = 0
-    for batches in _side_by_side([_read_scores(path) for path in files.values()]):
+    streams = [_read_scores(files[name], compared_outputs(model)) for name, model in models.items()]
+    for batches in _side_by_side(streams):
         if (offset := _first_unequal(batches)) is not None:
             found = (_describe(batch, offset) for batch in batches)
             row = start + offset
@@ -57,17 +60,17 @@ def _write_scores(
     if isinstance(narrow, ArrowTable):
         narrow = replace(narrow, table=narrow.table.select(names))
     padding = "_" * max(map(len, names))  # a longer name than any column's cannot clash
-    outputs = {name + padding: resolve_output(model, name) for name in _OUTPUTS}
+    outputs = {name + padding: resolve_output(model, name) for name in compared_outputs(model)}
     with open_engine(backend, resources) as engine:
         engine.write_predictions(model, narrow, path, outputs)
 
 
-def _read_scores(path: Path) -> Iterator[pa.RecordBatch]:
+def _read_scores(path: Path, outputs: Sequence[str]) -> Iterator[pa.RecordBatch]:
     # Pre-buffering would hold the columns of the whole file in memory.
     with pq.ParquetFile(path, pre_buffer=False) as file:
-        names = file.schema_arrow.names[-len(_OUTPUTS) :]
+        names = file.schema_arrow.names[-len(outputs) :]
         for batch in file.iter_batches(BATCH_ROWS, columns=names):
-            yield batch.rename_columns(_OUTPUTS)
+            yield batch.rename_columns(outputs)
 
 
 def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[list[pa.RecordBatch]]:
@@ -87,7 +90,7 @@ def _first_unequal(batches: Sequence[pa.RecordBatch]) -> int | None:
     offsets = (
         pc.index(_equal(first[name], other[name]), False).as_py()
         for other in others
-        for name in _OUTPUTS
+        for name in first.column_names
     )
     return min((offset for offset in offsets if offset >= 0), default=None)
 
@@ -101,4 +104,6 @@ def _equal(first: pa.Array, second: pa.Array) -> pa.Array:
 
 
 def _describe(batch: pa.RecordBatch, offset: int) -> str:
-    return ", ".join(f"{name} {batch[name][offset].cast(pa.string())}" for name in _OUTPUTS)
+    return ", ".join(
+        f"{name} {batch[name][offset].cast(pa.string())}" for name in batch.column_names
+    )

@@ -40,7 +40,7 @@ class Booster:
         self._parts = ["train", "validation"] if settings.n_iter_no_change else ["train"]
         self._columns = [*plan.statistics.staged_names, LOSS]
         self._columns += [n(i) for n in (score_name, gradient_name) for i in range(loss.scores)]
-        if settings.n_iter_no_change or settings.subsample < 1:
+        if settings.leaves_rows_out:
             add_draws(backend, plan, settings.random_state)
             self._columns.append(DRAW)
         self._sides = [self._side(part) for part in self._parts]

@@ -19,7 +19,7 @@ from sqltree.training.backend import Backend, Batch, Candidate, Limits, Plan
 from sqltree.training.batches import Batcher
 from sqltree.training.choice import Choice, choose
 from sqltree.training.draws import drawn_features
-from sqltree.training.nodes import Fork, GrowingNode
+from sqltree.training.nodes import CutRule, Fork, GrowingNode
 from sqltree.training.settings import MOST_DEPTH, MOST_NODES, EnsembleSettings, Settings
 from sqltree.training.statistics import MeanStatistics, Side
 
@@ -154,7 +154,10 @@ class Grower:
         )
         if right.number >= MOST_NODES or right.depth > MOST_DEPTH:
             raise too_large()
-        node.fork = Fork(choice.rule, left, right)
+        rule = choice.rule
+        if isinstance(rule, CutRule) and self._settings.leaves_rows_out:
+            rule = rule.narrowed()
+        node.fork = Fork(rule, left, right)
         if self._settings.max_leaf_nodes:
             self._decreases[node] = self._decrease(node, choice)
 

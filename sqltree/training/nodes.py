@@ -1,8 +1,9 @@
 """The nodes of a tree while it grows. They speak of codes, not of values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from sqltree.training.codings import MISSING, Coding
 from sqltree.training.statistics import Sums
@@ -17,6 +18,17 @@ class CutRule:
     last_left: int
     first_right: int | None
     """The next code in the node; None if only missing values go right."""
+
+    def narrowed(self) -> Self:
+        """The same split of the node's rows, between two adjacent codes.
+
+        A threshold midway across the gap might lie inside a bin. Rows that the tree never saw
+        would then go one way by their code, and another by their value.
+        """
+        if self.first_right is None:
+            return self
+        middle = (self.last_left + self.first_right - 1) // 2
+        return replace(self, last_left=middle, first_right=middle + 1)
 
     def sides(self, coding: Coding) -> list[bool]:
         """For each code, whether it goes left."""

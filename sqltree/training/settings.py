@@ -60,6 +60,11 @@ class Settings:
     class_weight: Mapping[Value, float] | Literal["balanced"] | None = None
     pair_features: PairFeatures = None
 
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether a tree grows on only some of the staged rows."""
+        return False
+
 
 @dataclass(frozen=True)
 class EnsembleSettings(Settings):
@@ -88,6 +93,10 @@ class ForestSettings(EnsembleSettings):
     max_samples: int | float | None = None
     oob_score: bool = False
 
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self.bootstrap
+
     def __post_init__(self) -> None:
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             needless = "oob_score" if self.oob_score else "max_samples"
@@ -106,3 +115,7 @@ class BoostingSettings(EnsembleSettings):
     n_iter_no_change: int | None = None
     validation_fraction: float = 0.1
     tol: float = 1e-4
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self.subsample < 1 or self.n_iter_no_change is not None

@@ -1,4 +1,4 @@
-"""Ensembles built without training, and what they should predict, in exact arithmetic."""
+"""Ensembles, built or fitted, and what they should predict, in exact arithmetic."""
 
 import math
 import random
@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
+import sqltree
 from sqltree.estimators import loading
 from sqltree.model import format as model_format
 from sqltree.model.columns import Feature, Kind
@@ -133,3 +134,19 @@ def _task(target):
 
 def _checked(model):
     return model_format.loads(model_format.dumps(model))
+
+
+def noisy_table(rows, classes, seed=0):
+    """Columns that float32 holds exactly, a target y (a quantity for no classes) and weights w."""
+    random = np.random.default_rng(seed)
+    columns = {name: random.integers(0, 40, rows) / 4 for name in "abc"}
+    signal = columns["a"] / 3 + np.sin(columns["b"]) + random.normal(size=rows)
+    y = np.digitize(signal, np.linspace(0.5, 3, classes + 1)[1:-1]) if classes else signal
+    return pa.table(columns | {"y": y, "w": random.uniform(0.5, 2, rows)})
+
+
+def fit(method, table, weight=None, **parameters):
+    """A regressor if y is of floats. `method` begins the estimator's name."""
+    role = "Regressor" if pa.types.is_floating(table["y"].type) else "Classifier"
+    parameters = {"n_estimators": 3, "max_depth": 2, "exclude": ["w"]} | parameters
+    return getattr(sqltree, method + role)(**parameters).fit(table, "y", weight)
