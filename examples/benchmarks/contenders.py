@@ -49,7 +49,8 @@ def digest_saved_model(model: Any) -> str:
 
 
 def _sqltree(backend: str, **settings: Any) -> Contender:
-    imports = (backend, "numpy", "pyarrow", "sqltree")
+    # Where pandas is installed, pyarrow imports it on first use. The peers import it themselves.
+    imports = (backend, "pandas", "pyarrow.dataset", "sqltree")
     fit = partial(fit_sqltree, backend=backend, **settings)
     return Contender(fit, imports, score_sqltree, digest_saved_model)
 

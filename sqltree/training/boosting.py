@@ -112,13 +112,12 @@ class Booster:
             yield from self._loss.layers(a)
 
     def _sample(self, sample: int, indices: range, a: Algebra) -> Iterator[Layer]:
-        gradients = [a.column(gradient_name(index)) for index in indices]
-        layer = {OUTCOME: choose_by(a, a.column(TREE), range(1, len(indices)), gradients)}
         if DRAW in self._columns:
             luck = redrawn(a, [sample], a.constant(0))
             is_drawn = luck < a.constant(edge(self._settings.subsample))
-            layer[TAKEN] = self._is_in("train", a) & is_drawn
-        yield layer
+            yield {TAKEN: self._is_in("train", a) & is_drawn}
+        gradients = [a.column(gradient_name(index)) for index in indices]
+        yield {OUTCOME: choose_by(a, a.column(TREE), range(1, len(indices)), gradients)}
         layer = {GRADIENT: self._weighted(a, a.column(OUTCOME))}
         if (curvature := self._loss.curvature(a, a.column(OUTCOME))) is not None:
             layer[UNITS] = self._weighted(a, curvature)

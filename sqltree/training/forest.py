@@ -36,9 +36,10 @@ def grow_forest(
     def bootstrap(samples: Sequence[int], a: Algebra) -> Iterator[Layer]:
         if settings.bootstrap:
             yield {"luck": redrawn(a, samples, a.column(TREE))}
+            yield {TAKEN: a.column("luck") >= a.constant(edges[0])}
             copies = step(a, a.column("luck"), edges[1:], [k + 1.0 for k in range(len(edges))])
             units = copies if statistics.weighting.is_uniform else copies * a.column(UNITS)
-            yield {UNITS: units, TAKEN: a.column("luck") >= a.constant(edges[0])}
+            yield {UNITS: units}
 
     trees: list[Tree] = []
     samples = range(0)

@@ -1,7 +1,7 @@
 """The CTEs that count rows by node, feature and code."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
 from sqltree.sqlgen.fit.packing import packed_cells
 from sqltree.sqlgen.fit.query import (
@@ -9,30 +9,23 @@ from sqltree.sqlgen.fit.query import (
     Supply,
     group_by,
     named,
-    same,
     select,
-    summed,
     union_all,
 )
 from sqltree.sqlgen.fit.routing import Router, slots_of
 from sqltree.sqlgen.fit.rows import Rows
+from sqltree.sqlgen.fit.tally import Tally, tally_of
 from sqltree.sqlgen.fit.terms import SqlAlgebra
 from sqltree.training.backend import Batch, Plan
 from sqltree.training.codings import code_name
 from sqltree.training.routing import Route
-from sqltree.training.statistics import OUTCOME, ROWS, ClassStatistics, Statistics
+from sqltree.training.statistics import ROWS, ClassStatistics
 
 CELL = ("node", "feature", "code")
 
 
-class _Tally(NamedTuple):
-    """How rows become a cell's sums."""
-
-    keys: Sequence[str]
-    """Grouped by as well, and then summed out."""
-    addends: Mapping[str, object]
-    aggregates: Sequence[str]
-    sums: Sequence[str]
+_ROWS_FOR_A_SHARED_CELL = 64
+_MOST_SHARED_CELLS = 2**16
 
 
 class Histograms:
@@ -59,29 +52,37 @@ class Histograms:
         codes = list(map(code_name, features))
         arrived = self._router.add(query, rows, route, [*codes, *statistics.staged_names])
         slots = len(batch.scanned)
-        tally = _tally(a, statistics)
+        tally = tally_of(a, statistics)
         # The remainder changes nothing, but tells the engine how few groups there can be.
         slot = f"{a.narrow(f'slot % {slots}', slots)} AS slot"
         items = [slot, *tally.keys, *codes, *named(tally.addends)]
         query.add("routed", select(items, arrived), shared=True)
-        query.add("cells", self._cells(query, dict(zip(features, codes, strict=True)), tally))
+        query.add("cells", self._cells(query, batch, tally))
         query.add("slots", self._supply(slots_of(a, batch.scanned, slots)))
         regrouped = group_by(*CELL) if tally.keys else ""
         return select([*CELL, *tally.sums], "cells JOIN slots USING (slot)", regrouped)
 
-    def _cells(self, query: Query, codes: Mapping[int, str], tally: _Tally) -> str:
-        keys = ["slot", *tally.keys]
+    def _cells(self, query: Query, batch: Batch, tally: Tally) -> str:
+        aggregates = tally.aggregates()
         if self._a.spelling.explode:
-            addends, aggregates = list(tally.addends), tally.aggregates
+            codes = {feature: code_name(feature) for feature in batch.features}
+            addends = list(tally.addends)
             return packed_cells(self._a, query, self._plan, codes, tally.keys, addends, aggregates)
-        return union_all(
-            select(
-                [*keys, f"{feature} AS feature", f"{code} AS code", *tally.aggregates],
-                "routed",
-                group_by(*keys, code),
-            )
-            for feature, code in codes.items()
-        )
+        # Even a constant key is paid for in every row.
+        keys = ["slot", *tally.keys] if len(batch.scanned) > 1 else [*tally.keys]
+        slot = [] if len(batch.scanned) > 1 else ["0 AS slot"]
+        cells = []
+        for features in _counted_together(self._plan, batch):
+            source, sums = "routed", aggregates
+            if len(features) > 1:
+                joint = [*keys, *map(code_name, features)]
+                counts = select([*joint, *aggregates], source, group_by(*joint))
+                source = query.add("together", counts, shared=True)
+                sums = tally.aggregates(of_aggregates=True)
+            for feature, code in zip(features, map(code_name, features), strict=True):
+                items = [*slot, *keys, f"{feature} AS feature", f"{code} AS code", *sums]
+                cells.append(select(items, source, group_by(*keys, code)))
+        return union_all(cells)
 
     def _subtract(self, query: Query, batch: Batch, parents: Sequence[str]) -> str:
         family: dict[str, list[int | None]] = {
@@ -103,22 +104,18 @@ class Histograms:
         )
 
 
-def _tally(a: SqlAlgebra, statistics: Statistics) -> _Tally:
-    """Every aggregate is paid for once per row and feature, so use as few as will do."""
-    classes = len(statistics.classes) if isinstance(statistics, ClassStatistics) else 0
-    count = f"count(*) AS {ROWS}"
-    if isinstance(statistics, ClassStatistics) and classes > 2:
-        weights = statistics.weight_addends(a)
-        parts = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
-        sums_by_cell = summed(same([ROWS, *weights]) | parts)
-        return _Tally([OUTCOME], weights, [count, *summed(same(weights))], sums_by_cell)
-    addends = statistics.addends(a)
-    weighting, row_bits = statistics.weighting, statistics.weighting.rows.bit_length()
-    # The first addend is then a class's flag or a weight: never negative, and of a known size.
-    is_bounded = classes == 2 if weighting.is_uniform else weighting.limbs.count == 1
-    if not is_bounded or 2 * row_bits + weighting.bits > 63:
-        return _Tally([], addends, [count, *summed(same(addends))], statistics.names)
-    first, *others = addends
-    packed = {"packed": f"{a.whole(addends.pop(first))} * {2**row_bits} + 1", **addends}
-    sums = {ROWS: f"packed & {2**row_bits - 1}", first: f"packed >> {row_bits}"}
-    return _Tally([], packed, summed(same(packed)), [*named(sums), *others])
+def _counted_together(plan: Plan, batch: Batch) -> list[list[int]]:
+    """Features with few codes share a GROUP BY, while its table stays small beside the rows."""
+    rows = sum(node.rows for node in batch.scanned)
+    spare = min(rows // _ROWS_FOR_A_SHARED_CELL, _MOST_SHARED_CELLS) // len(batch.scanned)
+    if isinstance(plan.statistics, ClassStatistics) and len(plan.statistics.classes) > 2:
+        spare //= len(plan.statistics.classes)
+    # An engine that groups by array index gives each key whole bits, and NULL a value.
+    sizes = {f: 2 ** (plan.codings[f].last_code + 1).bit_length() for f in batch.features}
+    groups: list[list[int]] = []
+    for feature in sorted(sizes, key=sizes.__getitem__):
+        if groups and math.prod(sizes[f] for f in (*groups[-1], feature)) <= spare:
+            groups[-1].append(feature)
+        else:
+            groups.append([feature])
+    return groups

@@ -14,9 +14,11 @@ def totals(a: SqlAlgebra, plan: Plan, rows: Rows) -> str:
     """Rows of (root, sums...)."""
     query = Query(a)
     sums = [f"count(*) AS {ROWS}", *summed(plan.statistics.addends(a))]
+    columns = [*["node"] * rows.has_nodes, *rows.inputs(plan.statistics.staged_names)]
+    table = rows.complete(query, rows.add(query), columns)
     if rows.has_nodes:
-        return query.finish(select(["node", *sums], rows.add(query), group_by("node")))
-    return query.finish(select(["0 AS node", *sums], rows.add(query)))
+        return query.finish(select(["node", *sums], table, group_by("node")))
+    return query.finish(select(["0 AS node", *sums], table))
 
 
 def spreads(a: SqlAlgebra, plan: Plan, rows: Rows, route: Route, supply: Supply) -> str:

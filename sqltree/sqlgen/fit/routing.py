@@ -10,10 +10,12 @@ that its plan is of one size at any depth.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from sqltree.sqlgen.fit.query import Columns, Query, Supply, select
 from sqltree.sqlgen.fit.rows import Rows
 from sqltree.sqlgen.fit.sieve import BITS, CODES, Sieve, find_sieve
+from sqltree.sqlgen.fit.spelling import Spelling
 from sqltree.sqlgen.fit.terms import Sql, SqlAlgebra
 from sqltree.training.backend import Plan
 from sqltree.training.codings import MISSING, code_name
@@ -38,7 +40,8 @@ class Router:
         tested = {
             code_name(turn.rule.feature) for step in route.steps for turn in step if turn.rule
         }
-        carried = list(dict.fromkeys([*columns, *sorted(tested)]))
+        inputs = rows.inputs(columns)
+        carried = list(dict.fromkeys([*inputs, *sorted(tested)]))
         found = None
         if self._may_sift and route.steps:
             found = find_sieve(route.steps, self._codings, self._a.spelling.turns_worth_a_look_up)
@@ -46,21 +49,28 @@ class Router:
         last = self._add_steps(query, rows, stepped, carried)
         wanted = f"WHERE slot < {route.width}"
         if not found:
-            return query.add("arrived", select(["slot", *columns], last, wanted))
-        grouped = query.add("grouped", select(["*"], last, wanted))
-        return self._add_sieve(query, grouped, found[1], columns)
+            last = query.add("arrived", select(["slot", *inputs], last, wanted))
+        else:
+            grouped = query.add("grouped", select(["*"], last, wanted))
+            last = self._add_sieve(query, grouped, found[1], inputs)
+        return rows.complete(query, last, ["slot", *inputs])
 
     def _add_steps(self, query: Query, rows: Rows, route: Route, columns: Sequence[str]) -> str:
         steps, nowhere = route.steps, route.width
         table = rows.add(query, route.starts)
-        if not rows.has_nodes:
-            in_case = self._a.spelling.steps_in_case
-            slot = self._case(steps[:in_case], 0, nowhere)
-            steps = steps[in_case:]
-        else:
+        if rows.has_nodes and any(node.parent for node in route.starts):
             starts = slots_of(self._a, route.starts, nowhere)
             table += f" JOIN {query.add('starts', self._supply(starts))} USING (node)"
             slot = "slot"
+        else:
+            in_case = steps_in_case(self._a.spelling, route)
+            cases = [self._case(steps[:in_case], s, nowhere) for s in range(len(route.starts))]
+            slot, steps = cases[0], steps[in_case:]
+            if rows.has_nodes:
+                whens = (
+                    f"WHEN {n.number} THEN {c}" for n, c in zip(route.starts, cases, strict=True)
+                )
+                slot = f"CASE node {' '.join(whens)} ELSE {self._a.narrow(nowhere, nowhere)} END"
         last = query.add("step0", select([f"{slot} AS slot", *columns], table))
         if steps and self._a.spelling.fold:
             slot = self._folded(steps, nowhere)
@@ -200,6 +210,12 @@ class Router:
         if cuts and sets:
             goes_left = f"CASE WHEN {row}flags IS NULL THEN {tests[0]} ELSE {tests[1]} END"
         return f"CASE WHEN {goes_left} THEN {row}left_slot ELSE {row}right_slot END"
+
+
+def steps_in_case(spelling: Spelling, route: Route) -> int:
+    """Several trees share the turns that one full tree would be allowed."""
+    turns = accumulate(map(len, route.steps[: spelling.steps_in_case]))
+    return sum(reached < 2**spelling.steps_in_case for reached in turns)
 
 
 def slots_of(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> Columns:

@@ -1,10 +1,12 @@
 """The rows that a planting's trees grow on."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 from sqltree.sqlgen.fit.query import Query, Supply, select, where
 from sqltree.sqlgen.fit.terms import SqlAlgebra
+from sqltree.training.algebra import Layer
 from sqltree.training.backend import TAKEN, TREE, Planting
 from sqltree.training.nodes import GrowingNode
 
@@ -15,7 +17,13 @@ class Rows(Protocol):
         """Whether a `node` column says where each row is. If not, all are at the one root."""
 
     def add(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
-        """Name a table with the rows of at least these nodes, or of all."""
+        """Name a table with the rows of at least these nodes, or of all. It has their codes."""
+
+    def inputs(self, wanted: Sequence[str]) -> Sequence[str]:
+        """The columns of that table from which `complete` gives the wanted ones."""
+
+    def complete(self, query: Query, table: str, columns: Sequence[str]) -> str:
+        """Add what the statistics read. It comes last, when routing has dropped most rows."""
 
 
 class Stored(NamedTuple):
@@ -24,6 +32,12 @@ class Stored(NamedTuple):
 
     def add(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
         return self.table
+
+    def inputs(self, wanted: Sequence[str]) -> Sequence[str]:
+        return wanted
+
+    def complete(self, query: Query, table: str, columns: Sequence[str]) -> str:
+        return table
 
 
 class Sampled(NamedTuple):
@@ -40,14 +54,29 @@ class Sampled(NamedTuple):
         return self.planting.trees > 1
 
     def add(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
-        assert self.planting.sample
-        source, columns = self.table, self.columns
+        source = self.table
         if self.has_nodes:
             trees = [root.number for root in starts] if starts else range(self.planting.trees)
             source += f" CROSS JOIN {query.add('trees', self.supply({TREE: ('INTEGER', trees)}))}"
-            columns = [*columns, TREE]
-        layers = list(self.planting.sample(self.a))
-        source = query.add_layers(source, columns, layers)
-        taken = TAKEN if any(TAKEN in layer for layer in layers) else None
+        deciding, _ = self._layers()
+        source = query.add_layers(source, self._own_columns, deciding)
         items = ["*", f"{TREE} AS node"] if self.has_nodes else ["*"]
-        return query.add("sampled", select(items, source, where(taken)))
+        return query.add("sampled", select(items, source, where(TAKEN if deciding else None)))
+
+    def inputs(self, wanted: Sequence[str]) -> Sequence[str]:
+        deciding, _ = self._layers()
+        return list(dict.fromkeys(chain(self._own_columns, *deciding)))
+
+    def complete(self, query: Query, table: str, columns: Sequence[str]) -> str:
+        return query.add_layers(table, columns, self._layers()[1])
+
+    @property
+    def _own_columns(self) -> Sequence[str]:
+        return [*self.columns, TREE] if self.has_nodes else self.columns
+
+    def _layers(self) -> tuple[list[Layer], list[Layer]]:
+        """Those that decide whether a row is taken, and the rest."""
+        assert self.planting.sample
+        layers = list(self.planting.sample(self.a))
+        end = next((index + 1 for index, layer in enumerate(layers) if TAKEN in layer), 0)
+        return layers[:end], layers[end:]

@@ -13,6 +13,8 @@ class Spelling:
     small_integers: tuple[tuple[int, str], ...]
     """Integer types, narrowest first, each with the greatest value that it holds."""
     wide_integer: str
+    has_wide_sums: bool
+    """Whether a sum of 64-bit integers has 128 bits, at no cost."""
     long_literal: str
     """Small digits, such that a product with a row number has 64 bits."""
     word: str
@@ -61,6 +63,7 @@ DUCKDB_SPELLING = Spelling(
         (2**63 - 1, "BIGINT"),
     ),
     wide_integer="HUGEINT",
+    has_wide_sums=True,
     long_literal="{}",
     word="UBIGINT",
     is_word_signed=False,
@@ -90,6 +93,7 @@ SPARK_SPELLING = Spelling(
         (2**63 - 1, "BIGINT"),
     ),
     wide_integer="DECIMAL(38, 0)",
+    has_wide_sums=False,
     long_literal="{}L",
     word="BIGINT",
     is_word_signed=True,
