@@ -97,13 +97,13 @@ routed AS MATERIALIZED (
     FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
+    SELECT 0 AS slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
-    GROUP BY slot, c0
+    GROUP BY c1
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
+    SELECT 0 AS slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
-    GROUP BY slot, c1
+    GROUP BY c0
 ),
 slots AS (
     SELECT CAST(slot AS UTINYINT) AS slot, CAST(node AS INTEGER) AS node
@@ -317,13 +317,13 @@ routed AS MATERIALIZED (
     FROM arrived
 ),
 cells AS (
-    SELECT slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
+    SELECT 0 AS slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
-    GROUP BY slot, c0
+    GROUP BY c1
     UNION ALL
-    SELECT slot, 1 AS feature, c1 AS code, CAST(sum(packed) AS BIGINT) AS packed
+    SELECT 0 AS slot, 0 AS feature, c0 AS code, CAST(sum(packed) AS BIGINT) AS packed
     FROM routed
-    GROUP BY slot, c1
+    GROUP BY c0
 ),
 slots AS (
     SELECT CAST(slot AS UTINYINT) AS slot, CAST(node AS INTEGER) AS node

@@ -74,9 +74,8 @@ class SqlTrainer:
             cells |= dict(zip(group, read_cells(table, group, weighting), strict=True))
         return [cells[grid] for grid in grids]
 
-    def stage(self, plan: Plan) -> None:
+    def stage(self, plan: Plan) -> Plan:
         a, database, fields = self._a, self._database, self._problem.features
-        self._plan = plan
         for feature, coding in enumerate(plan.codings):
             if isinstance(coding, Categories) and staging.is_enumerated(coding, a.spelling):
                 self._dictionaries[feature] = f"categories{feature}"
@@ -92,6 +91,9 @@ class SqlTrainer:
                 "ranks", staging.ranks(a, keyed, features, plan.statistics.weighting)
             )
             self._dictionaries |= dict.fromkeys(features, table)
+            counts = database.rows(staging.rank_counts(table))
+            plan = plan.with_ranks(dict.fromkeys(features, 0) | dict(counts))
+        self._plan = plan
         joins = any(staging.needs_join(coding, a.spelling) for coding in plan.codings)
         most = database.joins_at_once if joins else database.columns_at_once
         groups = features_at_once(plan.codings, most)
@@ -110,6 +112,7 @@ class SqlTrainer:
             for part in parts:
                 database.drop(part)
         self._columns = [*plan.code_names, *plan.statistics.staged_names]
+        return plan
 
     def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
         sql = revisions.numbered(self._a, self._staged, self._columns, row_hash)

@@ -85,7 +85,7 @@ def choose_ccp_alpha(
     One unpruned tree is grown for each fold. The estimator is left as it was.
     """
     if not isinstance(estimator, DecisionTree):
-        raise InputError(f"only a single tree's ccp_alpha can be chosen; got {estimator!r}")
+        raise InputError(f"estimator must be one of sqltree's single trees; got {estimator!r}")
     with _dealt(estimator, X, y, sample_weight, random_state, _equal_ends(folds)) as dealt:
         unpruned = copy.copy(estimator).set_params(ccp_alpha=0.0)
         curves = [PruningCurve(judgement) for judgement in dealt.judgements(unpruned)]

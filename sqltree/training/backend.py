@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 from sqltree.model.columns import Field
 from sqltree.training.algebra import Algebra, Arithmetic, Key, Layers, Term
-from sqltree.training.codings import Coding, code_name
+from sqltree.training.codings import Coding, Ranks, code_name
 from sqltree.training.criteria import Criterion
 from sqltree.training.grid import Cells, Grid
 from sqltree.training.nodes import GrowingNode
@@ -46,6 +46,11 @@ class Plan:
     criterion: Criterion
     added_columns: int = 0
     """How many an ensemble will keep beside each row's codes."""
+
+    def with_ranks(self, counts: Mapping[int, int]) -> Self:
+        """Once these features' distinct keys are counted. Fewer codes make for larger batches."""
+        codings = dict(enumerate(self.codings)) | {f: Ranks(max(n, 1)) for f, n in counts.items()}
+        return replace(self, codings=list(codings.values()))
 
     @property
     def code_names(self) -> list[str]:
@@ -171,8 +176,11 @@ class Backend(Protocol):
 
     def count_cells(self, grids: Sequence[Grid], weighting: Weighting) -> Sequence[Cells]: ...
 
-    def stage(self, plan: Plan) -> None:
-        """Store the kept rows as codes. The methods below read only those."""
+    def stage(self, plan: Plan) -> Plan:
+        """Store the kept rows as codes, and give the plan `with_ranks`.
+
+        The methods below read only those rows.
+        """
 
     def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
         """Add `HASH`, and `NUMBER`, which counts a hash's rows in the order of their columns."""

@@ -24,7 +24,7 @@ class Ranks:
     """One code for each distinct key. The engine keeps the dictionary, which may be large."""
 
     last_code: int
-    """An upper bound."""
+    """Only an upper bound until the rows are staged."""
     has_missing: bool = True
 
 

@@ -53,7 +53,7 @@ def fit_model(
     planter = Planter(backend, settings, problem.features)
     with _stating_disk_needed(plan):
         progress("Staging rows", 0.4 * preparing)
-        backend.stage(plan)
+        plan = backend.stage(plan)
         if isinstance(settings, BoostingSettings):
             booster = Booster(backend, planter, plan, settings)
             model = replace(model, baselines=booster.baselines)

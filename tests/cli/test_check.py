@@ -40,7 +40,7 @@ def test_it_has_the_flags_of_train(invoke):
     train, check = (
         set(re.findall(r"--[a-z-]+", invoke(command, "--help"))) for command in ("train", "check")
     )
-    assert train ^ check == {"--out", "--backend", "--holdout", "--cv", "--random-state"}
+    assert train ^ check == {"--out", "--backend", "--holdout", "--cv", "--spark"}
 
 
 def test_it_fails_at_a_node(steps, monkeypatch):

@@ -70,7 +70,7 @@ def test_validation(fitted):
     assert estimator.model_.trees[0].nodes[0].rows <= len(TABLE) - evaluation.rows
     frame = TABLE.to_pandas()
     assert cross_val_score(estimator, frame.drop(columns="y"), frame["y"], cv=2).min() > 1 / 3
-    with pytest.raises(InputError, match="only a single tree"):
+    with pytest.raises(InputError, match="single trees"):
         sqltree.choose_ccp_alpha(estimator, TABLE, "y")
 
 

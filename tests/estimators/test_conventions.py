@@ -31,7 +31,7 @@ def test_set_params_changes_all_or_nothing():
 def test_repr_shows_what_was_changed():
     assert repr(DecisionTreeRegressor()) == "DecisionTreeRegressor()"
     estimator = DecisionTreeClassifier(max_depth=None, exclude=["id"])
-    assert repr(estimator) == "DecisionTreeClassifier(max_depth=None, exclude=['id'])"
+    assert repr(estimator) == "DecisionTreeClassifier(exclude=['id'], max_depth=None)"
 
 
 def test_use_before_fit(tmp_path):

@@ -1,7 +1,7 @@
 """Scratch space, and the one function through which Polars queries run."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -41,10 +41,6 @@ class Session:
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         return self.run(lambda: query.collect(engine="streaming"))
-
-    def collect_all(self, queries: Iterable[pl.LazyFrame]) -> list[pl.DataFrame]:
-        """Run queries together, so that what they have in common is computed once."""
-        return self.run(lambda: pl.collect_all(queries, engine="streaming"))
 
     def sink(self, query: pl.LazyFrame, path: Path, **options: Any) -> None:
         """Stream rows to a Parquet file if that is the path's suffix, or else to Arrow IPC."""

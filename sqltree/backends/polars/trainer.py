@@ -84,14 +84,16 @@ class PolarsTrainer:
             cells += read_cells(counts.to_arrow(), [grid], weighting)
         return cells
 
-    def stage(self, plan: Plan) -> None:
+    def stage(self, plan: Plan) -> Plan:
         weighting = plan.statistics.weighting
         for feature, coding in enumerate(plan.codings):
             if isinstance(coding, Ranks):
                 name = key_name(feature)
                 query = staging.dictionary(self._keys.of_kept_rows([name], weighting), name)
                 self._dictionaries[feature] = self._session.collect(query).to_series()
+        plan = plan.with_ranks({f: len(keys) for f, keys in self._dictionaries.items()})
         self._table = StagedTable(self._session, self._staged_parts(plan), plan)
+        return plan
 
     def number_rows(self, row_hash: Callable[[Algebra], Term]) -> None:
         self._table.number_rows(row_hash)

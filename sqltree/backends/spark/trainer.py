@@ -75,8 +75,8 @@ class _SparkTrainer(SqlTrainer):
         self._held: WeakSet[GrowingNode] = WeakSet()
         """The nodes whose histograms were kept, and have not been lost since."""
 
-    def stage(self, plan: Plan) -> None:
-        super().stage(plan)
+    def stage(self, plan: Plan) -> Plan:
+        plan = super().stage(plan)
         self._session.configure(_SEARCH_SETTINGS)
         [(rows,)] = self._database.rows(f"SELECT count(*) FROM {self._staged}")
         if rows != (surveyed := plan.statistics.weighting.rows):
@@ -84,6 +84,7 @@ class _SparkTrainer(SqlTrainer):
                 f"the data had {surveyed:,} usable rows when first read and {rows:,} later; "
                 "a fit reads it several times, so persist it or write it to a table first"
             )
+        return plan
 
     def find_candidates(self, batch: Batch, limits: Limits) -> Mapping[int, Sequence[Candidate]]:
         for _ in range(_MOST_RECOVERIES):

@@ -7,6 +7,7 @@ from sqltree.sqlgen.fit.query import (
     Columns,
     Query,
     Supply,
+    group_by,
     named,
     select,
     stacked,
@@ -50,6 +51,10 @@ def ranks(a: SqlAlgebra, keyed: str, features: Sequence[int], weighting: Weighti
     return query.finish(
         select(["feature", "value", f"{code} AS code"], "seen", "WHERE value IS NOT NULL")
     )
+
+
+def rank_counts(dictionary: str) -> str:
+    return select(["feature", "count(*)"], dictionary, group_by("feature"))
 
 
 def ranked_keys(

@@ -48,10 +48,9 @@ def test_the_threads_of_the_pool_are_honoured():
     "run",
     [
         lambda session, query: session.collect(query),
-        lambda session, query: session.collect_all([query]),
         lambda session, query: session.sink(query, session.directory / "a.parquet"),
     ],
-    ids=["collect", "collect_all", "sink"],
+    ids=["collect", "sink"],
 )
 def test_ctrl_c_stops_the_work(tmp_path, run):
     numbers = pl.LazyFrame({"x": range(200_000)})

@@ -154,7 +154,7 @@ def test_a_deep_tree_stages_once_and_leaves_nothing(spark, sifts, depth, monkeyp
     before = state_of(spark)
     with caplog.at_level(logging.DEBUG, "sqltree.sql"):
         fit_alike("gini", with_target(rng, table, 2), max_bins=16, max_depth=depth)
-    assert sum("located AS" in sql and "from_json" in sql for sql in caplog.messages) == 1
+    assert sum(sql.startswith("CACHE TABLE") for sql in caplog.messages) == 1
     assert state_of(spark) == before
 
 
