@@ -101,12 +101,13 @@ def test_one_wild_house_price_leaves_the_other_means_right(backend):
         ("titanic.parquet", "survived", "entropy"),
     ],
 )
-def test_every_row_scores_alike_everywhere(backend, name, target, criterion):
+def test_every_row_scores_alike_everywhere(name, target, criterion):
     path = shared_data(name)
     # With the delay at departure in, a tree of flights tests hardly any other column.
     exclude = ["dep_delay"] if name == "flights.parquet" else None
-    estimator = fit(backend, criterion, path, target, max_depth=6, exclude=exclude)
+    estimator = fit("polars", criterion, path, target, max_depth=6, exclude=exclude)
     leaves = np.array(score_everywhere(estimator, path).leaves)
+    np.testing.assert_array_equal(estimator.set_params(backend="duckdb").apply(path), leaves)
     if path.suffix == ".parquet":
         leaves = leaves[pc.is_valid(pq.read_table(path, columns=[target])[target]).to_numpy()]
     assert_leaves_hold(estimator, leaves.tolist())

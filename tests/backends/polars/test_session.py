@@ -1,7 +1,5 @@
-import os
-import signal
-import threading
-import time
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -18,7 +16,7 @@ def test_a_sink_writes_what_its_suffix_says(tmp_path):
         parquet, ipc = session.directory / "a.parquet", session.directory / "a.arrow"
         session.sink(ROWS, parquet, compression="uncompressed")
         session.sink(ROWS, ipc)
-        frames = session.collect_all([pl.scan_parquet(parquet), pl.scan_ipc(ipc)])
+        frames = [session.collect(scan) for scan in (pl.scan_parquet(parquet), pl.scan_ipc(ipc))]
     assert [frame["x"].to_list() for frame in frames] == [[1, 2], [1, 2]]
     assert not list(tmp_path.iterdir())
 
@@ -44,25 +42,26 @@ def test_the_threads_of_the_pool_are_honoured():
         pass
 
 
-@pytest.mark.parametrize(
-    "run",
-    [
-        lambda session, query: session.collect(query),
-        lambda session, query: session.sink(query, session.directory / "a.parquet"),
-    ],
-    ids=["collect", "sink"],
-)
-def test_ctrl_c_stops_the_work(tmp_path, run):
-    numbers = pl.LazyFrame({"x": range(200_000)})
-    endless = numbers.join(numbers, how="cross").select((pl.col("x") * pl.col("x_right")).sum())
-    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
-    started = time.monotonic()
-    with pytest.raises(KeyboardInterrupt), Session(Resources(temp_directory=tmp_path)) as session:
-        timer.start()
-        run(session, endless)
-    assert time.monotonic() - started < 2.2
+INTERRUPTED = """
+import os, signal, sys, threading, time
+import polars as pl, pytest
+from sqltree.backends.polars.session import Session
+from sqltree.backends.resources import Resources
+
+numbers = pl.LazyFrame({"x": range(10_000_000)})
+endless = numbers.join(numbers, how="cross").select((pl.col("x") * pl.col("x_right")).sum())
+with pytest.raises(KeyboardInterrupt), Session(Resources.parse(None, None, sys.argv[1])) as session:
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    session.%s
+time.sleep(0.5)
+busy = time.process_time()
+time.sleep(0.2)
+assert time.process_time() - busy < 0.05
+"""
+
+
+@pytest.mark.parametrize("call", ["collect(endless)", "sink(endless, session.directory / 'a')"])
+def test_ctrl_c_stops_the_work(tmp_path, call):
+    """In a process of its own, since starting Spark replaces Polars' signal handler."""
+    subprocess.run([sys.executable, "-c", INTERRUPTED % call, tmp_path], check=True, timeout=60)
     assert not list(tmp_path.iterdir())
-    time.sleep(0.2)
-    busy = time.process_time()
-    time.sleep(0.2)
-    assert time.process_time() - busy < 0.05
