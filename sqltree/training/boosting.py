@@ -58,7 +58,7 @@ class Booster:
     def boost(self, progress: Progress) -> tuple[list[Tree], dict[str, tuple[float, ...]]]:
         """The trees, and the model's history."""
         rounds = self._settings.n_estimators
-        self._backend.revise(Revision(self._starting, self._columns))
+        self._start()
         trees: list[Tree] = []
         losses = [self._losses()]
         for done in range(rounds):
@@ -95,9 +95,14 @@ class Booster:
         )
         return Tree(tuple(nodes))
 
-    def _starting(self, a: Algebra) -> Iterator[Layer]:
-        yield {score_name(index): a.constant(score) for index, score in enumerate(self.baselines)}
-        yield from self._loss.layers(a)
+    def _start(self) -> None:
+        """In two steps: Spark writes a constant out at each use, and a softmax multiplies those."""
+        scores = {score_name(index): score for index, score in enumerate(self.baselines)}
+        kept = [*self._statistics.staged_names, *[DRAW] * (DRAW in self._columns), *scores]
+        self._backend.revise(
+            Revision(lambda a: [{name: a.constant(score) for name, score in scores.items()}], kept)
+        )
+        self._backend.revise(Revision(self._loss.layers, self._columns))
 
     def _stepping(
         self, run: Sequence[Grown], first: int, ends_round: bool, a: Algebra

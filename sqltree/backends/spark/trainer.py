@@ -68,6 +68,16 @@ def open_trainer(session: Session, source: Source, problem: Problem) -> SqlTrain
     return _SparkTrainer(session, _SparkDatabase(session, source, problem), problem)
 
 
+def _on_executors(session: Session, sql: str) -> str:
+    """Spark evaluates a projection of local rows as it plans, before it has folded constants.
+
+    It would parse each look-up table once for every row. This hint merges nothing, but stops that.
+    """
+    if session.run(lambda: session.query(sql).inputFiles()):
+        return sql
+    return select([f"/*+ COALESCE({2**31 - 1}) */ *"], f"({sql})")
+
+
 class _SparkTrainer(SqlTrainer):
     def __init__(self, session: Session, database: "_SparkDatabase", problem: Problem) -> None:
         super().__init__(database, problem)
@@ -124,7 +134,7 @@ class _SparkDatabase:
         names = list(dict.fromkeys(field.name for field in fields.values()))
         aliases = {name: f"in{position}" for position, name in enumerate(names)}
         self._keys = {key: key_of(aliases[field.name], field) for key, field in fields.items()}
-        self._source = f"({scan(session, source, names)})"
+        self._source = f"({_on_executors(session, scan(session, source, names))})"
 
     def keyed(self, names: Sequence[str], complete: Container[str] = ()) -> str:
         return keyed_with_pairs(self._a, self._problem, names, self._source_keys)
