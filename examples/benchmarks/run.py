@@ -44,7 +44,7 @@ SUITE = (
     Race("regression", MILLION, (BASELINE, "sqltree", "sqltree-exact")),
     Race("classification", 100 * MILLION, ("sqltree-512MB",)),
     Race("boosting", MILLION, MAIN),
-    Race("forest", MILLION, ("scikit-learn", "sqltree", "sqltree-polars")),
+    Race("forest", MILLION, ("scikit-learn", "sqltree")),
     Race("boosting-10", 50 * MILLION, ("sqltree-512MB",)),
 )
 # A contender that is slower than this runs once: noise matters less, and the suite ends sooner.
