@@ -111,7 +111,7 @@ def test_every_kind_of_column_has_the_same_keys():
     assert found[1] == found[0]
 
 
-@pytest.mark.parametrize("max_bins", some([5], [None, 255]))
+@pytest.mark.parametrize("max_bins", some([], [5, None, 255]))
 def test_extreme_values_and_weights(max_bins):
     rng, rows = random.Random(0), 300
     kinds = ["any double", "offset", "any int64", "any decimal"]
