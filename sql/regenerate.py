@@ -10,13 +10,13 @@ from sqltree.engines.duckdb.database import DuckDBDatabase
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.resources import Resources
 from sqltree.engines.sql.preparer import SqlPreparer
+from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Field, Kind
+from sqltree.parameters.settings import Settings
 from sqltree.sql.dialects import DIALECTS, Dialect
-from sqltree.sql.export.forms import to_sql
 from sqltree.sql.query import SmallTable, inline
 from sqltree.training.fit import fit_model
 from sqltree.training.keys import Problem
-from sqltree.training.settings import Settings
 
 LOANS = """CREATE TABLE loans AS
     SELECT CAST(income AS DOUBLE) AS income, purpose, defaulted FROM (VALUES

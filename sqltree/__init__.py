@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError, SqltreeWarning
 
 if TYPE_CHECKING:
+    from sqltree.analysis.folds.model_selection import choose_ccp_alpha, cross_validate, holdout
     from sqltree.checking.run import check
     from sqltree.duckdb_plugin.functions import install
     from sqltree.duckdb_plugin.store import load_from
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
     from sqltree.estimators.forests import RandomForestClassifier, RandomForestRegressor
     from sqltree.estimators.importing import from_lightgbm, from_sklearn, from_xgboost
     from sqltree.estimators.loading import load
-    from sqltree.estimators.model_selection import choose_ccp_alpha, cross_validate, holdout
     from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-    from sqltree.locations import source
     from sqltree.sources.csv.options import csv
+    from sqltree.storage.locations import source
 
     __version__: str
 
@@ -59,17 +59,17 @@ _MODULES = {
     "RandomForestClassifier": "sqltree.estimators.forests",
     "RandomForestRegressor": "sqltree.estimators.forests",
     "check": "sqltree.checking.run",
-    "choose_ccp_alpha": "sqltree.estimators.model_selection",
-    "cross_validate": "sqltree.estimators.model_selection",
+    "choose_ccp_alpha": "sqltree.analysis.folds.model_selection",
+    "cross_validate": "sqltree.analysis.folds.model_selection",
     "csv": "sqltree.sources.csv.options",
     "from_lightgbm": "sqltree.estimators.importing",
     "from_sklearn": "sqltree.estimators.importing",
     "from_xgboost": "sqltree.estimators.importing",
-    "holdout": "sqltree.estimators.model_selection",
+    "holdout": "sqltree.analysis.folds.model_selection",
     "install": "sqltree.duckdb_plugin.functions",
     "load": "sqltree.estimators.loading",
     "load_from": "sqltree.duckdb_plugin.store",
-    "source": "sqltree.locations",
+    "source": "sqltree.storage.locations",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

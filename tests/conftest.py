@@ -14,6 +14,8 @@ from tests.support.engines import ENGINES
 from tests.support.stores import Bucket, postgres_schema
 from tests.support.turns import id_of, is_turn_of, out_of_turn
 
+pytest_plugins = ["tests.support.reading"]
+
 NAMED_BACKENDS = os.environ.get("SQLTREE_TEST_BACKENDS")
 BACKENDS = (NAMED_BACKENDS or "duckdb,native,polars").split(",")
 SLOW_ENGINES = ["trino", "bigquery", "spark"]

@@ -83,7 +83,7 @@ def by_weighted_rows(rows, backend):
 
 RULES = {
     "training.preparation._MAX_ROWS_SEARCHED_EXACTLY": (by_rows_of_a_tree, +1),
-    "training.settings._MAX_ROWS_WITH_DRAWN_FEATURES": (by_rows_of_boosting, +1),
+    "parameters.settings._MAX_ROWS_WITH_DRAWN_FEATURES": (by_rows_of_boosting, +1),
     "training.binning.sampling.MAX_ROWS_COUNTED": (by_rows_of_a_tree, +1),
     "training.binning.sampling._MIN_VALUES_PER_BIN": (by_values_for_each_bin, -1),
     "training.binning.categories._FEW_CATEGORIES": (by_categories, +1),

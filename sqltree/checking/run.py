@@ -12,9 +12,9 @@ from sqltree.errors import InputError, each_warning_once
 from sqltree.estimators.inputs import open_training_data
 from sqltree.estimators.loading import estimator_for
 from sqltree.estimators.task import infer_task, needs_regression, parse_choice
+from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.parameters.settings import parse_settings
 from sqltree.sources import spool
-from sqltree.training.parameters import ModelKind, Task
-from sqltree.training.settings import parse_settings
 
 
 @each_warning_once()

@@ -134,10 +134,10 @@ def drift(
     reader: DataOptions,
 ) -> None:
     """Compare each feature, and the prediction, with a reference."""
+    from sqltree.analysis.drift.run import as_table, between
+    from sqltree.analysis.drift.tables import shift_table
     from sqltree.display.phrases import label_text
-    from sqltree.display.shifts import shift_table
     from sqltree.display.tables import plain_table
-    from sqltree.estimators.drift import as_table, between
 
     estimator = sqltree.load(reader.at(model)).set_params(**engine)
     old = reader.other_source(reference, reference_table, version=reference_version)
@@ -152,6 +152,6 @@ def drift(
 
 
 def _print_json(table: Any) -> None:
-    from sqltree.display.results import as_json
+    from sqltree.analysis.evaluation.result import as_json
 
     print(json.dumps(as_json(table.to_pylist()), indent=2), flush=True)

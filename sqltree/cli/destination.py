@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from sqltree.errors import InputError
-from sqltree.files import FileKind, check_replaceable, check_writable_directory
-from sqltree.locations import Location
+from sqltree.storage.atomic import FileKind, check_replaceable, check_writable_directory
+from sqltree.storage.locations import Location
 
 
 def check_destination(out: Location, inputs: Sequence[Location], *data: object) -> None:
@@ -12,10 +12,10 @@ def check_destination(out: Location, inputs: Sequence[Location], *data: object) 
 
     The files behind the queries and views among `data` are inputs too.
     """
-    from sqltree.sources.failures import writing
-    from sqltree.sources.filesystem import locate
     from sqltree.sources.lineage import check_not_read, find_paths_behind
-    from sqltree.sources.uploads import check_reachable
+    from sqltree.storage.failures import writing
+    from sqltree.storage.filesystem import locate
+    from sqltree.storage.uploads import check_reachable
 
     if (file := locate(out)).is_remote:
         check_reachable(file)

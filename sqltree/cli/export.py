@@ -8,8 +8,8 @@ import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.flags import read_flag
 from sqltree.cli.options import Label, ModelPath, StorageOptions, Threshold
-from sqltree.files import atomic_path
-from sqltree.training.parameters import NAMES
+from sqltree.parameters.declaration import NAMES
+from sqltree.storage.atomic import atomic_path
 
 
 def _name_option(help: str) -> Any:
@@ -59,7 +59,7 @@ def export(
     storage: StorageOptions,
 ) -> None:
     """Print the model as SQL: an expression, a query, a view, a table, a function or a macro."""
-    from sqltree.sql.export.forms import as_script
+    from sqltree.export.sql.forms import as_script
 
     if out:
         check_destination(storage.at(out), [storage.at(model)])
@@ -86,7 +86,7 @@ def export(
 
 
 def _renames(pairs: list[str] | None, flag: str) -> dict[str, str] | None:
-    from sqltree.sql.export.names import split_names
+    from sqltree.export.sql.names import split_names
 
     renames: dict[str, str] = {}
     for pair in pairs or ():

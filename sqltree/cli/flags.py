@@ -12,8 +12,16 @@ from typer import BadParameter, Option
 from typer.core import TyperCommand
 
 from sqltree.errors import InputError
-from sqltree.training.parameters import BOOLEAN, INTEGER, NONE, ModelKind, Parameter, Values, word
-from sqltree.training.settings import PARAMETERS
+from sqltree.parameters.declaration import (
+    BOOLEAN,
+    INTEGER,
+    NONE,
+    ModelKind,
+    Parameter,
+    Values,
+    word,
+)
+from sqltree.parameters.settings import PARAMETERS
 
 BY_CROSS_VALIDATION = "cv"
 

@@ -12,7 +12,7 @@ from sqltree.display.text import summary
 from sqltree.errors import InputError
 from sqltree.model.importers.inputs import library_of_file
 from sqltree.model.model import Library
-from sqltree.training.parameters import NAMES, ORDERS
+from sqltree.parameters.declaration import NAMES, ORDERS
 
 
 def import_model(
@@ -40,7 +40,7 @@ def import_model(
     storage: StorageOptions,
 ) -> None:
     """Convert a LightGBM or XGBoost model file."""
-    from sqltree.estimators.model_files import local_copy
+    from sqltree.storage.model_files import local_copy
 
     hints = {
         "feature_names": read_flag(feature_names, NAMES, "--feature-names"),

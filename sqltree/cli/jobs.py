@@ -15,10 +15,10 @@ from typer import BadParameter
 import sqltree
 from sqltree.errors import InputError, suggest
 from sqltree.masking import mask_secrets
-from sqltree.training.parameters import Task
+from sqltree.parameters.declaration import Task
 
 if TYPE_CHECKING:
-    from sqltree.display.results import CrossValidation, Evaluation
+    from sqltree.analysis.evaluation.result import CrossValidation, Evaluation
     from sqltree.model.model import Model
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -110,8 +110,8 @@ class Assessment:
 
     @classmethod
     def of(cls, on: str, result: "Evaluation | CrossValidation") -> Self:
-        from sqltree.display.metric_tables import metrics_of
-        from sqltree.display.results import Evaluation
+        from sqltree.analysis.evaluation.result import Evaluation
+        from sqltree.analysis.evaluation.tables import metrics_of
 
         metrics = metrics_of(result) if isinstance(result, Evaluation) else result.mean
         return cls(on, result.rows, {"score": result.score, **metrics})

@@ -8,10 +8,10 @@ from typer import Argument, BadParameter, Option
 
 import sqltree
 from sqltree.cli.flags import flag_of
-from sqltree.credentials import parse_options
 from sqltree.errors import InputError
-from sqltree.locations import Location, with_options
-from sqltree.training.parameters import ModelKind, Task
+from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.storage.credentials import parse_options
+from sqltree.storage.locations import Location, with_options
 
 _CSV_FLAGS = ("delimiter", "decimal", "encoding", "date_format", "null_values", "header")
 

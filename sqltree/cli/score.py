@@ -17,10 +17,10 @@ from sqltree.cli.options import (
     Target,
     Threshold,
 )
-from sqltree.credentials import shown
 from sqltree.display.text import visible
-from sqltree.locations import is_postgres
-from sqltree.training.parameters import NAMES
+from sqltree.parameters.declaration import NAMES
+from sqltree.storage.credentials import shown
+from sqltree.storage.locations import is_postgres
 
 
 def predict(

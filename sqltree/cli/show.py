@@ -48,7 +48,7 @@ def show(
         raise InputError("--label, --data and --query need --rules")
     if out:
         check_destination(reader.at(out), [reader.at(model)])
-    from sqltree.estimators.model_files import load_model
+    from sqltree.storage.model_files import load_model
 
     fitted = load_model(reader.at(model))
     if importances and out:

@@ -17,9 +17,9 @@ from sqltree.cli.options import DataOptions, DataPaths, SplitOptions, TrainingOp
 from sqltree.display.text import summary
 from sqltree.errors import InputError, warn
 from sqltree.estimators.task import class_weight_from_text, infer_task
+from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.parameters.settings import PARAMETERS
 from sqltree.training.objectives import OBJECTIVES
-from sqltree.training.parameters import ModelKind, Task
-from sqltree.training.settings import PARAMETERS
 
 if TYPE_CHECKING:
     from sqltree.model.model import Model
@@ -134,7 +134,7 @@ class _Plan:
     validation: object
 
     def __post_init__(self) -> None:
-        from sqltree.estimators.model_selection import check_fraction
+        from sqltree.analysis.folds.model_selection import check_fraction
 
         has_folds = self.chooses_alpha or self.cv is not None
         if self.holdout is not None:
@@ -178,7 +178,7 @@ class _Plan:
         self, estimator: Any, source: "Source", say: _Printer, *, must_assess: bool
     ) -> Assessment | None:
         """Fit in place. With no rows set aside, it assesses only if it must."""
-        from sqltree.estimators.model_selection import fit_on_all_rows
+        from sqltree.analysis.folds.model_selection import fit_on_all_rows
 
         target, weight, split = self.goal.target, self.goal.sample_weight, self.split
         assessment = self._assess_first(estimator, source, say, must_assess=must_assess)

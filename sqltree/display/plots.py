@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from sqltree.evaluation.dependence import Dependence
+    from sqltree.analysis.dependence.means import Dependence
 
 _SUFFIXES = (".png", ".svg")
 _MAX_NODES_DRAWN = 1023
@@ -64,7 +64,8 @@ def plot_dependence(
 ) -> "Figure":
     """`path` and `ax` are as in `plot_tree`."""
     check_picture(path, ax)
-    from sqltree.display.drawing import dependence, figures
+    from sqltree.analysis.dependence import chart as dependence
+    from sqltree.display.drawing import figures
 
     return figures.saved(dependence.draw(found, ax), path)
 

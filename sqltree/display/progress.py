@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqltree.training.settings import Progress
+from sqltree.parameters.settings import Progress
 
 _QUIET_SECONDS = 1.0
 

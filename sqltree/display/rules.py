@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, overload
 from sqltree.display import phrases
 from sqltree.display.tables import TableColumn, html_table, text_table
 from sqltree.display.text import visible
+from sqltree.export.sql.where import where_clause
 from sqltree.model.classes import Threshold
 from sqltree.model.columns import Kind
 from sqltree.model.model import Model, Target
@@ -17,7 +18,6 @@ from sqltree.model.outputs import leaf_vote
 from sqltree.model.rules import Constraint, leaf_constraints
 from sqltree.model.tree import Node
 from sqltree.model.values import has_nanoseconds, to_python
-from sqltree.sql.export.where import where_clause
 
 if TYPE_CHECKING:
     import pyarrow as pa

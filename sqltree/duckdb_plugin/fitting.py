@@ -3,13 +3,13 @@
 import json
 from typing import Any
 
+from sqltree.analysis.folds.model_selection import fit_on_all_rows
 from sqltree.errors import InputError, suggest
 from sqltree.estimators.inputs import opened_once
 from sqltree.estimators.loading import estimator_for
-from sqltree.estimators.model_selection import fit_on_all_rows
 from sqltree.estimators.task import class_weight_from_text, infer_task, parse_choice
 from sqltree.model.model import Model
-from sqltree.training.parameters import ModelKind, Task
+from sqltree.parameters.declaration import ModelKind, Task
 
 SOURCE_OPTIONS = ("table", "query", "version", "storage_options")
 """The arguments of `sqltree.source`."""

@@ -9,13 +9,13 @@ from typing import Any
 from sqltree.duckdb_plugin.session_state import Entry, SessionState
 from sqltree.engines.duckdb.catalog import Catalog, qualified
 from sqltree.errors import EngineError, InputError, PathNotFoundError, suggest
-from sqltree.locations import scheme_of
-from sqltree.locations import source as source_spec
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import locate
-from sqltree.sources.paths import find_files
+from sqltree.export.sql.names import split_names
 from sqltree.sql.dialects.common import ascii_lower
-from sqltree.sql.export.names import split_names
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import locate
+from sqltree.storage.locations import scheme_of
+from sqltree.storage.locations import source as source_spec
+from sqltree.storage.paths import find_files
 
 _PATH_SIGN = re.compile(r"[./\\*]")
 _VIEW_HEADING = re.compile(r'(?:"[^"]*"|[^"])*? AS ')

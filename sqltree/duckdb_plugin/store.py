@@ -6,8 +6,8 @@ from sqltree.errors import InputError, suggest
 from sqltree.estimators.loading import AnyEstimator, estimator_of
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
+from sqltree.parameters.declaration import Task
 from sqltree.sql.dialects.common import ascii_lower
-from sqltree.training.parameters import Task
 
 _TABLE = "sqltree_models"
 _COMMENT = "Models made by sqltree_fit"

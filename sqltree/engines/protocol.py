@@ -5,21 +5,21 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from sqltree.credentials import shown
 from sqltree.errors import InputError
+from sqltree.storage.credentials import shown
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from sqltree.evaluation.folds import FoldAssignment
-    from sqltree.evaluation.relation import Relation
+    from sqltree.engines.folds import FoldAssignment
+    from sqltree.expr.relation import Relation
     from sqltree.model.columns import Field
     from sqltree.model.model import Model
     from sqltree.model.outputs import Output
+    from sqltree.parameters.settings import Progress
     from sqltree.sources import Source
     from sqltree.training.keys import Problem
     from sqltree.training.protocol import RowPreparer
-    from sqltree.training.settings import Progress
 
 
 class FileFormat(Enum):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 from sqltree.errors import DiskFullError, InputError, ResourceError
-from sqltree.training.parameters import is_whole
+from sqltree.parameters.declaration import is_whole
 
 if TYPE_CHECKING:
     from sqltree.sources import Source

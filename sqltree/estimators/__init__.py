@@ -2,5 +2,5 @@
 
 Each of the six combines a kind of model (`trees.py`, `forests.py`, `boosting.py`) with a task
 (`Classifier` or `Regressor`, in `base.py`). Their parameters are declared in
-`sqltree.training.settings`.
+`sqltree.parameters.settings`.
 """

@@ -14,25 +14,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sqltree.analysis import diagnostics
+from sqltree.analysis.context import Analysis
+from sqltree.analysis.contributions import run as contributions
+from sqltree.analysis.evaluation.metrics import ModelTotals
+from sqltree.analysis.evaluation.result import Evaluation
 from sqltree.display.dot import to_dot
 from sqltree.display.plots import check_picture, plot_dependence, plot_importances, plot_tree
 from sqltree.display.progress import progress_bar
-from sqltree.display.results import Evaluation
 from sqltree.display.rules import RuleTable
 from sqltree.display.text import one_tree, to_text
 from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import check_backend, open_engine
 from sqltree.errors import InputError, suggest, warn
-from sqltree.estimators import contributions, diagnostics
-from sqltree.estimators.analysis import Analysis
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.keywords import CommonKeywords
-from sqltree.estimators.model_files import save_model
 from sqltree.estimators.monotonic import with_directions
 from sqltree.estimators.ordinals import saved_orders, with_orders
 from sqltree.estimators.pairs import with_pairs
-from sqltree.evaluation.metrics import ModelTotals
+from sqltree.export.sql import forms as export
 from sqltree.model import format as model_format
 from sqltree.model import values
 from sqltree.model.classes import checked_threshold, warn_of_assumed_class
@@ -50,10 +51,10 @@ from sqltree.model.outputs import (
 )
 from sqltree.model.records import as_records, numbers_of
 from sqltree.model.scores import Combination
-from sqltree.sql.export import forms as export
+from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.parameters.settings import PARAMETERS, BoostingSettings, Settings, parse_settings
+from sqltree.storage.model_files import save_model
 from sqltree.training.keys import Problem
-from sqltree.training.parameters import ModelKind, Task
-from sqltree.training.settings import PARAMETERS, BoostingSettings, Settings, parse_settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -372,7 +373,7 @@ class Estimator(CommonKeywords):
                 two classes, the table has rows for all.
             sample: Use only so many rows, drawn at random. By default, all.
         """
-        from sqltree.estimators import dependence
+        from sqltree.analysis.dependence import run as dependence
 
         return dependence.as_table(dependence.of_feature(self._analysis, X, feature, label, sample))
 
@@ -392,7 +393,7 @@ class Estimator(CommonKeywords):
             path: A `.png` or `.svg` file to save the chart to.
             ax: The axes to draw on. By default, those of a new figure.
         """
-        from sqltree.estimators import dependence
+        from sqltree.analysis.dependence import run as dependence
 
         check_picture(path, ax)
         found = dependence.of_feature(self._analysis, X, feature, label, sample)
@@ -413,7 +414,7 @@ class Estimator(CommonKeywords):
             reference: The rows to compare with, such as the training data, in any form of `fit`.
             new: The rows to check. Neither table needs the target.
         """
-        from sqltree.estimators import drift
+        from sqltree.analysis.drift import run as drift
 
         return drift.as_table(drift.between(self._analysis, reference, new), self._fitted)
 
@@ -441,7 +442,7 @@ class Estimator(CommonKeywords):
             threshold: The probability above which that class counts as predicted.
             by: A column, for each of whose values the page gives the metrics too.
         """
-        from sqltree.estimators.reporting import write_report
+        from sqltree.analysis.report.run import write_report
 
         write_report(self._analysis, X, path, reference, y, sample_weight, label, by, threshold)
 
@@ -559,7 +560,7 @@ class Estimator(CommonKeywords):
                 above this. By default, 0.5.
             column_names: Maps a feature to the column that holds it, where their names differ.
         """
-        from sqltree.engines.polars.outputs import model_expression
+        from sqltree.export.polars.outputs import model_expression
 
         model = self._fitted
         result = resolve_output(model, output, label, threshold)

@@ -9,8 +9,8 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import BoostingKeywords, with_parameters
-from sqltree.training.parameters import ModelKind
-from sqltree.training.settings import PARAMETERS
+from sqltree.parameters.declaration import ModelKind
+from sqltree.parameters.settings import PARAMETERS
 
 
 class GradientBoosting(Ensemble, BoostingKeywords):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Self
 from sqltree.errors import InputError, listing, suggest, warn
 from sqltree.model.columns import Field, Kind
 from sqltree.model.matching import name_matcher
+from sqltree.parameters.settings import MAX_FEATURES, PARAMETERS
 from sqltree.training.keys import Problem
-from sqltree.training.settings import MAX_FEATURES, PARAMETERS
 
 if TYPE_CHECKING:
     from sqltree.sources import Source

@@ -4,13 +4,13 @@ import copy
 from dataclasses import replace
 from typing import Self
 
-from sqltree.display.attribution import Attribution, attribution
+from sqltree.analysis.contributions import run as contributions
+from sqltree.analysis.contributions.result import Attribution, attribution
 from sqltree.errors import InputError
-from sqltree.estimators import contributions
 from sqltree.estimators.base import Estimator
 from sqltree.model.classes import named_class
 from sqltree.model.records import read_row
-from sqltree.training.parameters import is_whole
+from sqltree.parameters.declaration import is_whole
 
 
 class Ensemble(Estimator):

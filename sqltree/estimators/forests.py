@@ -3,7 +3,7 @@
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import ForestKeywords, with_parameters
-from sqltree.training.parameters import ModelKind
+from sqltree.parameters.declaration import ModelKind
 
 
 class RandomForest(Ensemble, ForestKeywords):

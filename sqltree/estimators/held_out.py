@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from sqltree.analysis.folds.files import Division, Fitter, FoldFiles, add_keys, write_folds
 from sqltree.errors import InputError
-from sqltree.estimators.fold_files import Division, Fitter, FoldFiles, add_keys, write_folds
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
+from sqltree.parameters.declaration import Task
+from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.sources import Source
 from sqltree.sources.changes import unchanged
 from sqltree.training.keys import Problem
-from sqltree.training.parameters import Task
-from sqltree.training.settings import BoostingSettings, Settings
 
 _TRAINING, _HELD_OUT = 0, 1
 

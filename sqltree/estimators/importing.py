@@ -7,7 +7,6 @@ from typing import Any
 
 from sqltree.errors import InputError
 from sqltree.estimators.loading import AnyEstimator, estimator_for, estimator_of
-from sqltree.estimators.model_files import local_copy
 from sqltree.model.classes import class_index, class_names
 from sqltree.model.importers.booleans import with_booleans
 from sqltree.model.importers.columns import Hints
@@ -15,8 +14,9 @@ from sqltree.model.importers.lightgbm import read_lightgbm
 from sqltree.model.importers.sklearn import read_sklearn
 from sqltree.model.importers.xgboost import read_xgboost
 from sqltree.model.model import Model
-from sqltree.training.parameters import NAMES, NONE, ORDERS, ModelKind, Parameter, Task, Values
-from sqltree.training.settings import PARAMETERS, parse_settings
+from sqltree.parameters.declaration import NAMES, NONE, ORDERS, ModelKind, Parameter, Task, Values
+from sqltree.parameters.settings import PARAMETERS, parse_settings
+from sqltree.storage.model_files import local_copy
 
 
 def from_lightgbm(

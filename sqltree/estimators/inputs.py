@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sqltree.analysis.evaluation.totals import Labels
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError, listing, warn
 from sqltree.estimators.columns import ColumnChoice, ColumnsByName, Roles, is_numeric
-from sqltree.evaluation.totals import Labels
+from sqltree.matching.empty_columns import warning_of_empty_columns
+from sqltree.matching.scales import check_scales
 from sqltree.model.columns import Field, Kind
 from sqltree.model.importers.booleans import with_booleans
 from sqltree.model.matching import is_compatible, name_matcher, spelt_as
 from sqltree.model.model import Model
 from sqltree.sources import ArrowTable, Source, open_source, with_column
-from sqltree.sources.empty_columns import warning_of_empty_columns
 from sqltree.sources.memory import check_dense, only_column
-from sqltree.sources.scales import check_scales
 from sqltree.sources.spooling import read_once
 from sqltree.training.keys import Problem
 

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
-from sqltree.training import settings
+from sqltree.parameters import settings
 
 # A type checker cannot run `with_parameters`, so it is shown the declaring classes as bases. It
 # sees every keyword with its type, including the few that only a sibling estimator takes.

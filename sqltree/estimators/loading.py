@@ -7,13 +7,13 @@ from typing import TypeAlias, get_args
 from sqltree.errors import InputError, listing
 from sqltree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from sqltree.estimators.forests import RandomForestClassifier, RandomForestRegressor
-from sqltree.estimators.model_files import load_model
 from sqltree.estimators.ordinals import order_values
 from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model.columns import Kind
 from sqltree.model.model import Model
-from sqltree.training.parameters import ModelKind, Task
-from sqltree.training.settings import PARAMETERS, Settings, parse_settings
+from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.parameters.settings import PARAMETERS, Settings, parse_settings
+from sqltree.storage.model_files import load_model
 
 AnyEstimator: TypeAlias = (
     DecisionTreeClassifier

@@ -11,8 +11,8 @@ from sqltree.model.format import json_value
 from sqltree.model.matching import name_matcher
 from sqltree.model.records import is_missing, plain_value
 from sqltree.model.values import from_label, from_text, to_text
+from sqltree.parameters.settings import MAX_CATEGORIES
 from sqltree.training.keys import Problem
-from sqltree.training.settings import MAX_CATEGORIES
 
 if TYPE_CHECKING:
     from sqltree.estimators.inputs import TrainingData

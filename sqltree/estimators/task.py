@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqltree.errors import InputError, listing, suggest, warn
 from sqltree.estimators.columns import ColumnsByName
 from sqltree.model.columns import Kind
-from sqltree.training.parameters import Task
-from sqltree.training.settings import PARAMETERS
+from sqltree.parameters.declaration import Task
+from sqltree.parameters.settings import PARAMETERS
 
 if TYPE_CHECKING:
     from sqltree.sources import Source

@@ -13,8 +13,8 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Estimator, Regressor
 from sqltree.estimators.keywords import TreeKeywords, with_parameters
 from sqltree.model.classes import named_class
-from sqltree.training.parameters import ModelKind
-from sqltree.training.settings import PARAMETERS
+from sqltree.parameters.declaration import ModelKind
+from sqltree.parameters.settings import PARAMETERS
 from sqltree.training.tree.pruning import cuts, leaf_impurity, pruned
 
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sqltree.credentials import shown
 from sqltree.engines.protocol import FileFormat
 from sqltree.errors import InputError
-from sqltree.locations import Location, SourceSpec, is_postgres, scheme_of
 from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode, check_key
 from sqltree.results.stored import peek
 from sqltree.sources import ArrowTable, Source, SparkFrame
-from sqltree.sources.filesystem import locate
-from sqltree.sources.lake_roots import check_outside_lake_tables
 from sqltree.sources.lineage import check_apart, check_not_read, find_paths_behind, is_same_file
+from sqltree.storage.credentials import shown
+from sqltree.storage.filesystem import locate
+from sqltree.storage.lake_roots import check_outside_lake_tables
+from sqltree.storage.locations import Location, SourceSpec, is_postgres, scheme_of
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
-from sqltree.files import write_error
 from sqltree.results.columns import ResultColumns
 from sqltree.results.destination import Destination
 from sqltree.results.earlier import WHOLE, EarlierResult
 from sqltree.results.modes import Mode
-from sqltree.sources.filesystem import File, locate
-from sqltree.sources.uploads import check_reachable, upload_directory
+from sqltree.storage.atomic import write_error
+from sqltree.storage.filesystem import File, locate
+from sqltree.storage.uploads import check_reachable, upload_directory
 
 
 def write_directory(

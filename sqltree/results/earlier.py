@@ -15,10 +15,10 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.results.parts import is_appended, is_part, parts_in
 from sqltree.results.stored import has_values, peek
 from sqltree.sources.arrow_types import common_type
-from sqltree.sources.failures import writing
-from sqltree.sources.filesystem import File, locate
-from sqltree.sources.paths import files_below
-from sqltree.sources.uploads import DONE_MARKER
+from sqltree.storage.failures import writing
+from sqltree.storage.filesystem import File, locate
+from sqltree.storage.paths import files_below
+from sqltree.storage.uploads import DONE_MARKER
 
 WHOLE = Path()
 """The directory itself. Every path here is relative to it."""

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqltree.errors import warn
-from sqltree.files import FileKind, atomic_path
-from sqltree.locations import Location
 from sqltree.results.stored import record_chunks
+from sqltree.storage.atomic import FileKind, atomic_path
+from sqltree.storage.locations import Location
 
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|inf|Infinity|nan)?"
 _FORMULA = re.compile(rf"[=@\t\r]|[+-](?!{_NUMBER}\Z)".encode())

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
 from sqltree.engines.protocol import FileFormat
-from sqltree.sources.failures import writing
-from sqltree.sources.filesystem import File
+from sqltree.storage.failures import writing
+from sqltree.storage.filesystem import File
 
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**17  # which is the longest cell that the csv module takes

@@ -9,7 +9,6 @@ import pyarrow as pa
 from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
-from sqltree.files import FileKind, atomic_path
 from sqltree.model.model import Method, Model
 from sqltree.results.columns import ResultColumns
 from sqltree.results.destination import Destination
@@ -20,8 +19,9 @@ from sqltree.results.spreadsheets import guarding_formulas
 from sqltree.results.stored import count_rows, peek
 from sqltree.sources import Source, SparkFrame
 from sqltree.sources.arrow_types import holds, is_interval
-from sqltree.sources.filesystem import locate
-from sqltree.sources.uploads import DONE_MARKER
+from sqltree.storage.atomic import FileKind, atomic_path
+from sqltree.storage.filesystem import locate
+from sqltree.storage.uploads import DONE_MARKER
 
 
 def write_scored(

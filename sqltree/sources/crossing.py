@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from sqltree.sources.failures import reading
 from sqltree.sources.source import ArrowStream, Source
 from sqltree.sources.spark_frame import SparkFrame, from_spark
+from sqltree.storage.failures import reading
 
 
 def crossed(source: Source, names: Sequence[str], small: pa.Table) -> Source:

@@ -5,10 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import pyarrow as pa
 
 from sqltree.model.model import Model
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File
 from sqltree.sources.partitions import find_partitions, with_partitions, with_unstored
-from sqltree.sources.paths import FileSet
 from sqltree.sources.schemas import (
     Declarations,
     files_lacking,
@@ -19,6 +16,9 @@ from sqltree.sources.schemas import (
 )
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File
+from sqltree.storage.paths import FileSet
 
 _IPC_FILE_MAGIC = b"ARROW1"
 _FILE_KEY = b"sqltree.file"

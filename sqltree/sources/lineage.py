@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from sqltree.errors import InputError
-from sqltree.locations import Location, SourceSpec, options_of, scheme_of, with_options
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File, locate
 from sqltree.sources.memory import is_instance
-from sqltree.sources.object_stores import STORES
-from sqltree.sources.paths import find_files
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File, locate
+from sqltree.storage.locations import Location, SourceSpec, options_of, scheme_of, with_options
+from sqltree.storage.object_stores import STORES
+from sqltree.storage.paths import find_files
 
 _ARROW_PREFIXES = {"local": "", "s3": "s3://", "gcs": "gs://", "abfs": "abfs://"}
 

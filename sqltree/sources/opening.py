@@ -8,9 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sqltree.credentials import shown
 from sqltree.errors import InputError, PathNotFoundError
-from sqltree.locations import Location, SourceSpec, is_postgres, options_of, with_options
 from sqltree.model.columns import Kind
 from sqltree.model.matching import trained_kinds
 from sqltree.model.model import Model
@@ -18,17 +16,19 @@ from sqltree.sources import memory, streams
 from sqltree.sources.csv.files import WidthCheck, open_csv
 from sqltree.sources.csv.options import Csv
 from sqltree.sources.databases.selection import Selection, database_in
-from sqltree.sources.failures import import_extra, reading
 from sqltree.sources.file_streams import concatenate, open_ipc
-from sqltree.sources.filesystem import locate
-from sqltree.sources.lake_roots import ICEBERG_SUFFIXES, lake_format
 from sqltree.sources.lakes import delta
 from sqltree.sources.lakes.snapshots import Snapshot, open_snapshot
 from sqltree.sources.memory import is_instance
 from sqltree.sources.parquet import open_parquet
-from sqltree.sources.paths import FileSet, find_files
 from sqltree.sources.source import Source
 from sqltree.sources.spark_frame import from_spark
+from sqltree.storage.credentials import shown
+from sqltree.storage.failures import import_extra, reading
+from sqltree.storage.filesystem import locate
+from sqltree.storage.lake_roots import ICEBERG_SUFFIXES, lake_format
+from sqltree.storage.locations import Location, SourceSpec, is_postgres, options_of, with_options
+from sqltree.storage.paths import FileSet, find_files
 
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 _IPC_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")

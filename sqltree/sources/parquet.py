@@ -15,9 +15,7 @@ from sqltree.model.columns import Kind
 from sqltree.model.matching import trained_kinds
 from sqltree.model.model import Model
 from sqltree.sources.arrow_types import converted, plain_type
-from sqltree.sources.filesystem import File, for_each
 from sqltree.sources.partitions import find_partitions, with_partitions
-from sqltree.sources.paths import FileSet
 from sqltree.sources.schemas import (
     Declarations,
     check_names,
@@ -28,6 +26,8 @@ from sqltree.sources.schemas import (
     unify,
 )
 from sqltree.sources.source import FileGroup, ParquetFiles, parquet_reader
+from sqltree.storage.filesystem import File, for_each
+from sqltree.storage.paths import FileSet
 
 _INSTANT = pa.timestamp("us", "UTC")
 _ZONELESS = pa.timestamp("us")

@@ -7,12 +7,12 @@ from typing import Any
 
 import duckdb
 
-from sqltree.locations import SourceSpec, is_postgres, with_options
 from sqltree.sources.databases.duckdb import connected, files_named_by, objects_in, texts_given_to
 from sqltree.sources.databases.selection import Selection, database_in, quoted
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import locate
 from sqltree.sources.source import DuckDBQuery
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import locate
+from sqltree.storage.locations import SourceSpec, is_postgres, with_options
 
 _DEFINITIONS = """(
     SELECT list([lower(name), definition]) FROM (

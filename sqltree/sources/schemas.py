@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sqltree.errors import InputError, listing
 from sqltree.sources.arrow_types import common_type, readable_type
-from sqltree.sources.filesystem import File
+from sqltree.storage.filesystem import File
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 

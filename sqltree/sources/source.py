@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 from sqltree.errors import InputError
 from sqltree.model.columns import Field
 from sqltree.sources.arrow_types import converted, field_of, is_binary
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File
 from sqltree.sources.partitions import Partitions, with_unstored
-from sqltree.sources.paths import FileSet
 from sqltree.sources.schemas import Declarations
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File
+from sqltree.storage.paths import FileSet
 
 BATCH_ROWS = 65_536
 

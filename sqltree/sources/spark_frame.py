@@ -9,11 +9,11 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 
 from sqltree.errors import InputError
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File
-from sqltree.sources.paths import FileSet
 from sqltree.sources.schemas import Declarations, check_names
 from sqltree.sources.source import ArrowStream
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File
+from sqltree.storage.paths import FileSet
 
 _DESCRIPTION = "the Spark DataFrame"
 _MICROSECOND_DIGITS = 6

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sqltree.errors import ResourceError
-from sqltree.sources.filesystem import File
 from sqltree.sources.parquet import open_parquet
-from sqltree.sources.paths import FileSet
 from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.storage.filesystem import File
+from sqltree.storage.paths import FileSet
 
 MEMORY_BYTES = 32 * 2**20
 _KEPT = ("files", "declared", "origin")

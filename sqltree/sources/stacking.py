@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from sqltree.errors import InputError
 from sqltree.sources.arrow_types import converted
-from sqltree.sources.failures import reading
 from sqltree.sources.source import ArrowStream, Source
 from sqltree.sources.spark_frame import SparkFrame, from_spark
+from sqltree.storage.failures import reading
 
 
 class Part(NamedTuple):

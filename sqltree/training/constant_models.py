@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqltree.errors import warn
 from sqltree.model.columns import Field
 from sqltree.model.tree import Tree
+from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.training.binning.codings import Categories, Coding
 from sqltree.training.plan import Plan
-from sqltree.training.settings import BoostingSettings, Settings
 from sqltree.training.statistics import ClassStatistics, MeanStatistics, Statistics
 from sqltree.training.tree.grower import row_limits
 

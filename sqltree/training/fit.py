@@ -11,6 +11,13 @@ from sqltree.expr.algebra import EXACT
 from sqltree.model.columns import Feature
 from sqltree.model.model import Model
 from sqltree.model.tree import Tree
+from sqltree.parameters.settings import (
+    BoostingSettings,
+    EnsembleSettings,
+    ForestSettings,
+    Progress,
+    Settings,
+)
 from sqltree.training.binning.codings import Ranks
 from sqltree.training.constant_models import warn_of_constant
 from sqltree.training.ensemble.boosting import Booster
@@ -22,13 +29,6 @@ from sqltree.training.plan import Plan
 from sqltree.training.preparation import prepare
 from sqltree.training.protocol import RowPreparer, TreeBatch
 from sqltree.training.range_checks import check_ranges
-from sqltree.training.settings import (
-    BoostingSettings,
-    EnsembleSettings,
-    ForestSettings,
-    Progress,
-    Settings,
-)
 from sqltree.training.tree.builder import TreeBuilder
 
 _log = logging.getLogger("sqltree.fit")

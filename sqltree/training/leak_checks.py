@@ -7,11 +7,11 @@ from sqltree.errors import warn
 from sqltree.expr.algebra import Key
 from sqltree.model.columns import Feature, Field, Kind
 from sqltree.model.tree import Tree
+from sqltree.parameters.settings import Settings
 from sqltree.training.binning.codings import Bins, Categories, Coding
 from sqltree.training.keys import key_name
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import RowPreparer, StagedRows, TreeBatch
-from sqltree.training.settings import Settings
 from sqltree.training.tree.builder import TreeBuilder
 
 _MIN_ROWS = 100  # in a smaller table, either pattern can appear by chance

@@ -10,6 +10,7 @@ from sqltree.model.classes import class_index
 from sqltree.model.columns import Field, Kind, Value
 from sqltree.model.model import Target
 from sqltree.model.values import to_python, to_text
+from sqltree.parameters.settings import MAX_CLASSES, EnsembleSettings, Settings
 from sqltree.training.binning.bins import find_bins
 from sqltree.training.binning.categories import find_categories
 from sqltree.training.binning.codings import Coding, Ranks
@@ -20,7 +21,6 @@ from sqltree.training.keys import TARGET, Problem, key_name, value_of
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import RowPreparer, Summary
 from sqltree.training.row_checks import check_rows, target_phrase
-from sqltree.training.settings import MAX_CLASSES, EnsembleSettings, Settings
 from sqltree.training.statistics import (
     ClassStatistics,
     MeanStatistics,

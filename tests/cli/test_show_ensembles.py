@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sqltree import InputError
-from sqltree.estimators.model_files import save_model as save
+from sqltree.storage.model_files import save_model as save
 from tests.support.ensembles import random_ensemble
 
 

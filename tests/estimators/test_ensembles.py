@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import sqltree
 from sqltree import GradientBoostingRegressor, InputError, RandomForestRegressor
 from sqltree.cli import app
-from tests.sql.export.test_ensembles import assert_select_agrees
+from tests.export.sql.test_ensembles import assert_select_agrees
 from tests.support.ensembles import fit, noisy_table
 
 METHODS = {"forest": "RandomForest", "boosting": "GradientBoosting"}

@@ -13,14 +13,14 @@ import pytest
 
 import sqltree
 from sqltree.errors import InputError, PathNotFoundError
-from sqltree.estimators.model_files import load_model as load
-from sqltree.estimators.model_files import save_model as save
+from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Kind
 from sqltree.model.format import dumps, loads
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
 from sqltree.model.records import leaves_of
-from sqltree.sql.export.forms import to_sql
+from sqltree.storage.model_files import load_model as load
+from sqltree.storage.model_files import save_model as save
 from tests.support.random_models import CONSTANTS, REGRESSION, random_model
 
 # Never regenerate this file: it stands for the models that users have already saved.

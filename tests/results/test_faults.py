@@ -16,7 +16,7 @@ import pytest
 import sqltree
 from sqltree.engines.duckdb.session import Session
 from sqltree.results.parts import is_part
-from sqltree.sources import object_stores
+from sqltree.storage import object_stores
 from tests.support.faults import WatchedStore, failing, watch_files, watch_methods
 
 OLD = pa.table({"id": [1, 2, 3, 4], "day": [1, 1, 2, 2], "x": [0, 9, 0, 9]})

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 from sqltree.errors import InputError
+from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from sqltree.sql.dialects import DIALECTS, dialect_named
-from sqltree.sql.export.forms import to_sql
 from sqltree.sql.quoting import literal
 from tests.support.random_models import CONSTANTS, DAY, model_of
 

@@ -10,15 +10,15 @@ import sqlglot
 from sqlglot import exp
 
 from sqltree.errors import InputError
+from sqltree.export.sql.case import case_expression
+from sqltree.export.sql.conditions import ScoredColumn
+from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
 from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, MissingSplit, ThresholdSplit
 from sqltree.sql.dialects import DIALECTS
-from sqltree.sql.export.case import case_expression
-from sqltree.sql.export.conditions import ScoredColumn
-from sqltree.sql.export.forms import to_sql
 from sqltree.sql.limits import check_size
 from sqltree.sql.quoting import identifier
 from tests.support.ensembles import BINARY, forest_of

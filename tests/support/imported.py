@@ -9,11 +9,11 @@ import polars as pl
 import pyarrow as pa
 
 from sqltree.estimators.loading import estimator_of
+from sqltree.export.sql.names import feature_columns, scored_columns
+from sqltree.export.sql.outputs import expression, scored_rows
 from sqltree.model.format import dumps, loads
 from sqltree.model.outputs import leaf_output
 from sqltree.sql.dialects import DUCKDB
-from sqltree.sql.export.names import feature_columns, scored_columns
-from sqltree.sql.export.outputs import expression, scored_rows
 
 JOBS = ["sales", "Clerk", "it's", "self", "office", "never seen"]
 LARGEST = float(np.finfo(np.float32).max)

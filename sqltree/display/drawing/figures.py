@@ -18,7 +18,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from sqltree.errors import InputError
-from sqltree.files import atomic_path
+from sqltree.storage.atomic import atomic_path
 
 POINTS_PER_INCH = 72
 INK = "#1c2329"

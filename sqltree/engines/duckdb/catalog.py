@@ -8,9 +8,9 @@ import duckdb
 
 from sqltree.errors import EngineError, InputError
 from sqltree.masking import log_statement
-from sqltree.sources.failures import summary
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier
+from sqltree.storage.failures import summary
 
 
 class Catalog:

@@ -11,25 +11,25 @@ from sqltree.engines.duckdb.database import DuckDBDatabase, key_of, open_databas
 from sqltree.engines.duckdb.nanoseconds import for_reading, for_writing
 from sqltree.engines.duckdb.scan import naming_files, scan
 from sqltree.engines.duckdb.session import Session
+from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.sql.preparer import SqlPreparer
 from sqltree.engines.sql.scorer import SqlScorer
-from sqltree.evaluation.folds import FOLD, FoldAssignment
-from sqltree.evaluation.sql_relation import SqlRelation
-from sqltree.files import atomic_path
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
+from sqltree.parameters.settings import Progress
 from sqltree.sources import ParquetFiles, Source
 from sqltree.sources.arrow_types import holds
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import group_by, named, select
 from sqltree.sql.quoting import identifier, text
+from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
+from sqltree.storage.atomic import atomic_path
 from sqltree.training.keys import Problem, key_fields
 from sqltree.training.protocol import RowPreparer
-from sqltree.training.settings import Progress
 
 COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT csv, HEADER"}
 # To keep rows in order, each of several writers holds a whole row group of the input, and cannot

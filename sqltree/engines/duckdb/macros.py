@@ -10,6 +10,9 @@ from functools import partial
 
 from sqltree.engines.duckdb.catalog import Catalog, qualified
 from sqltree.errors import InputError, listing
+from sqltree.export.sql.case import literals
+from sqltree.export.sql.conditions import ScoredColumn
+from sqltree.export.sql.outputs import macro_body
 from sqltree.model.classes import class_names, class_of_interest, is_class_in_doubt
 from sqltree.model.columns import Kind
 from sqltree.model.model import Method, Model
@@ -17,9 +20,6 @@ from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.values import to_text
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.dialects.common import ascii_lower
-from sqltree.sql.export.case import literals
-from sqltree.sql.export.conditions import ScoredColumn
-from sqltree.sql.export.outputs import macro_body
 from sqltree.sql.quoting import literal, text
 
 _SUFFIXES = ("", "_probability", "_leaf")

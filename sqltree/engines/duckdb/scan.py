@@ -9,12 +9,12 @@ from sqltree.engines.duckdb.session import Session
 from sqltree.errors import EngineError
 from sqltree.sources import ArrowStream, ArrowTable, ParquetFiles, Source
 from sqltree.sources.arrow_types import converted, field_of, is_binary, plain_type
-from sqltree.sources.filesystem import File
 from sqltree.sources.parquet import name_damaged_file
 from sqltree.sources.source import FileGroup
 from sqltree.sources.streams import exported_column
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
+from sqltree.storage.filesystem import File
 
 _TYPE_NAMES = {
     pa.bool_(): "BOOLEAN",

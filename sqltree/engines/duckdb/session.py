@@ -16,12 +16,12 @@ from sqltree.engines.resources import NO_SPACE, Resources, disk_full, parse_size
 from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError
 from sqltree.masking import log_statement
-from sqltree.sources.failures import summary
-from sqltree.sources.filesystem import File
 from sqltree.sources.source import DuckDBQuery
+from sqltree.storage.failures import summary
+from sqltree.storage.filesystem import File
 
 if TYPE_CHECKING:
-    from sqltree.sources.duckdb_filesystem import RemoteFiles
+    from sqltree.storage.duckdb_filesystem import RemoteFiles
 
 _Result = TypeVar("_Result")
 
@@ -130,7 +130,7 @@ class Session:
             self.execute("SET enable_progress_bar = false")
 
     def _remote_files(self) -> "RemoteFiles":
-        from sqltree.sources.duckdb_filesystem import RemoteFiles
+        from sqltree.storage.duckdb_filesystem import RemoteFiles
 
         if self._remote is None:
             self._remote = RemoteFiles(self._connection)

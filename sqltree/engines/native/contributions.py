@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sqltree.engines.input_checks import is_all_missing, match_columns
 from sqltree.engines.native import shapley
 from sqltree.engines.native.flat_trees import FlatTrees
 from sqltree.engines.native.jit import Codes, Floats
 from sqltree.engines.native.predictor import predictor_of, split_batches
 from sqltree.engines.native.workers import Workers
+from sqltree.matching.checks import is_all_missing, match_columns
 from sqltree.model.covers import covers
 from sqltree.model.model import Model
 from sqltree.model.records import read_rows

@@ -14,22 +14,22 @@ from numpy.typing import NDArray
 from sqltree.engines.duckdb.database import open_database
 from sqltree.engines.duckdb.engine import DuckDBEngine
 from sqltree.engines.duckdb.session import Session
-from sqltree.engines.input_checks import is_all_missing
 from sqltree.engines.native.jit import announcing_compilation, load_kernels
 from sqltree.engines.native.workers import Workers
 from sqltree.engines.resources import Resources
+from sqltree.export.sql.conditions import ScoredColumns
+from sqltree.export.sql.outputs import Query, select_from_scores
+from sqltree.export.sql.sums import SumWriter
+from sqltree.matching.checks import is_all_missing
 from sqltree.model.columns import Field
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.model.scores import Combination
+from sqltree.parameters.settings import Progress
 from sqltree.sources import Source
 from sqltree.sql.algebra import Sql
-from sqltree.sql.export.conditions import ScoredColumns
-from sqltree.sql.export.outputs import Query, select_from_scores
-from sqltree.sql.export.sums import SumWriter
 from sqltree.training.keys import Problem
 from sqltree.training.protocol import RowPreparer
-from sqltree.training.settings import Progress
 
 
 @contextmanager

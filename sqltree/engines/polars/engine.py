@@ -9,25 +9,25 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from sqltree.engines.input_checks import check_writable, match_columns, numbered, with_used_columns
+from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.polars import folds
 from sqltree.engines.polars.keys import key_columns
-from sqltree.engines.polars.outputs import with_outputs
 from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import naming_files, scan
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
-from sqltree.evaluation.folds import FoldAssignment
-from sqltree.files import atomic_path
+from sqltree.export.polars.outputs import with_outputs
+from sqltree.matching.checks import check_writable, match_columns, numbered, with_used_columns
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
+from sqltree.parameters.settings import Progress
 from sqltree.sources import Source
+from sqltree.storage.atomic import atomic_path
 from sqltree.training.keys import Problem, key_fields
 from sqltree.training.protocol import RowPreparer
-from sqltree.training.settings import Progress
 
 
 @contextmanager

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from sqltree.engines.polars.algebra import layered
+from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.polars.keys import key_columns
 from sqltree.engines.polars.numbering import numbered
 from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import scan
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.polars.staged_table import chunk_bytes
-from sqltree.evaluation.folds import FOLD, FoldAssignment
+from sqltree.export.polars.algebra import layered
 from sqltree.sources import Source
 from sqltree.sources.spooling import spool_locally
 from sqltree.training.draws import HASH, NUMBER

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from sqltree.engines.polars.algebra import POLARS
 from sqltree.engines.polars.routing import NODE
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.polars.staged_table import chunk_bytes
+from sqltree.export.polars.algebra import POLARS
 from sqltree.training.binning.codings import code_name
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from sqltree.engines.polars.algebra import POLARS
 from sqltree.engines.polars.scan import scan
 from sqltree.engines.polars.session import PolarsSession
+from sqltree.export.polars.algebra import POLARS
 from sqltree.model.columns import Field, Kind
 from sqltree.sources import ArrowStream, Source
 from sqltree.sources.spooling import spool_locally

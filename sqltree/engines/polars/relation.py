@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import polars as pl
 
-from sqltree.engines.polars.algebra import PolarsAlgebra, layered
 from sqltree.engines.polars.session import PolarsSession
-from sqltree.evaluation import relation
-from sqltree.evaluation.relation import ROWS, Aggregates, overall, running
+from sqltree.export.polars.algebra import PolarsAlgebra, layered
+from sqltree.expr import relation
 from sqltree.expr.algebra import Layer
+from sqltree.expr.relation import ROWS, Aggregates, overall, running
 
 
 class _RowAlgebra(PolarsAlgebra):

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from sqltree.engines.polars.algebra import POLARS, gather
+from sqltree.export.polars.algebra import POLARS, gather
 from sqltree.expr.algebra import choose_by
 from sqltree.training.binning.codings import MISSING, Coding, code_name
 from sqltree.training.nodes import CutRule, Fork, GrowingNode, SetRule

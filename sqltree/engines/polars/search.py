@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from sqltree.engines.polars.algebra import POLARS, gather, layered
 from sqltree.engines.polars.session import PolarsSession
+from sqltree.export.polars.algebra import POLARS, gather, layered
 from sqltree.training import screening
 from sqltree.training.binning.codings import MISSING, Categories
 from sqltree.training.nodes import GrowingNode

@@ -13,7 +13,7 @@ import polars as pl
 
 from sqltree.engines.resources import NO_SPACE, Resources, disk_full
 from sqltree.errors import EngineError, ResourceError, SqltreeError, warn
-from sqltree.sources.failures import summary
+from sqltree.storage.failures import summary
 
 _Result = TypeVar("_Result")
 

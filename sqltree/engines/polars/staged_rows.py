@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from sqltree.engines.cells import read_groups
-from sqltree.engines.polars.algebra import POLARS
 from sqltree.engines.polars.histograms import PolarsHistograms, subtracted
 from sqltree.engines.polars.routing import NODE
 from sqltree.engines.polars.search import PolarsSplitSearch
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.polars.staged_table import StagedTable
 from sqltree.engines.polars.tree_rows import TreeRows
+from sqltree.export.polars.algebra import POLARS
 from sqltree.expr.algebra import Formula, Key, Layers
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan

@@ -10,10 +10,10 @@ from itertools import cycle
 import numpy as np
 import polars as pl
 
-from sqltree.engines.polars.algebra import POLARS, gather, layered
 from sqltree.engines.polars.numbering import numbered
 from sqltree.engines.polars.routing import NODE, RoutingStep
 from sqltree.engines.polars.session import PolarsSession
+from sqltree.export.polars.algebra import POLARS, gather, layered
 from sqltree.expr.algebra import Formula, Layers
 from sqltree.training.draws import HASH, NUMBER, TAKEN
 from sqltree.training.nodes import GrowingNode

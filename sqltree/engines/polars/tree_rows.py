@@ -6,10 +6,10 @@ from itertools import cycle
 import numpy as np
 import polars as pl
 
-from sqltree.engines.polars.algebra import gather
 from sqltree.engines.polars.routing import NODE, RoutingStep, steps_to
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.polars.staged_table import StagedTable, sum_rows
+from sqltree.export.polars.algebra import gather
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.protocol import TreeBatch
 

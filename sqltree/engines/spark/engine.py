@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.spark.database import open_preparer
@@ -17,18 +18,17 @@ from sqltree.engines.spark.output import parts_in, write_directory, write_file, 
 from sqltree.engines.spark.scan import ORDER, scan
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer
-from sqltree.evaluation.folds import FOLD, FoldAssignment
-from sqltree.evaluation.sql_relation import SqlRelation
 from sqltree.model.columns import Field, Kind
 from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
+from sqltree.parameters.settings import Progress
 from sqltree.sources import Source, SparkFrame
 from sqltree.sql.dialects import SPARK
 from sqltree.sql.query import select
+from sqltree.sql.relation import SqlRelation
 from sqltree.training.keys import Problem
 from sqltree.training.protocol import RowPreparer
-from sqltree.training.settings import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

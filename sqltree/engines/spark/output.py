@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Observation, functions
 from sqltree.engines.protocol import FileFormat
 from sqltree.engines.spark.session import SHARED_DISK, BorrowedSession
 from sqltree.errors import InputError
-from sqltree.files import atomic_path
+from sqltree.storage.atomic import atomic_path
 
 _SETTINGS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",

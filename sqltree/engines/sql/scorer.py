@@ -10,24 +10,24 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.engines.input_checks import (
+from sqltree.engines.folds import FOLD, FoldAssignment
+from sqltree.engines.sql.database import Connection
+from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
+from sqltree.export.sql.outputs import scored_rows
+from sqltree.matching.checks import (
     check_writable,
     fits_int64,
     match_columns,
     numbered,
     with_used_columns,
 )
-from sqltree.engines.sql.database import Connection
-from sqltree.evaluation.folds import FOLD, FoldAssignment
-from sqltree.evaluation.sql_relation import SqlRelation
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.export.conditions import ScoredColumn, ScoredColumns
-from sqltree.sql.export.outputs import scored_rows
 from sqltree.sql.query import named, select
+from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
 from sqltree.training.draws import HASH, NUMBER
 

@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from sqltree.credentials import shown
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
-from sqltree.locations import SourceSpec, is_postgres
 from sqltree.results.modes import Mode
 from sqltree.results.tables import duckdb, postgres
 from sqltree.results.tables.filling import Request
 from sqltree.sources import Source, open_source
 from sqltree.sources.databases.selection import Selection
-from sqltree.sources.failures import writing
+from sqltree.storage.credentials import shown
+from sqltree.storage.failures import writing
+from sqltree.storage.locations import SourceSpec, is_postgres
 
 
 def write_table(

@@ -13,15 +13,15 @@ from sqltree.engines.duckdb.nanoseconds import for_writing
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.resources import Resources
 from sqltree.errors import EngineError
-from sqltree.files import check_writable_directory
-from sqltree.locations import SourceSpec
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.sources import Source
 from sqltree.sources.databases.duckdb import tables_read
 from sqltree.sources.databases.selection import Selection, database_in, quoted
-from sqltree.sources.filesystem import locate
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
+from sqltree.storage.atomic import check_writable_directory
+from sqltree.storage.filesystem import locate
+from sqltree.storage.locations import SourceSpec
 
 _DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
 _OTHER_SUFFIXES = (".csv", ".json", ".parquet", ".sqlite", ".sqlite3")

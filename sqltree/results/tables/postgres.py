@@ -6,15 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from sqltree.credentials import shown
 from sqltree.errors import InputError, listing
-from sqltree.locations import SourceSpec, is_postgres
 from sqltree.results.modes import Mode
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.results.tables.postgres_types import transfer_of
 from sqltree.sources import Source
 from sqltree.sources.databases.postgres import attempt, connected, relations_read, visible_tables
 from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.storage.credentials import shown
+from sqltree.storage.locations import SourceSpec, is_postgres
 
 _MAX_NAME_BYTES = 63
 _INTEGERS = ("smallint", "integer", "bigint")

@@ -14,7 +14,7 @@ from sqltree.model.columns import Kind
 from sqltree.sources.csv import formats
 from sqltree.sources.csv.formats import STANDARD_SPELLING, WITHOUT_MARKERS, F, ValueFormat
 from sqltree.sources.csv.options import Csv, advice
-from sqltree.sources.filesystem import File
+from sqltree.storage.filesystem import File
 
 _INTEGERS = F.INTEGER | F.LONG | F.HUGE
 _UNCLEAR = F.UNCLEAR_POINT | F.UNCLEAR_COMMA

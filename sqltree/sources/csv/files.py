@@ -22,9 +22,9 @@ from sqltree.sources.csv.formats import ValueFormat
 from sqltree.sources.csv.layout import check_header, find_layout
 from sqltree.sources.csv.options import Csv, advice
 from sqltree.sources.file_streams import concatenate
-from sqltree.sources.paths import FileSet
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
+from sqltree.storage.paths import FileSet
 
 WidthCheck: TypeAlias = Callable[[Sequence[str]], None]
 

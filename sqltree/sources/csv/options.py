@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqltree.errors import InputError
-from sqltree.locations import Location
 from sqltree.masking import mask_secrets
+from sqltree.storage.locations import Location
 
 # What Windows calls Latin-1 has letters, such as €, where the standard has control codes.
 _ALIASES = {"utf-8-sig": "utf-8", "iso8859-1": "cp1252"}

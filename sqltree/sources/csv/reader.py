@@ -29,11 +29,11 @@ from sqltree.sources.csv.layout import (
     open_text,
 )
 from sqltree.sources.csv.options import Csv
-from sqltree.sources.failures import reading
 from sqltree.sources.source import ArrowStream
+from sqltree.storage.failures import reading
 
 if TYPE_CHECKING:
-    from sqltree.sources.duckdb_filesystem import RemoteFiles
+    from sqltree.storage.duckdb_filesystem import RemoteFiles
 
 _BATCH_VALUES = 2**20  # enough to outweigh the planning of a query for each batch
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
@@ -81,7 +81,7 @@ class CsvReader:
 
     @cached_property
     def _remote(self) -> "RemoteFiles":
-        from sqltree.sources.duckdb_filesystem import RemoteFiles
+        from sqltree.storage.duckdb_filesystem import RemoteFiles
 
         return RemoteFiles(self._database)
 

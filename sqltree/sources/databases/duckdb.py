@@ -17,18 +17,18 @@ from typing import Any
 import duckdb
 
 from sqltree.errors import InputError, PathNotFoundError
-from sqltree.locations import SourceSpec, is_postgres, with_options
+from sqltree.export.sql.names import path_parts
 from sqltree.sources.databases.selection import Selection, quoted
-from sqltree.sources.duckdb_filesystem import RemoteFiles
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File, locate
 from sqltree.sources.memory import is_instance
-from sqltree.sources.paths import FileSet, find_files
 from sqltree.sources.source import ArrowStream, DuckDBQuery
 from sqltree.sources.streams import reopened_relation_stream
 from sqltree.sql.dialects import DUCKDB
-from sqltree.sql.export.names import path_parts
 from sqltree.sql.quoting import text
+from sqltree.storage.duckdb_filesystem import RemoteFiles
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File, locate
+from sqltree.storage.locations import SourceSpec, is_postgres, with_options
+from sqltree.storage.paths import FileSet, find_files
 
 ALIAS = "sqltree_source"
 """What a file is attached as."""

@@ -10,9 +10,7 @@ from urllib.parse import quote, urlencode
 
 import pyarrow as pa
 
-from sqltree.credentials import remember_password
 from sqltree.errors import InputError, listing
-from sqltree.locations import SourceSpec
 from sqltree.sources.databases.postgres_types import (
     Column,
     column_of,
@@ -21,10 +19,12 @@ from sqltree.sources.databases.postgres_types import (
     measures,
 )
 from sqltree.sources.databases.selection import Selection, quoted
-from sqltree.sources.failures import import_extra, reading
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
+from sqltree.storage.credentials import remember_password
+from sqltree.storage.failures import import_extra, reading
+from sqltree.storage.locations import SourceSpec
 
 # Without these, a server that has gone silent would be waited for without end.
 _TIMEOUTS = {"keepalives_idle": "15", "keepalives_interval": "5", "keepalives_count": "3"}

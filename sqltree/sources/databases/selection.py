@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from sqltree.errors import InputError, suggest
-from sqltree.locations import SourceSpec
-from sqltree.sources.filesystem import File
+from sqltree.export.sql.names import path_parts
 from sqltree.sql.dialects import DUCKDB
-from sqltree.sql.export.names import path_parts
 from sqltree.sql.quoting import identifier
+from sqltree.storage.filesystem import File
+from sqltree.storage.locations import SourceSpec
 
 _DESCRIPTORS = Path("/dev/fd")
 _HEAD_BYTES = 16

@@ -19,10 +19,10 @@ import pyarrow as pa
 
 from sqltree.errors import InputError
 from sqltree.sources.databases.selection import Selection, quoted
-from sqltree.sources.failures import reading
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
+from sqltree.storage.failures import reading
 
 _BATCH_VALUES = 2**18
 _STEPS_BETWEEN_SIGNALS = 1_000_000

@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sqltree.credentials import parse_options
 from sqltree.errors import InputError, listing
-from sqltree.locations import Version, scheme_of, with_options
-from sqltree.sources import object_stores
-from sqltree.sources.failures import import_extra, reading
-from sqltree.sources.filesystem import File, locate
 from sqltree.sources.lakes.evolution import ColumnMapping
 from sqltree.sources.lakes.snapshots import DataFile, Snapshot
+from sqltree.storage import object_stores
+from sqltree.storage.credentials import parse_options
+from sqltree.storage.failures import import_extra, reading
+from sqltree.storage.filesystem import File, locate
+from sqltree.storage.locations import Version, scheme_of, with_options
 
 _MAX_READER_VERSION = 3
 _READER_FEATURES = {

@@ -21,14 +21,14 @@ from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
 
-from sqltree.credentials import parse_options
 from sqltree.errors import InputError, suggest
-from sqltree.locations import SourceSpec, Version, scheme_of, with_options
-from sqltree.sources.failures import reading
-from sqltree.sources.filesystem import File, locate, locate_on
-from sqltree.sources.lake_roots import ICEBERG_HINT, ICEBERG_METADATA, ICEBERG_SUFFIXES
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type, field_id
 from sqltree.sources.lakes.snapshots import DataFile, Snapshot
+from sqltree.storage.credentials import parse_options
+from sqltree.storage.failures import reading
+from sqltree.storage.filesystem import File, locate, locate_on
+from sqltree.storage.lake_roots import ICEBERG_HINT, ICEBERG_METADATA, ICEBERG_SUFFIXES
+from sqltree.storage.locations import SourceSpec, Version, scheme_of, with_options
 
 _Locator: TypeAlias = Callable[[str], File]
 

@@ -13,7 +13,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sqltree.sources.arrow_types import field_of
-from sqltree.sources.filesystem import File, for_each
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type
 from sqltree.sources.parquet import grouped, read_footer
 from sqltree.sources.schemas import check_names
@@ -25,6 +24,7 @@ from sqltree.sources.source import (
     Source,
     parquet_batches,
 )
+from sqltree.storage.filesystem import File, for_each
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Field
+from sqltree.parameters.settings import MAX_CATEGORIES, Settings
 from sqltree.training.binning.codings import Categories
 from sqltree.training.binning.ordinals import CountValues
-from sqltree.training.settings import MAX_CATEGORIES, Settings
 from sqltree.training.weighting import Weighting
 
 _FEW_CATEGORIES = 16  # a column with no more than these is neither pooled nor smoothed

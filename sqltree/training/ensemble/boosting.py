@@ -10,6 +10,7 @@ from itertools import count
 from sqltree.errors import InputError
 from sqltree.expr.algebra import EXACT, Algebra, Layer, T, choose_by
 from sqltree.model.tree import Node, Tree
+from sqltree.parameters.settings import BoostingSettings, Progress
 from sqltree.training.criteria import Newton
 from sqltree.training.draws import DRAW, TAKEN, edge, redrawn
 from sqltree.training.ensemble.aggregates import Aggregation
@@ -22,7 +23,6 @@ from sqltree.training.monotonic import clipped
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.objectives.base import LOSS, gradient_name, score_name
 from sqltree.training.protocol import TREE, RowUpdate, StagedRows, TreeBatch, leaf_name
-from sqltree.training.settings import BoostingSettings, Progress
 from sqltree.training.statistics import GRADIENT, OUTCOME, UNITS, GradientStatistics
 from sqltree.training.tree.builder import GrownTree, TreeBuilder, update_groups
 

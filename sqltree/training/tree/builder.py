@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from sqltree.model.columns import Field
 from sqltree.model.tree import Tree
+from sqltree.parameters.settings import MAX_NODES, Settings
 from sqltree.training.monotonic import clipped
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import StagedRows, TreeBatch
-from sqltree.training.settings import MAX_NODES, Settings
 from sqltree.training.statistics import ClassStatistics
 from sqltree.training.tree.decoding import decode
 from sqltree.training.tree.grower import Grower, too_large

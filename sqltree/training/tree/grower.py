@@ -16,12 +16,12 @@ from typing import TypeAlias
 
 from sqltree.errors import InputError
 from sqltree.expr.algebra import INTEGERS, Exact
+from sqltree.parameters.settings import MAX_DEPTH, MAX_NODES, EnsembleSettings, Settings
 from sqltree.training.draws import drawn_features
 from sqltree.training.monotonic import bound_children
 from sqltree.training.nodes import CutRule, Fork, GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import Candidate, LeafLimits, NodeBatch, StagedRows
-from sqltree.training.settings import MAX_DEPTH, MAX_NODES, EnsembleSettings, Settings
 from sqltree.training.statistics import GradientStatistics, MeanStatistics
 from sqltree.training.tree.node_batches import NodeBatcher
 from sqltree.training.tree.splitting import ChosenSplit, choose_split

@@ -9,7 +9,7 @@ import pytest
 
 import sqltree
 from sqltree.engines.polars import histograms, staged_table
-from sqltree.engines.polars.algebra import POLARS
+from sqltree.export.polars.algebra import POLARS
 from tests.support.fitting import CRITERIA, fit, tree_of
 
 

@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqltree
+from sqltree.analysis.evaluation.totals import Labels
+from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.estimators.task import infer_task
-from sqltree.evaluation.folds import FoldAssignment
-from sqltree.evaluation.totals import Labels
+from sqltree.parameters.declaration import Task
 from sqltree.sources import open_source
-from sqltree.training.parameters import Task
 
 ROWS = 300
 

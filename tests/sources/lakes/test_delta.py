@@ -16,8 +16,8 @@ import pytest
 import sqltree
 from sqltree import InputError, source
 from sqltree.sources import ParquetFiles, open_source
-from sqltree.sources.filesystem import File
 from sqltree.sources.lakes import delta
+from sqltree.storage.filesystem import File
 from tests.support.stores import expected_bytes, loans, model_bytes, rows_of
 
 deltalake = pytest.importorskip("deltalake", reason="it needs the extra `stores`")

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import sqltree
-from sqltree.estimators.model_files import save_model
+from sqltree.storage.model_files import save_model
 
 # Well inside what every engine takes as one statement.
 _STATEMENT_BYTES = 100_000

@@ -1,0 +1,1 @@
+"""What a fitted model does on rows: metrics, folds, drift, dependence and contributions."""

@@ -1,0 +1,78 @@
+"""Checks a request for contributions or reasons, and hands it to the compiled loops.
+
+They run in this process whatever the backend, so the rows must be able to come here.
+"""
+
+from typing import TYPE_CHECKING
+
+from sqltree.analysis.context import Analysis, whole_number
+from sqltree.analysis.evaluation.totals import Floats
+from sqltree.engines.selection import load_treeshap
+from sqltree.errors import InputError
+from sqltree.model.classes import check_class_is_clear, named_class, warn_of_assumed_class
+from sqltree.model.model import Method, Model
+from sqltree.model.records import as_records
+
+if TYPE_CHECKING:
+    from sqltree.sources import Source
+
+
+def of_rows(analysis: Analysis, X: object) -> Floats:
+    """By row, then column with the base value last, then score."""
+    load_treeshap()
+    from sqltree.engines.native import contributions
+    from sqltree.sources.changes import unchanged
+
+    if (records := as_records(X, analysis.model)) is not None:
+        return contributions.of_records(analysis.model, records)
+    source, model = analysis.open(X)
+    _check_local(source, "contributions")
+    with unchanged(source):
+        return contributions.of_source(model, source, analysis.resources.threads)
+
+
+def toward_class(analysis: Analysis, X: object, label: object) -> Floats:
+    """Those of one class or of a lone score. Over two classes and no `label` keep an axis."""
+    model = analysis.model
+    index = named_class(model, label)
+    warn_of_assumed_class(model, label, "each contribution")
+    by_score = of_rows(analysis, X)
+    if by_score.shape[2] > 1:
+        return by_score if label is None else by_score[:, :, index]
+    found = by_score[:, :, 0]
+    if len(model.target.classes) == 2 and index == 0:
+        found = 0.0 - found
+        if model.method is not Method.BOOSTING:
+            found[:, -1] += 1  # the two probabilities add up to 1
+    return found
+
+
+def reason_columns(model: Model, reasons: object, label: object) -> list[str]:
+    """The names of the columns that `predict_to` adds for its arguments `reasons` and `label`."""
+    count = whole_number("reasons", reasons, 0, max(len(model.columns), 100))
+    if count:
+        check_class_is_clear(model, label, "reasons")
+    return [f"{noun}_{at + 1}" for at in range(count) for noun in ("reason", "contribution")]
+
+
+def with_reasons(
+    model: Model, source: "Source", names: list[str], label: object, threads: int | None
+) -> "Source":
+    load_treeshap()
+    from sqltree.engines.native import contributions
+
+    _check_local(source, "reasons")
+    for name in (model.features[index].name for index in model.used_columns):
+        if name in names:
+            raise InputError(f"cannot add column {name!r}: the model has a feature of that name")
+    return contributions.with_reasons(model, source, names, named_class(model, label), threads)
+
+
+def _check_local(source: "Source", subject: str) -> None:
+    from sqltree.sources import SparkFrame
+
+    if isinstance(source, SparkFrame):
+        raise InputError(
+            f"{subject} are computed in this process, so not for a Spark DataFrame; "
+            "pass its toArrow(), or write it to Parquet"
+        )

@@ -1,0 +1,1 @@
+"""Partial dependence: how the mean prediction follows one feature."""

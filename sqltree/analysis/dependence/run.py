@@ -1,0 +1,123 @@
+"""Chooses the values at which to find a partial dependence, and has an engine score the rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqltree.analysis.context import Analysis, whole_number
+from sqltree.analysis.dependence.means import (
+    MAX_CATEGORIES,
+    POINT,
+    Dependence,
+    averaged_outputs,
+    mean_predictions,
+    quantile_positions,
+)
+from sqltree.display.rules import arrow_labels
+from sqltree.errors import InputError, suggest
+from sqltree.model.classes import class_of_interest
+from sqltree.model.columns import Feature, Field, Kind
+from sqltree.model.format import json_value
+from sqltree.model.matching import absence, feature_matcher, is_compatible, mismatch
+from sqltree.model.model import Model
+from sqltree.model.values import from_python
+from sqltree.sources import Source, sampling
+from sqltree.sources.arrow_types import field_of
+from sqltree.sources.crossing import crossed
+
+_MAX_SAMPLE = 10_000_000
+
+
+def of_feature(
+    analysis: Analysis, X: object, feature: object, label: object, sample: object
+) -> Dependence:
+    names = [column.name for column in analysis.model.columns]
+    name = feature_matcher(analysis.model, names)(feature) if isinstance(feature, str) else None
+    if name is None or name not in names:
+        raise InputError(f"{feature!r} is not a feature of the model; {suggest(feature, names)}")
+    index, chosen = names.index(name), class_of_interest(analysis.model, label)
+    limit = None if sample is None else whole_number("sample", sample, 1, _MAX_SAMPLE)
+    source, model = analysis.open(X, [name])
+    needed = [model.features[at] for at in sorted({index, *model.used_columns})]
+    for column in needed:
+        if column.name not in source.schema.names:
+            raise InputError(absence(column, source.schema.names))
+    names, name = [column.name for column in needed], model.features[index].name
+    if limit:
+        rows = sampling.sample(source, names, limit)
+        return of_rows(analysis, model, rows.source(), index, rows.table[name], chosen)
+    with analysis.rereadable(source, names) as source:
+        values = sampling.sample(source, [name]).table[name]
+        return of_rows(analysis, model, source, index, values, chosen)
+
+
+def of_rows(
+    analysis: Analysis,
+    model: Model,
+    source: Source,
+    index: int,
+    sampled: pa.ChunkedArray,
+    label: int | None,
+) -> Dependence:
+    """`sampled` has some of the rows' values of the feature with this index."""
+    if not len(sampled):
+        raise InputError("the data has no rows")
+    feature = model.features[index]
+    order = _declared_order(analysis.model, index)
+    values, counts = _grid(feature, sampled, order)
+    others = [model.features[at].name for at in model.used_columns if at != index]
+    point = POINT + "_" * max(map(len, [feature.name, *others]))  # longer than any of those
+    grid = pa.table({feature.name: values, point: np.arange(len(values))})
+    rows = crossed(source, others, grid)
+    outputs = averaged_outputs(model, label)
+    with analysis.engine(rows) as engine:
+        scored = engine.relation(model, rows, outputs, {POINT: Field(point, Kind.INTEGER, "int64")})
+        means = mean_predictions(scored, model, label, len(values))
+    classes = range(len(model.target.classes)) if label is None else [label]
+    return Dependence(feature, values, model.target, classes, means, counts, bool(order))
+
+
+def as_table(found: Dependence) -> pa.Table:
+    points, labels = found.means.shape
+    columns = {"value": found.values.take(np.tile(np.arange(points), labels))}
+    if found.classes:
+        columns["label"] = arrow_labels(found.target).take(np.repeat(found.classes, points))
+    return pa.table(columns | {"prediction": found.means.T.ravel()})
+
+
+def _grid(
+    feature: Feature, sampled: pa.ChunkedArray, order: Sequence[object]
+) -> tuple[pa.Array, list[int]]:
+    """Values in order and then missing, with how often each occurs."""
+    present = sampled.filter(pc.invert(sampled.is_null(nan_is_null=True)))
+    missing = len(sampled) - len(present)
+    if not len(present):  # Spark takes no column without a type
+        return pa.nulls(1, pa.float64() if pa.types.is_null(sampled.type) else sampled.type), [
+            missing
+        ]
+    field = field_of(feature.name, sampled.type)
+    if not is_compatible(feature.kind, field.kind):
+        raise InputError(mismatch(feature, f"of type {field.type_name}"))
+    found = pa.Table.from_struct_array(present.value_counts()).sort_by("values")
+    values, counts = found["values"].combine_chunks(), found["counts"].to_numpy()
+    if feature.categorical or feature.kind is Kind.STRING:
+        kept = sorted(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES].tolist())
+    else:
+        kept = quantile_positions(counts.tolist())
+    if order:
+        ranks = {value: rank for rank, value in enumerate(order)}
+        kept.sort(key=lambda at: ranks.get(_as_saved(values[at].as_py(), field), len(ranks)))
+    grid = pa.concat_arrays([values.take(kept), pa.nulls(1, values.type)])
+    return grid, [*counts[kept].tolist(), missing]
+
+
+def _declared_order(model: Model, index: int) -> Sequence[object]:
+    orders: Any = model.parameters.get("ordinal_features")
+    return orders.get(model.features[index].name, ()) if isinstance(orders, dict) else ()
+
+
+def _as_saved(value: object, field: Field) -> object:
+    return json_value(from_python(value, field.usable_kind), field.usable_kind)

@@ -1,0 +1,1 @@
+"""Holdouts and cross-validation: scoring a model on rows that it was not fitted on."""

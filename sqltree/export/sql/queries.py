@@ -1,0 +1,105 @@
+"""A table with the model's columns added, as a SELECT or a view."""
+
+from dataclasses import dataclass
+
+from sqltree.errors import InputError
+from sqltree.export.sql.conditions import ScoredColumns
+from sqltree.export.sql.names import (
+    check_distinct,
+    dotted,
+    path_parts,
+    quote,
+    quote_path,
+    result_columns,
+    scored_columns,
+)
+from sqltree.export.sql.outputs import Query, exported_query
+from sqltree.export.sql.request import ExportRequest
+from sqltree.model.outputs import Output
+from sqltree.sql.dialects import Dialect
+from sqltree.sql.limits import TooLargeError, check_size
+
+_DEFAULT_ALIAS = "input"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What a select, a view or a table is to compute, with every name checked and quoted."""
+
+    unscored: Query
+    columns: ScoredColumns
+    outputs: dict[str, Output]
+
+    @staticmethod
+    def of(request: ExportRequest) -> "Scoring":
+        dialect, kept = request.dialect, request.kept
+        table = quote_path(request.table, "table", dialect)
+        # Always an alias: SQLite reads an unknown "name" as a string, unless it is qualified.
+        alias = _DEFAULT_ALIAS if request.alias is None else request.alias
+        quoted = quote(alias, "alias", dialect)
+        check_distinct(kept or [], (), "keep", dialect)
+        existing = [*request.columns.values(), *(kept or [])]
+        names = result_columns(list(request.results), request.output_names, existing, dialect)
+        items = kept and [dotted([(alias, "alias"), (name, "keep")], dialect) for name in kept]
+        return Scoring(
+            Query(f"{table} AS {quoted}", quoted, kept=items),
+            scored_columns(request.columns, alias, dialect),
+            dict(zip(names, request.results.values(), strict=True)),
+        )
+
+    def query(self, request: ExportRequest) -> Query:
+        model, dialect = request.model, request.dialect
+        return exported_query(model, self.outputs, dialect, self.columns, self.unscored)
+
+
+def select(request: ExportRequest) -> str:
+    return Scoring.of(request).query(request).sql(request.dialect)
+
+
+def view(request: ExportRequest) -> str:
+    """The query repeats the comment, since an engine stores no text from before it."""
+    _check_view_names(request)
+    check_not_own_source(request)
+    grants = request.dialect.keep_grants if request.replace else ""
+    return f"{request.create('VIEW')}{grants} AS\n{request.comment}\n{select(request)}"
+
+
+def check_query_size(statement: str, dialect: Dialect, *, is_view: bool = False) -> None:
+    ended, limit = f"{statement};\n", dialect.limits.view_bytes
+    advice = "ask for fewer outputs, or train a smaller model"
+    check_size(ended, dialect, advice)
+    if is_view and limit and (size := len(ended.encode())) > limit:
+        raise TooLargeError(
+            f"the view has {size:,} bytes, and the limit of {dialect.name} is {limit:,}", advice
+        )
+
+
+def check_not_own_source(request: ExportRequest) -> None:
+    """Replacing the table or view that is read would lose its rows."""
+    name, source = (
+        [quote_path([part], option, request.dialect) for part in path_parts(path, option)]
+        for path, option in ((request.name, "name"), (request.table, "table"))
+    )
+    if name == source:
+        raise InputError(f"name and table are both {request.name!r}; give the result another name")
+    ends = zip(reversed(name), reversed(source), strict=False)
+    if request.replace and all(ours.lower() == theirs.lower() for ours, theirs in ends):
+        raise InputError(
+            f"name {request.name!r} may be the same as table {request.table!r}, which replace "
+            "would lose; give the result another name, or qualify both alike"
+        )
+
+
+def _check_view_names(request: ExportRequest) -> None:
+    dialect = request.dialect
+    # BigQuery also reads a dot between backticks as a separator.
+    if dialect.view_needs_dataset and "." not in quote_path(request.table, "table", dialect):
+        raise InputError(
+            f"a view in {dialect.name} must name its table's dataset; "
+            f"give table as dataset.table or project.dataset.table, not {request.table!r}"
+        )
+    if dialect.view_in_own_database and len(path_parts(request.name, "name")) > 2:
+        raise InputError(
+            f"the name of a view in {dialect.name} is at most schema.view; leave the database "
+            f"out of name {request.name!r}, and run the statement in that database"
+        )

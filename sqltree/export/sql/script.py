@@ -1,0 +1,139 @@
+"""The statements that carry a table's rows from one stage to the next.
+
+Each stage copies the table before it, with some columns added and the spent ones left out, and then
+drops that table. Nothing is joined back, so the rows need no key.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from sqltree.export.sql.outputs import Query, with_prepared
+from sqltree.export.sql.prepared import PreparedColumns
+from sqltree.export.sql.queries import Scoring
+from sqltree.export.sql.request import ExportRequest
+from sqltree.export.sql.storing import create_result, create_scratch, scratch_table
+from sqltree.sql import limits
+from sqltree.sql.algebra import Sql
+
+_FULL = 0.9  # of a statement; the rest is for the words around its values
+_WORDS_PER_VALUE = " + (CAST(sqltree_0000 AS DOUBLE PRECISION)) AS sqltree_0000,\n"
+
+
+class Script:
+    """Collects values for the open stage. A value can be read once that stage has ended."""
+
+    def __init__(self, request: ExportRequest, scoring: Scoring) -> None:
+        self.statements: list[str] = []
+        self.prepared = PreparedColumns(request.model, request.dialect, scoring.columns)
+        self._request, self._dialect, self._scoring = request, request.dialect, scoring
+        self._alias = scoring.unscored.alias
+        self._prefix = "sqltree_"
+        taken = [*scoring.outputs, *(column.sql for column in scoring.columns.values())]
+        while any(self._prefix in name.lower() for name in [*taken, *(request.kept or [])]):
+            self._prefix += "_"
+        self._stages = self._names = 0
+        self._previous: str | None = None
+        self._carried: list[str] = []
+        self._outputs: list[str] = []
+
+        self._added: dict[str, str] = {}
+        self._trees: dict[str, str] = {}
+        self._spent: list[str] = []
+        self._features: set[int] = set()
+        self._share = 0.0
+
+    def share(self, sql: str, features: Collection[int] = ()) -> float:
+        """How much of a statement the SQL takes up, with the columns of the features it tests."""
+        values = self.prepared.values_for(features).values()
+        text = "".join([sql, *(value + _WORDS_PER_VALUE for value in values)])
+        max_columns = self._dialect.limits.columns_per_method or math.inf
+        return max(limits.share(text, self._dialect), len(values) / max_columns)
+
+    def reserve(self, sql: str, features: Collection[int] = ()) -> bool:
+        """Take room for SQL that tests these features, or say that the stage is too full."""
+        share = self._share + self.share(sql + _WORDS_PER_VALUE, set(features) - self._features)
+        if self._share and share > _FULL:
+            return False
+        self._share = share
+        self._features.update(features)
+        return True
+
+    def make_room(self, sql: str, features: Collection[int] = ()) -> None:
+        """As `reserve`, in the next stage if need be."""
+        if not self.reserve(sql, features):
+            self.end_stage()
+            self.reserve(sql, features)
+
+    def store(self, sql: str) -> str:
+        """Add a value for which there is room, and return the name by which to read it."""
+        name = self._new_name()
+        self._added[name] = sql
+        self._carried.append(name)
+        return name
+
+    def tree_column(self, sql: Sql) -> Sql:
+        """What stands for a tree in a value of the open stage."""
+        if not self._dialect.compact.trees_as_columns:
+            return sql
+        name = self._new_name()
+        self._trees[name] = str(sql)
+        return Sql(name)
+
+    def store_output(self, name: str, sql: str) -> None:
+        """Add a column of the result, before those that it has so far."""
+        self.make_room(f"{sql} AS {name}")
+        self._added = {name: sql} | self._added
+
+    def release(self, names: Iterable[str]) -> None:
+        """These values are not read after the open stage."""
+        for name in names:
+            self._carried.remove(name)
+            self._spent.append(name)
+
+    def end_stage(self) -> None:
+        if not self._added:
+            return
+        self._stages += 1
+        name = scratch_table(self._request, str(self._stages)).sql
+        query = self._query(self._first_columns())
+        self.statements += create_scratch(self._request, name, query, self._spent)
+        self._drop_previous()
+        self._outputs[:0] = [each for each in self._added if each in self._scoring.outputs]
+        self._previous = name
+        self._added, self._trees, self._spent = {}, {}, []
+        self._features, self._share = set(), 0.0
+
+    def finish(self) -> None:
+        """End the last stage, whose table is the result."""
+        kept = self._scoring.unscored.kept
+        query = self._query(None if kept is None else [*self._outputs, *kept])
+        spent = [*self._spent, *self._carried] if kept is None else []
+        self.statements += create_result(self._request, query, spent)
+        self._drop_previous()
+
+    def _new_name(self) -> str:
+        self._names += 1
+        return f"{self._prefix}{self._names}"
+
+    def _first_columns(self) -> list[str] | None:
+        """With `keep`, the first stage leaves out the columns that nothing needs."""
+        kept = self._scoring.unscored.kept
+        if self._previous or kept is None:
+            return None
+        fold = self._dialect.fold_case or str
+        needed = [*(column.sql for column in self._scoring.columns.values()), *kept]
+        return list({fold(item): item for item in needed}.values())
+
+    def _query(self, kept: list[str] | None) -> Query:
+        source = self._scoring.unscored.source
+        if self._previous:
+            source = f"{self._previous} AS {self._alias}"
+        values = self.prepared.values_for(self._features)
+        query, reading = with_prepared(Query(source, self._alias, kept=kept), values, self._dialect)
+        added = [f"{reading(sql)} AS {name}" for name, sql in self._added.items()]
+        return replace(query.with_hidden(self._trees, self._dialect), added=added)
+
+    def _drop_previous(self) -> None:
+        if self._previous:
+            self.statements.append(f"DROP TABLE {self._previous}")

@@ -1,0 +1,222 @@
+"""Spreads a model over the stages of a script, so that no statement exceeds the engine's limits.
+
+The first stages number the categories. The next add up the trees, carrying the partial sums of
+`grouped_sum`, so that every bit of a score is as in one statement. A tree that is too large for a
+stage is cut into parts, and each row carries the node that it has reached. The last stages derive
+the outputs.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqltree.export.sql.case import cuts, literals, merged, splits_below
+from sqltree.export.sql.queries import Scoring
+from sqltree.export.sql.script import Script
+from sqltree.export.sql.sums import Addend, Binding, SumWriter
+from sqltree.model.links import GROUP
+from sqltree.model.model import Model
+from sqltree.model.outputs import OutputKind
+from sqltree.sql.algebra import Sql
+from sqltree.sql.dialects import Dialect
+
+# Shares of a statement. A part of a tree may be written twice: for its results and for its cuts.
+_WHOLE_TREE = 0.75
+_PART = 0.35
+# A term of a category's number lists a constant up to three times, with some words around it.
+_TERM_BYTES = 20_000
+_TERM_CATEGORIES = 1_000
+
+
+def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Scoring) -> None:
+    writer = SumWriter(model, dialect, scoring.columns, prepared=script.prepared)
+    stages = _Stages(script, writer, model)
+    for name, numbers in script.prepared.numbers.items():
+        number = stages.total([Sql(term) for term in numbers.terms(_TERM_CATEGORIES, _TERM_BYTES)])
+        script.prepared.values[name] = numbers.code(str(number))
+    script.end_stage()
+
+    outputs = scoring.outputs
+    of_trees = {
+        name: stages.stored_tree(Addend(output.index, literals(output, dialect)))
+        for name, output in outputs.items()
+        if output.reading is OutputKind.LEAF
+    }
+    count = writer.combination.count if len(of_trees) < len(outputs) else 0
+    scores = [writer.score(score, stages.total) for score in range(count)]
+    script.end_stage()
+
+    write = writer.results(scores.__getitem__, stages.bind)
+    results = {name: of_trees.get(name) or write(output) for name, output in outputs.items()}
+    for name, sql in reversed(results.items()):
+        script.store_output(name, sql)
+    script.finish()
+
+
+class _Stages:
+    def __init__(self, script: Script, writer: SumWriter, model: Model) -> None:
+        self._script, self._writer, self._model = script, writer, model
+
+    def bind(self, binding: Binding) -> Sql:
+        """Store one value in a stage of its own, and return its column."""
+        (sql,) = binding.values.values()
+        column = self._script.store(sql)
+        self._script.end_stage()
+        return Sql(column)
+
+    def total(self, terms: Sequence[Sql | Addend]) -> Sql:
+        """Store the sum of the terms, and return its column."""
+        script, sums = self._script, _PartialSums(self._script, self._writer)
+        for term in terms:
+            if isinstance(term, Sql):
+                sql, features = term, set[int]()
+            elif whole := self._whole(term):
+                sql, features = whole
+            else:
+                sums.store()
+                column = self._in_parts(term)
+                sums.read.append(column)
+                sql, features = Sql(column), set()
+            if not script.reserve(str(sql), features):
+                sums.store()
+                script.reserve(str(sql), features)
+            if isinstance(term, Addend):
+                sql = self._writer.term(term, script.tree_column(sql) if features else sql)
+            sums.add(sql)
+        return sums.finish()
+
+    def stored_tree(self, tree: Addend) -> str:
+        """Store one tree's result, and return its column."""
+        if not (whole := self._whole(tree)):
+            return self._in_parts(tree)
+        self._script.make_room(str(whole[0]), whole[1])
+        return self._script.store(str(whole[0]))
+
+    def _whole(self, tree: Addend) -> tuple[Sql, set[int]] | None:
+        """A tree and the features that it tests, if it fits in a stage."""
+        sql = self._writer.case(tree.tree, tree.results)
+        features = self._features(tree.tree, 0, tree.results)
+        return (sql, features) if self._script.share(str(sql), features) <= _WHOLE_TREE else None
+
+    def _in_parts(self, addend: Addend) -> str:
+        """Store a large tree's result, end the stage, and return the result's column."""
+        script, value, node = self._script, "", ""
+        waiting = [self._parts(addend)]
+        while waiting:
+            # A part waits for a later stage than the one that sends rows to it.
+            parts = [waiting.pop()]
+            script.make_room(parts[0].text, parts[0].features)
+            while waiting and script.reserve(waiting[-1].text, waiting[-1].features):
+                parts.append(waiting.pop())
+            waiting += [below for part in parts for below in part.below]
+            script.release(filter(None, [value, node]))
+            value = script.store(_switch(node, {part.root: part.value for part in parts}, value))
+            node = script.store(_switch(node, {part.root: part.node for part in parts}, node))
+            script.end_stage()
+        script.release([node])
+        return value
+
+    def _parts(self, addend: Addend) -> "_Part":
+        """The part at the tree's root."""
+        tree = self._model.trees[addend.tree]
+        values = merged(tree, addend.results)
+        nodes = dict.fromkeys(values, "0")
+        parts: dict[int, _Part] = {}
+        # If the columns alone could fill a stage, each split pays for its own.
+        is_wide = self._script.share("", self._features(addend.tree, 0, values)) > _PART / 2
+        roots = cuts(tree, values, 0, lambda at: self._split_share(addend, at, is_wide), _PART)
+        for root in [*roots, 0]:
+            splits = [tree.nodes[at] for at in splits_below(tree, root, nodes)]
+            children = (child for split in splits for child in (split.left, split.right))
+            parts[root] = _Part(
+                root,
+                str(self._writer.case(addend.tree, values, root)),
+                str(self._writer.case(addend.tree, nodes, root)),
+                self._features(addend.tree, root, nodes),
+                [parts[child] for child in children if child in parts],
+            )
+            # A row that stops at a cut gets any result of the right type, which is replaced later.
+            values[root], nodes[root] = addend.results[tree.leaves[0]], str(root)
+        return parts[0]
+
+    def _split_share(self, addend: Addend, index: int, with_column: bool) -> float:
+        """The most of a statement that one split can take up, with its leaves."""
+        node = self._model.trees[addend.tree].nodes[index]
+        assert node.split
+        conditions = self._script.prepared.conditions[node.split.feature]
+        test = conditions.goes(node.split, left=node.split.missing_left, may_be_missing=True)
+        leaves = " ELSE ".join(addend.results.get(child, "") for child in (node.left, node.right))
+        features = [node.split.feature] * with_column
+        return self._script.share(f"CASE WHEN {test} THEN {leaves} END", features)
+
+    def _features(self, tree: int, root: int, ends: Mapping[int, str]) -> set[int]:
+        found = self._model.trees[tree]
+        splits = (found.nodes[index].split for index in splits_below(found, root, ends))
+        return {split.feature for split in splits if split}
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The nodes of a tree from one cut down to the next ones."""
+
+    root: int
+    value: str
+    """The SQL for the result of a row that has reached the root."""
+    node: str
+    """The SQL for the cut at which that row stops, or 0 if it reaches a leaf."""
+    features: set[int]
+    below: list["_Part"]
+
+    @property
+    def text(self) -> str:
+        return f"{self.value}\n{self.node}"
+
+
+def _switch(node: str, by_root: Mapping[int, str], otherwise: str) -> str:
+    """What the part at a row's `node` gives. There is no `node` before the first part."""
+    if not node:
+        return by_root[0]
+    branches = "".join(f"WHEN {node} = {root} THEN {sql}\n" for root, sql in by_root.items())
+    return f"CASE\n{branches}ELSE {otherwise}\nEND"
+
+
+class _PartialSums:
+    """A `grouped_sum` that takes one term at a time. Each level of groups has one that is open."""
+
+    def __init__(self, script: Script, writer: SumWriter) -> None:
+        self.read: list[str] = []
+        """The stored values that the open groups read."""
+        self._script, self._writer = script, writer
+        self._groups: list[list[Sql]] = []
+        self._counts: list[int] = []
+
+    def add(self, term: Sql, level: int = 0) -> None:
+        if level == len(self._groups):
+            self._groups.append([])
+            self._counts.append(0)
+        self._groups[level].append(term)
+        self._counts[level] += 1
+        if self._counts[level] == GROUP:
+            self._close(level)
+
+    def store(self) -> None:
+        """Store the sum so far of each open group, and end the stage."""
+        self._script.release(self.read)
+        self.read = []
+        for group in filter(None, self._groups):
+            self.read.append(self._script.store(str(self._writer.add(group))))
+            group[:] = [Sql(self.read[-1])]
+        self._script.end_stage()
+
+    def finish(self) -> Sql:
+        """Store the whole sum, and return its column."""
+        level = 0
+        while level < len(self._groups) - 1:
+            if self._groups[level]:
+                self._close(level)
+            level += 1
+        self._script.release(self.read)
+        return Sql(self._script.store(str(self._writer.add(self._groups[-1]))))
+
+    def _close(self, level: int) -> None:
+        group, self._groups[level], self._counts[level] = self._groups[level], [], 0
+        self.add(self._writer.add(group), level + 1)

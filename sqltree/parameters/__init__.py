@@ -1,0 +1,1 @@
+"""The estimators' parameters: the declaration and the check of each."""

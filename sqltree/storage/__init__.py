@@ -1,0 +1,1 @@
+"""Locations, credentials, file systems and uploads, and writing a thing whole."""

@@ -1,0 +1,71 @@
+"""Turning a reader's failure into an error that says what was being read, and holds no secret."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from typing import Any
+
+from sqltree.errors import InputError, ResourceError, SqltreeError
+from sqltree.storage.credentials import redacted
+
+_LONGEST_MESSAGE = 500
+# ADBC puts sqltree's whole statement before PostgreSQL's reason.
+_STATEMENT = re.compile(r"\A\w+: \[libpq\] Failed to execute query '.*?': ERROR: +", re.DOTALL)
+_ADVICE = {
+    r"ACCESS_DENIED|AccessDenied|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|403 Forbidden|ExpiredToken"
+    r"|PERMISSION_DENIED|UNAUTHENTICATED|AuthenticationFailed|AuthorizationFailure": (
+        "the store refused the credentials, so check them and what they are allowed"
+    ),
+    r"NETWORK_CONNECTION|UNAVAILABLE|Fail to get a new connection|error sending request": (
+        "the store could not be reached, so check the network and endpoint_url"
+    ),
+}
+
+
+def reading(what: str) -> AbstractContextManager[None]:
+    """Name `what` in any failure. All are caught, since a stream can run any library's code."""
+    return _attempting(f"read {what}")
+
+
+def writing(what: str) -> AbstractContextManager[None]:
+    return _attempting(f"write {what}")
+
+
+@contextmanager
+def _attempting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (SqltreeError, Warning):
+        raise
+    except MemoryError as error:
+        raise ResourceError(f"there is too little memory to {action}") from error
+    except Exception as error:
+        if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        text = redacted(_STATEMENT.sub("", str(error)))
+        cause = text.split("\n\n")[0].strip()  # what follows is advice about other APIs
+        if advice := next((_ADVICE[sign] for sign in _ADVICE if re.search(sign, text)), None):
+            cause = f"{advice} ({cause[:_LONGEST_MESSAGE]})"
+        raise InputError(f"cannot {action}: {cause}") from (None if _holds_secret(error) else error)
+
+
+def _holds_secret(error: BaseException) -> bool:
+    """Whether a traceback, which prints what led to an error too, would show one."""
+    earlier = error.__cause__ or error.__context__
+    return redacted(str(error)) != str(error) or (earlier is not None and _holds_secret(earlier))
+
+
+def summary(error: BaseException) -> str:
+    """The first paragraph of an engine's error. The rest is its own advice, and the query."""
+    return " ".join(redacted(str(error)).split("\n\n")[0].split())[:_LONGEST_MESSAGE]
+
+
+def import_extra(module: str, extra: str, subject: str) -> Any:
+    """A module that one of sqltree's extras installs, which `subject` needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{subject} needs the extra {extra!r}; run pip install 'sqltree-ml[{extra}]' ({error})"
+        ) from None
