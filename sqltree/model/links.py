@@ -15,7 +15,7 @@ from sqltree.expr.algebra import N
 
 _Item = TypeVar("_Item")
 
-GROUP = 16
+TERMS_PER_GROUP = 16
 """Terms are added left to right in groups of this many, as engines limit an expression's depth."""
 MAX_EXPONENT = 700.0
 """A thousand powers of e this large have a finite sum, whose inverse is a normal double."""
@@ -128,7 +128,7 @@ LOG: Link = _Log()
 
 
 def in_groups(
-    terms: Sequence[_Item], join: Callable[[Sequence[_Item]], _Item], size: int = GROUP
+    terms: Sequence[_Item], join: Callable[[Sequence[_Item]], _Item], size: int = TERMS_PER_GROUP
 ) -> _Item:
     """Join neighbours into groups, and those into groups, until there is one."""
     while len(terms) > 1:

@@ -22,7 +22,7 @@ from sqltree.training.statistics import Sums
 from sqltree.training.weighting import Weighting
 
 TREE = "tree"
-GROUP, VALUE = "row_group", "row_value"
+ROW_GROUP, ROW_VALUE = "row_group", "row_value"
 
 
 def leaf_name(tree: int) -> str:
@@ -178,9 +178,9 @@ class StagedRows(Protocol):
         """The sum of each integer column of the last layer."""
 
     def summarize_groups(self, layers: Layers, groups: int) -> GroupSummaries:
-        """By `GROUP`, the range of the double `VALUE` and the sum of each further integer column.
+        """By `ROW_GROUP`, the range of `ROW_VALUE` and the sum of each further integer column.
 
-        All are in the last layer, in that order. `GROUP` is below `groups`; -1 leaves a row out.
+        All are in the last layer, in that order. A group is below `groups`; -1 leaves a row out.
         """
 
     def start_trees(self, batch: TreeBatch) -> Sequence[GrowingNode]:

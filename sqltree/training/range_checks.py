@@ -7,7 +7,7 @@ from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Formula, Layer, T
 from sqltree.parameters.settings import Settings
 from sqltree.training.keys import EXPOSURE, Problem
-from sqltree.training.protocol import GROUP, VALUE, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.row_checks import target_phrase
 from sqltree.training.statistics import OUTCOME, MeanStatistics
 from sqltree.training.target_range import exposure_error
@@ -41,7 +41,7 @@ def _rows_where(staged: StagedRows, column: str, condition: Formula) -> tuple[in
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
         group = a.where(condition(a), a.constant(0), a.constant(-1))
-        yield {GROUP: group, VALUE: a.column(column), "counted": a.constant(1)}
+        yield {ROW_GROUP: group, ROW_VALUE: a.column(column), "counted": a.constant(1)}
 
     found = staged.summarize_groups(layers, 1)
     return (found.sums[0].item(), found.lowest.item()) if len(found.groups) else (0, 0.0)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sqltree.engines.native import traversal
 from sqltree.engines.native.jit import Codes, Floats
 from sqltree.model.columns import Kind, Value
-from sqltree.model.links import GROUP, grouped_sum
+from sqltree.model.links import TERMS_PER_GROUP, grouped_sum
 from sqltree.model.model import Model
 from sqltree.model.scores import Combination
 from sqltree.model.tree import CategorySplit, Split, ThresholdSplit
@@ -161,7 +161,7 @@ class _Sum:
             addends[roots[tree] :][list(by_leaf)] = list(by_leaf.values())
         baseline = [] if combination.is_forest else [model.baselines[score]]
         self._divisor = len(trees) if combination.is_forest else 1
-        self._groups = (np.arange(len(trees), dtype=np.int64) + len(baseline)) // GROUP
+        self._groups = (np.arange(len(trees), dtype=np.int64) + len(baseline)) // TERMS_PER_GROUP
         self._starts = np.full((self._groups[-1] + 1, 1), -0.0)  # adding to -0.0 changes no bit
         self._starts[: len(baseline), 0] = baseline
 

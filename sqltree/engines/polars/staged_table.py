@@ -18,7 +18,7 @@ from sqltree.expr.algebra import Formula, Layers
 from sqltree.training.draws import HASH, NUMBER, TAKEN
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import GROUP, TREE, VALUE, RowUpdate, TreeBatch, leaf_name
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, TREE, RowUpdate, TreeBatch, leaf_name
 from sqltree.training.statistics import Sums
 
 _MAX_CHUNK_BYTES = 64 * 2**20
@@ -75,13 +75,13 @@ class StagedTable:
 
     def summarize_groups(self, layers: Layers) -> pl.DataFrame:
         computed = list(layers(POLARS))
-        names = [name for name in computed[-1] if name not in (GROUP, VALUE)]
+        names = [name for name in computed[-1] if name not in (ROW_GROUP, ROW_VALUE)]
         summary = [pl.min("lowest"), pl.max("highest"), pl.col(names).cast(pl.Int64).sum()]
         so_far: list[pl.LazyFrame] = []
         for chunk in self._chunks:
-            rows = layered(chunk, computed).with_columns(lowest=VALUE, highest=VALUE)
-            merged = pl.concat([*so_far, rows.group_by(GROUP).agg(summary)])
-            totals = self._session.collect(merged.group_by(GROUP).agg(summary))
+            rows = layered(chunk, computed).with_columns(lowest=ROW_VALUE, highest=ROW_VALUE)
+            merged = pl.concat([*so_far, rows.group_by(ROW_GROUP).agg(summary)])
+            totals = self._session.collect(merged.group_by(ROW_GROUP).agg(summary))
             so_far = [totals.lazy()]
         return totals
 

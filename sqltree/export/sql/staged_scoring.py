@@ -13,7 +13,7 @@ from sqltree.export.sql.case import cuts, literals, merged, splits_below
 from sqltree.export.sql.queries import Scoring
 from sqltree.export.sql.script import Script
 from sqltree.export.sql.sums import Addend, Binding, SumWriter
-from sqltree.model.links import GROUP
+from sqltree.model.links import TERMS_PER_GROUP
 from sqltree.model.model import Model
 from sqltree.model.outputs import OutputKind
 from sqltree.sql.algebra import Sql
@@ -195,7 +195,7 @@ class _PartialSums:
             self._counts.append(0)
         self._groups[level].append(term)
         self._counts[level] += 1
-        if self._counts[level] == GROUP:
+        if self._counts[level] == TERMS_PER_GROUP:
             self._close(level)
 
     def store(self) -> None:

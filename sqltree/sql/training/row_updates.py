@@ -8,7 +8,7 @@ from sqltree.sql.dialects import Dialect
 from sqltree.sql.query import Query, Supply, group_by, named, select, summed
 from sqltree.sql.training.routing import Router
 from sqltree.training.draws import HASH, NUMBER
-from sqltree.training.protocol import GROUP, VALUE, RowUpdate, leaf_name
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, RowUpdate, leaf_name
 
 
 def numbered(query: Query, table: str, row_hash: object, order: Iterable[str]) -> str:
@@ -50,6 +50,6 @@ def group_summaries(
     if a.arrays:
         table += f" CROSS JOIN {query.add('arrays', supply(a.arrays))}"
     last = query.add_layers(table, [*columns, *a.arrays], computed)
-    ends = named({"lowest": f"min({VALUE})", "highest": f"max({VALUE})"})
-    addends = {name: name for name in computed[-1] if name not in (GROUP, VALUE)}
-    return query.finish(select([GROUP, *ends, *summed(addends)], last, group_by(GROUP)))
+    ends = named({"lowest": f"min({ROW_VALUE})", "highest": f"max({ROW_VALUE})"})
+    addends = {name: name for name in computed[-1] if name not in (ROW_GROUP, ROW_VALUE)}
+    return query.finish(select([ROW_GROUP, *ends, *summed(addends)], last, group_by(ROW_GROUP)))

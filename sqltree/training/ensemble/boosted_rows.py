@@ -20,7 +20,7 @@ from sqltree.expr.algebra import (
 from sqltree.expr.limbs import Limbs
 from sqltree.training.ensemble.quantiles import find_quantiles
 from sqltree.training.keys import EXPOSURE, HELD_OUT
-from sqltree.training.protocol import GROUP, VALUE, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.statistics import UNITS, Side, Statistics
 
 _MAX_TYPICAL_WEIGHT = 10  # times the mean
@@ -127,7 +127,7 @@ class BoostedRows:
             group, is_training = a.constant(0), self.is_training(a)
             if is_training is not None:
                 group = a.where(is_training, group, a.constant(-1))
-            yield {GROUP: group, VALUE: value(a)}
+            yield {ROW_GROUP: group, ROW_VALUE: value(a)}
 
         return find_quantiles(self._staged, layers, {0: share}, self._weighting)[0]
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from sqltree.expr.algebra import Algebra, Layer, T
 from sqltree.model.tree import Tree
 from sqltree.training.ensemble.quantiles import weigh_groups
-from sqltree.training.protocol import GROUP, VALUE, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 
 
 def add_covers(staged: StagedRows, tree: Tree, column: str) -> Tree:
     """The column has which of the tree's leaves a row reached, or -1 if it was not sampled."""
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield {GROUP: a.column(column), VALUE: a.constant(0.0)}
+        yield {ROW_GROUP: a.column(column), ROW_VALUE: a.constant(0.0)}
 
     weighting = staged.plan.statistics.weighting
     _, weights = weigh_groups(staged, layers, len(tree.leaves), weighting)

@@ -9,7 +9,7 @@ from sqltree.expr.algebra import Algebra, Formula, Layer, T
 from sqltree.training.draws import DRAW
 from sqltree.training.ensemble.quantiles import find_quantiles
 from sqltree.training.keys import HELD_OUT
-from sqltree.training.protocol import GROUP, VALUE, RowUpdate, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, RowUpdate, StagedRows
 from sqltree.training.statistics import OUTCOME, ClassStatistics, Statistics
 from sqltree.training.weighting import Weighting
 
@@ -22,7 +22,7 @@ def hold_out(staged: StagedRows, statistics: Statistics, fraction: float) -> Non
     rows, classes = statistics.weighting.rows, _classes(statistics)
 
     def by_class(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield {GROUP: _class_of(a, statistics), VALUE: a.real(a.column(DRAW))}
+        yield {ROW_GROUP: _class_of(a, statistics), ROW_VALUE: a.real(a.column(DRAW))}
 
     sizes = _count_rows(staged, lambda a: _class_of(a, statistics), classes)
     held = math.floor(fraction * rows + 0.5)
@@ -43,7 +43,9 @@ def hold_out(staged: StagedRows, statistics: Statistics, fraction: float) -> Non
 
     def marked(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield from by_class(a)
-        yield {HELD_OUT: a.real(a.one_if(a.column(VALUE) < a.look_up(edges, a.column(GROUP))))}
+        yield {
+            HELD_OUT: a.real(a.one_if(a.column(ROW_VALUE) < a.look_up(edges, a.column(ROW_GROUP))))
+        }
 
     staged.update_rows(RowUpdate(marked, (*statistics.staged_names, DRAW, HELD_OUT)))
 
@@ -89,7 +91,7 @@ def _count_rows(staged: StagedRows, group: Formula, groups: int) -> dict[int, in
     """For each group that has rows."""
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield {GROUP: group(a), VALUE: a.constant(0.0), "counted": a.constant(1)}
+        yield {ROW_GROUP: group(a), ROW_VALUE: a.constant(0.0), "counted": a.constant(1)}
 
     counted = staged.summarize_groups(layers, groups)
     return dict(zip(counted.groups.tolist(), counted.sums[0].tolist(), strict=True))

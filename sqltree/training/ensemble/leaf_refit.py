@@ -8,7 +8,7 @@ from sqltree.expr.algebra import Algebra, Formula, Layer, T
 from sqltree.model.tree import Tree
 from sqltree.training.ensemble.quantiles import find_quantiles
 from sqltree.training.objectives.base import score_name
-from sqltree.training.protocol import GROUP, VALUE, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.statistics import OUTCOME
 
 LEAF = "reached_leaf"
@@ -20,8 +20,8 @@ def refitted(staged: StagedRows, tree: Tree, share: Fraction, is_taken: Formula)
 
     def residuals(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield {
-            GROUP: a.where(is_taken(a), a.column(LEAF), a.constant(-1)),
-            VALUE: a.column(OUTCOME) - a.column(score_name(0)),
+            ROW_GROUP: a.where(is_taken(a), a.column(LEAF), a.constant(-1)),
+            ROW_VALUE: a.column(OUTCOME) - a.column(score_name(0)),
         }
 
     shares = dict.fromkeys(range(len(tree.leaves)), share)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.expr.algebra import Algebra, Layer, Layers, T
-from sqltree.training.protocol import GROUP, VALUE, GroupSummaries, StagedRows
+from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, GroupSummaries, StagedRows
 from sqltree.training.statistics import UNITS
 from sqltree.training.weighting import Weighting
 
@@ -39,8 +39,9 @@ def find_quantiles(
 ) -> dict[int, float]:
     """For each group that has rows, the value with that share of its weight below it.
 
-    `layers` compute `GROUP`, which is a key of `shares` or else -1, and `VALUE`. Shares are above 0
-    and below 1. One that falls between two rows gives the middle of their values, as a median does.
+    `layers` compute `ROW_VALUE` and `ROW_GROUP`, which is a key of `shares` or -1 to leave the row
+    out. Shares are above 0 and below 1. One that falls between two rows gives the middle of their
+    values, as a median does.
     """
     groups = max(shares) + 1
 
@@ -65,7 +66,7 @@ def find_quantiles(
 def weigh_groups(
     staged: StagedRows, layers: Layers, groups: int, weighting: Weighting
 ) -> tuple[GroupSummaries, NDArray[Any]]:
-    """The range of `VALUE` in each `GROUP` that has rows, and its weight in units."""
+    """The range of `ROW_VALUE` in each `ROW_GROUP` that has rows, and its weight in units."""
 
     def weighed(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield from layers(a)
@@ -73,7 +74,7 @@ def weigh_groups(
         if not weighting.is_uniform:
             units = weighting.limbs.split(a, a.column(UNITS))
         limbs = {f"limb{index}": a.whole(limb) for index, limb in enumerate(units)}
-        yield {GROUP: a.whole(a.column(GROUP)), VALUE: a.column(VALUE), **limbs}
+        yield {ROW_GROUP: a.whole(a.column(ROW_GROUP)), ROW_VALUE: a.column(ROW_VALUE), **limbs}
 
     summaries = staged.summarize_groups(weighed, groups)
     return summaries, _weights(summaries, weighting)
@@ -82,10 +83,10 @@ def weigh_groups(
 def _sliced(
     searches: Mapping[int, _Search], groups: int, slices: int, a: Algebra[T]
 ) -> Iterator[Layer[T]]:
-    """Renumber `GROUP` by slice. The two ends of a range always fall in different slices."""
+    """Renumber `ROW_GROUP` by slice. The two ends of a range always fall in different slices."""
     nothing = _Search(1.0, 0.0, Fraction(0))
     ranges = [searches.get(group, nothing) for group in range(-1, groups)]
-    group, value = a.column(GROUP), a.column(VALUE)
+    group, value = a.column(ROW_GROUP), a.column(ROW_VALUE)
     yield {
         "low": a.look_up(tuple(each.low for each in ranges), group + a.constant(1)),
         "high": a.look_up(tuple(each.high for each in ranges), group + a.constant(1)),
@@ -93,7 +94,7 @@ def _sliced(
     low, high = a.column("low"), a.column("high")
     place = a.whole(a.floor((value - low) / (high - low) * a.constant(slices - 1.0)))
     cell = a.whole(group) * a.constant(slices) + place
-    yield {GROUP: a.where((low <= value) & (value <= high), cell, a.constant(-1))}
+    yield {ROW_GROUP: a.where((low <= value) & (value <= high), cell, a.constant(-1))}
 
 
 def _narrow(search: _Search, cells: GroupSummaries, reached: NDArray[Any], first: int) -> None:
