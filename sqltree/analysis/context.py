@@ -108,7 +108,7 @@ class Analysis:
         """A table of one row as a record. Anything else is unchanged."""
         if as_record(row) is not None or not hasattr(row, "shape"):
             return row
-        from sqltree.estimators.inputs import only_record
+        from sqltree.matching.opening import only_record
 
         return only_record(row, self.model, self.array_width)
 
@@ -125,7 +125,7 @@ class Analysis:
 
     def open(self, X: object, wanted: Collection[str] = ()) -> tuple["Source", Model]:
         """The rows to score, and the model with its columns spelt as they are there."""
-        from sqltree.estimators.inputs import open_scoring_data
+        from sqltree.matching.opening import open_scoring_data
 
         return open_scoring_data(
             as_records(X, self.model) or X, self.model, self.array_width, wanted
@@ -154,7 +154,8 @@ class Analysis:
     def _evaluator(
         self, X: object, y: object, sample_weight: object, by: object, threshold: Threshold | None
     ) -> Iterator[tuple[Evaluator, Field | None]]:
-        from sqltree.estimators.inputs import key_column, open_evaluation_data
+        from sqltree.matching.arguments import key_column
+        from sqltree.matching.opening import open_evaluation_data
 
         rows = as_records(X, self.model) or X
         source, model, labels = open_evaluation_data(

@@ -1,13 +1,13 @@
 """Chooses the target, the weights and the features among a source's columns, and checks them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from sqltree.errors import InputError, listing, suggest, warn
+from sqltree.errors import InputError, listing, warn
+from sqltree.matching.columns import ColumnsByName as ColumnsByName
+from sqltree.matching.columns import Roles, is_numeric
 from sqltree.model.columns import Field, Kind
-from sqltree.model.matching import name_matcher
 from sqltree.parameters.settings import MAX_FEATURES, PARAMETERS
 from sqltree.training.keys import Problem
 
@@ -15,16 +15,6 @@ if TYPE_CHECKING:
     from sqltree.sources import Source
 
 _USABLE = "numbers, booleans, strings, dates, times or timestamps"
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The names of the columns that are not features."""
-
-    target: str
-    weight: str | None
-    target_is_named: bool
-    weight_is_named: bool
 
 
 @dataclass(frozen=True)
@@ -134,37 +124,6 @@ class ColumnChoice:
         return frozenset({*self.categorical, *strings})
 
 
-class ColumnsByName:
-    """A source's columns, by name."""
-
-    def __init__(self, fields: Sequence[Field]) -> None:
-        self.fields = fields
-        self._by_name = {field.name: field for field in fields}
-        self._match = name_matcher(self._by_name)
-        self._spellings: dict[str, list[str]] = defaultdict(list)
-        for field in fields:
-            self._spellings[field.name.lower()].append(field.name)
-
-    def get(self, name: str, role: str) -> Field:
-        """The column of this name, in any letter case. `role` is its purpose, for the error."""
-        if (name := self._match(name)) not in self._by_name:
-            raise InputError(f"{role} {name!r} is not a column; {suggest(name, self._by_name)}")
-        return self._by_name[name]
-
-    def find(self, name: str, role: str) -> Field:
-        """A column that the fit will read, which SQL must be able to tell from the others."""
-        field = self.get(name, role)
-        spellings = self._spellings[name.lower()]
-        if spellings.count(field.name) > 1:
-            raise InputError(f"more than one column is named {name!r}; rename all but one")
-        if len(spellings) > 1:
-            raise InputError(
-                f"the names of columns {listing(spellings)} differ only in case, so SQL cannot "
-                f"tell them apart; rename one"
-            )
-        return field
-
-
 def _target(field: Field, roles: Roles, is_classifier: bool) -> Field:
     subject = f"target {field.name!r}" if roles.target_is_named else "y"
     if field.is_untyped:
@@ -188,10 +147,6 @@ def _weight(columns: ColumnsByName, roles: Roles) -> Field:
     if not is_numeric(field):
         raise InputError(f"sample_weight is of type {field.type_name}; weights must be numbers")
     return field
-
-
-def is_numeric(field: Field) -> bool:
-    return field.kind is not None and (field.kind.is_number or field.kind is Kind.BOOLEAN)
 
 
 def _named(columns: ColumnsByName, name: str, roles: Roles) -> Field:

@@ -1,20 +1,15 @@
-"""scikit-learn's error and warning classes where it is installed, and equivalents elsewhere.
+"""scikit-learn's NotFittedError where it is installed, and an equivalent elsewhere.
 
-Importing scikit-learn takes a second, so import this module only when about to raise or warn.
+Importing scikit-learn takes a second, so import this module only when about to raise.
 """
 
-from sqltree.errors import SqltreeError, SqltreeWarning
+from sqltree.errors import SqltreeError
 
 try:
-    from sklearn.exceptions import DataConversionWarning as _Conversion
     from sklearn.exceptions import NotFittedError as _NotFitted
 except ImportError:
-    _Conversion, _NotFitted = UserWarning, ValueError
+    _NotFitted = ValueError
 
 
 class NotFittedError(SqltreeError, _NotFitted, AttributeError):  # type: ignore[misc]
     """An estimator was used before `fit`. Being an AttributeError, it makes `hasattr` false."""
-
-
-class DataConversionWarning(SqltreeWarning, _Conversion):  # type: ignore[misc]
-    """An argument came in another shape than expected, and was converted."""

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from sqltree.errors import InputError, warn
-from sqltree.estimators.columns import ColumnChoice, ColumnsByName, is_numeric
-from sqltree.estimators.inputs import TrainingData, open_training_data, with_names
+from sqltree.estimators.columns import ColumnChoice
+from sqltree.estimators.inputs import TrainingData, open_training_data
+from sqltree.matching.columns import ColumnsByName, is_numeric
+from sqltree.matching.opening import with_names
 from sqltree.model.columns import Feature, Field, Kind
 from sqltree.model.model import Model, Target
 from sqltree.sources import Source, open_source
