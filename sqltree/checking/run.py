@@ -12,7 +12,7 @@ from sqltree.errors import InputError, each_warning_once
 from sqltree.estimators.inputs import open_training_data
 from sqltree.estimators.loading import estimator_for
 from sqltree.estimators.task import infer_task, needs_regression, parse_choice
-from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.model.model import Method, Task
 from sqltree.parameters.settings import parse_settings
 from sqltree.sources import spool
 
@@ -46,7 +46,7 @@ def check(
         True
     """
     backends = ("duckdb", *["native"] * can_compile(), "polars", *["spark"] * spark)
-    kind = parse_choice("model", model, ModelKind)
+    kind = parse_choice("model", model, Method)
     chosen = None if task is None else parse_choice("task", task, Task)
     if "backend" in parameters:
         raise InputError("check runs on every backend, so it takes no backend; leave it out")

@@ -12,15 +12,8 @@ from typer import BadParameter, Option
 from typer.core import TyperCommand
 
 from sqltree.errors import InputError
-from sqltree.parameters.declaration import (
-    BOOLEAN,
-    INTEGER,
-    NONE,
-    ModelKind,
-    Parameter,
-    Values,
-    word,
-)
+from sqltree.model.model import Method
+from sqltree.parameters.declaration import BOOLEAN, INTEGER, NONE, Parameter, Values, word
 from sqltree.parameters.settings import PARAMETERS
 
 BY_CROSS_VALIDATION = "cv"
@@ -38,7 +31,7 @@ _PARAMETERS = {
         _SEED,
         help="The seed of an ensemble, a holdout and the folds.",
         accepts=(INTEGER,),
-        kinds=tuple(ModelKind),
+        kinds=tuple(Method),
     ),
 }
 
@@ -112,7 +105,7 @@ def read_flag(given: list[str] | None, values: Values, flag: str) -> Any:
 def _option(parameter: Parameter) -> inspect.Parameter:
     """The flag's declaration. Its default is None, so that the estimator's own default applies."""
     flag, help = flag_of(parameter.name), parameter.help
-    if len(parameter.kinds) < len(ModelKind):
+    if len(parameter.kinds) < len(Method):
         help = f"{' and '.join(parameter.kinds).capitalize()}: {help[0].lower()}{help[1:]}"
     text: Any = list[str] if any(values.repeats for values in parameter.accepts) else str
     if BOOLEAN in parameter.accepts:

@@ -15,7 +15,7 @@ from typer import BadParameter
 import sqltree
 from sqltree.errors import InputError, suggest
 from sqltree.masking import mask_secrets
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Task
 
 if TYPE_CHECKING:
     from sqltree.analysis.evaluation.result import CrossValidation, Evaluation

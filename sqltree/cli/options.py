@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 import sqltree
 from sqltree.cli.flags import flag_of
 from sqltree.errors import InputError
-from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.model.model import Method, Task
 from sqltree.storage.credentials import parse_options
 from sqltree.storage.locations import Location, with_options
 
@@ -69,7 +69,7 @@ class SplitOptions:
 class TrainingOptions:
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
     task: Annotated[Task | None, Option(help="Inferred from the target by default.")] = None
-    model: Annotated[ModelKind, Option(help="One tree, or an ensemble.")] = ModelKind.TREE
+    model: Annotated[Method, Option(help="One tree, or an ensemble.")] = Method.TREE
     sample_weight: SampleWeight = None
 
 

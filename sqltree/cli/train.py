@@ -17,7 +17,7 @@ from sqltree.cli.options import DataOptions, DataPaths, SplitOptions, TrainingOp
 from sqltree.display.text import summary
 from sqltree.errors import InputError, warn
 from sqltree.estimators.task import class_weight_from_text, infer_task
-from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.model.model import Method, Task
 from sqltree.parameters.settings import PARAMETERS
 from sqltree.training.objectives import OBJECTIVES
 
@@ -144,7 +144,7 @@ class _Plan:
                     "held-out rows; they report an out-of-sample score of their own"
                 )
             check_fraction(self.holdout, "--holdout")
-        if self.chooses_alpha and self.goal.model is not ModelKind.TREE:
+        if self.chooses_alpha and self.goal.model is not Method.TREE:
             raise InputError("--ccp-alpha cv needs --model tree; compare ensembles with --cv")
         if self.holdout is None and not has_folds:
             self._check_split_has_effect()
@@ -261,7 +261,7 @@ def _prepared(
     from sqltree.estimators.inputs import opened_once
 
     parameters = dict(flags)
-    if goal.model is ModelKind.TREE:
+    if goal.model is Method.TREE:
         parameters.pop("random_state", None)  # it seeds only the holdout or the folds
     _check_flags(parameters, goal.model)
     roles = (goal.target, goal.sample_weight, *((split.groups, split.time) if split else ()))
@@ -278,8 +278,8 @@ def _prepared(
         yield source, task, parameters
 
 
-def _check_validation(kind: ModelKind, parameters: dict[str, Any], *, refits: bool) -> None:
-    if kind is not ModelKind.BOOSTING or parameters.get("n_iter_no_change") is None:
+def _check_validation(kind: Method, parameters: dict[str, Any], *, refits: bool) -> None:
+    if kind is not Method.BOOSTING or parameters.get("n_iter_no_change") is None:
         raise InputError("--validation needs --model boosting and --n-iter-no-change")
     if "validation_fraction" in parameters:
         raise InputError("--validation replaces --validation-fraction; give one of them")
@@ -290,7 +290,7 @@ def _check_validation(kind: ModelKind, parameters: dict[str, Any], *, refits: bo
         )
 
 
-def _check_flags(parameters: dict[str, Any], kind: ModelKind) -> None:
+def _check_flags(parameters: dict[str, Any], kind: Method) -> None:
     for name, value in parameters.items():
         if kind not in (kinds := PARAMETERS[name].kinds):
             flag = flag_of(f"no_{name}" if value is False else name)

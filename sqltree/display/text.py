@@ -64,8 +64,7 @@ def one_tree(model: Model, tree: int | None) -> Model:
             f"pictures and rules are of one tree; give tree (--tree), from 0 to {last}"
         )
     chosen = model.trees[_checked_tree(model, 0 if tree is None else tree)]
-    estimator = model.estimator.replace(model.method.value, Method.TREE.value)
-    return replace(model, estimator=estimator, trees=(chosen,), ensemble_rows=0)
+    return replace(model.with_method(Method.TREE), trees=(chosen,), ensemble_rows=0)
 
 
 def _checked_tree(model: Model, tree: object) -> int:

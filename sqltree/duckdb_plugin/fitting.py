@@ -8,8 +8,7 @@ from sqltree.errors import InputError, suggest
 from sqltree.estimators.inputs import opened_once
 from sqltree.estimators.loading import estimator_for
 from sqltree.estimators.task import class_weight_from_text, infer_task, parse_choice
-from sqltree.model.model import Model
-from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.model.model import Method, Model, Task
 
 SOURCE_OPTIONS = ("table", "query", "version", "storage_options")
 """The arguments of `sqltree.source`."""
@@ -28,7 +27,7 @@ def parse_options(document: str | None) -> dict[str, Any]:
         raise InputError(f"{expected}{got} ({error})") from None
     if not isinstance(options, dict):
         raise InputError(f"{expected}{got}")
-    kind = parse_choice("model", options.get("model", ModelKind.TREE), ModelKind)
+    kind = parse_choice("model", options.get("model", Method.TREE), Method)
     parameters = (name for task in Task for name in estimator_for(kind, task).get_params())
     known = dict.fromkeys(["model", "task", *_COLUMN_OPTIONS, *SOURCE_OPTIONS, *parameters])
     for name in options:
@@ -56,7 +55,7 @@ def parse_options(document: str | None) -> dict[str, Any]:
 
 def fit_with_options(data: object, target: str, options: dict[str, Any]) -> Model:
     parameters = {name: value for name, value in options.items() if name not in SOURCE_OPTIONS}
-    kind = ModelKind(parameters.pop("model", ModelKind.TREE))
+    kind = Method(parameters.pop("model", Method.TREE))
     task = parameters.pop("task", None)
     weight, groups, time = (parameters.pop(name, None) for name in _COLUMN_OPTIONS)
     with opened_once(data, (target, weight, groups, time), options) as source:

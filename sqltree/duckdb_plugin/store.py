@@ -5,8 +5,7 @@ from sqltree.engines.duckdb.macros import Origin, create_macros, drop_macros
 from sqltree.errors import InputError, suggest
 from sqltree.estimators.loading import AnyEstimator, estimator_of
 from sqltree.model import format as model_format
-from sqltree.model.model import Model
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Model, Task
 from sqltree.sql.dialects.common import ascii_lower
 
 _TABLE = "sqltree_models"

@@ -40,7 +40,7 @@ from sqltree.model.classes import checked_threshold, warn_of_assumed_class
 from sqltree.model.columns import Kind
 from sqltree.model.importances import column_importances
 from sqltree.model.matching import name_matcher
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model, Task
 from sqltree.model.outputs import (
     Output,
     exposure_outputs,
@@ -51,7 +51,6 @@ from sqltree.model.outputs import (
 )
 from sqltree.model.records import as_records, numbers_of
 from sqltree.model.scores import Combination
-from sqltree.parameters.declaration import ModelKind, Task
 from sqltree.parameters.settings import PARAMETERS, BoostingSettings, Settings, parse_settings
 from sqltree.storage.model_files import save_model
 from sqltree.training.keys import Problem
@@ -75,7 +74,7 @@ class Estimator(CommonKeywords):
     Everything that `fit` learns is in `model_`.
     """
 
-    _kind: ClassVar[ModelKind]
+    _kind: ClassVar[Method]
     _task: ClassVar[Task]
     _public_name: ClassVar[str]
     """The class that a model file names, also when a user's subclass wrote it."""
@@ -206,7 +205,7 @@ class Estimator(CommonKeywords):
         model = self._fitted
         outputs = [leaf_output(model, tree) for tree in range(len(model.trees))]
         leaves = self._numbers(X, outputs).astype(np.intp, copy=False)
-        return leaves[:, 0] if self._kind is ModelKind.TREE else leaves
+        return leaves[:, 0] if self._kind is Method.TREE else leaves
 
     def predict_to(
         self,
@@ -659,7 +658,7 @@ class Estimator(CommonKeywords):
         return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
 
     def _engine(self, source: "Source") -> AbstractContextManager[Engine]:
-        is_ensemble = self._kind is not ModelKind.TREE
+        is_ensemble = self._kind is not Method.TREE
         return open_engine(self.backend, self._resources(), source, is_ensemble=is_ensemble)
 
     def _open_problem(
@@ -745,7 +744,7 @@ class Classifier(Estimator):
         if label is not None and threshold is None:
             raise InputError(f"label {label!r} is the class of a threshold; give threshold too")
         checked = checked_threshold(self._fitted, threshold, label)
-        if self._kind is ModelKind.TREE:
+        if self._kind is Method.TREE:
             votes = np.array([leaf_vote(node, checked) for node in self._fitted.trees[0].nodes])
             return self.classes_.take(votes[self.apply(X)])
         return self.classes_.take(Combination(self._fitted).votes(self._scores(X), checked))
@@ -757,7 +756,7 @@ class Classifier(Estimator):
             X: The rows, in any form that `fit` takes, or as one record or a list of them.
                 A record is a dict, a pandas Series or a named tuple.
         """
-        if self._kind is ModelKind.TREE:
+        if self._kind is Method.TREE:
             shares = [node.shares for node in self._fitted.trees[0].nodes]
             return np.array(shares, dtype=np.float64)[self.apply(X)]
         return Combination(self._fitted).responses(self._scores(X))
@@ -775,7 +774,7 @@ class Regressor(Estimator):
             X: The rows, in any form that `fit` takes, or as one record or a list of them.
                 A record is a dict, a pandas Series or a named tuple.
         """
-        if self._kind is ModelKind.TREE:
+        if self._kind is Method.TREE:
             means = [node.value[0] for node in self._fitted.trees[0].nodes]
             return np.array(means, dtype=np.float64)[self.apply(X)]
         model = self._fitted

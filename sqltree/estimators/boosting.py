@@ -9,14 +9,14 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import BoostingKeywords, with_parameters
-from sqltree.parameters.declaration import ModelKind
+from sqltree.model.model import Method
 from sqltree.parameters.settings import PARAMETERS
 
 
 class GradientBoosting(Ensemble, BoostingKeywords):
     """An estimator that adds up trees, each fitted to the errors of those before it."""
 
-    _kind = ModelKind.BOOSTING
+    _kind = Method.BOOSTING
 
     def fit(
         self,

@@ -3,13 +3,13 @@
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import ForestKeywords, with_parameters
-from sqltree.parameters.declaration import ModelKind
+from sqltree.model.model import Method
 
 
 class RandomForest(Ensemble, ForestKeywords):
     """An estimator that averages trees, each grown on a resample of the rows."""
 
-    _kind = ModelKind.FOREST
+    _kind = Method.FOREST
 
     @property
     def oob_score_(self) -> float:

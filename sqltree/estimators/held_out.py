@@ -8,7 +8,7 @@ from sqltree.analysis.folds.files import Division, Fitter, FoldFiles, add_keys, 
 from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Task
 from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.sources import Source
 from sqltree.sources.changes import unchanged

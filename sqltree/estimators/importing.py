@@ -14,7 +14,7 @@ from sqltree.model.importers.lightgbm import read_lightgbm
 from sqltree.model.importers.sklearn import read_sklearn
 from sqltree.model.importers.xgboost import read_xgboost
 from sqltree.model.model import Model
-from sqltree.parameters.declaration import NAMES, NONE, ORDERS, ModelKind, Parameter, Task, Values
+from sqltree.parameters.declaration import NAMES, NONE, ORDERS, Parameter, Values
 from sqltree.parameters.settings import PARAMETERS, parse_settings
 from sqltree.storage.model_files import local_copy
 
@@ -135,8 +135,7 @@ def _estimator(model: Model, hints: Hints, pos_label: object) -> AnyEstimator:
 
 def _share_settings(model: Model) -> Model:
     """Keep as parameters the library's settings that sqltree accepts, and note the others."""
-    kind = ModelKind[model.method.name]
-    task = Task.CLASSIFICATION if model.is_classifier else Task.REGRESSION
+    kind, task = model.method, model.task
     known = estimator_for(kind, task).get_params()
 
     def are_accepted(settings: Mapping[str, object]) -> bool:

@@ -10,8 +10,7 @@ from sqltree.estimators.forests import RandomForestClassifier, RandomForestRegre
 from sqltree.estimators.ordinals import order_values
 from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model.columns import Kind
-from sqltree.model.model import Model
-from sqltree.parameters.declaration import ModelKind, Task
+from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.settings import PARAMETERS, Settings, parse_settings
 from sqltree.storage.model_files import load_model
 
@@ -50,14 +49,14 @@ def load(path: str | os.PathLike[str]) -> AnyEstimator:
         ) from None
 
 
-def estimator_for(kind: ModelKind, task: Task) -> AnyEstimator:
+def estimator_for(kind: Method, task: Task) -> AnyEstimator:
     """A new estimator with the default parameters."""
     return next(cls for cls in _ESTIMATORS if cls._kind is kind and cls._task is task)()
 
 
 def estimator_of(model: Model) -> AnyEstimator:
     """The fitted estimator that holds this model, with the parameters that would fit it again."""
-    estimator = next(cls for cls in _ESTIMATORS if cls.__name__ == model.estimator)()
+    estimator = estimator_for(model.method, model.task)
     known = (name for name in estimator.get_params() if PARAMETERS[name].saved)
     if unknown := sorted(model.parameters.keys() - known):
         raise InputError(f"it has unknown parameters: {listing(unknown)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqltree.errors import InputError, listing, suggest, warn
 from sqltree.estimators.columns import ColumnsByName
 from sqltree.model.columns import Kind
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Task
 from sqltree.parameters.settings import PARAMETERS
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Estimator, Regressor
 from sqltree.estimators.keywords import TreeKeywords, with_parameters
 from sqltree.model.classes import named_class
-from sqltree.parameters.declaration import ModelKind
+from sqltree.model.model import Method
 from sqltree.parameters.settings import PARAMETERS
 from sqltree.training.tree.pruning import cuts, leaf_impurity, pruned
 
@@ -45,7 +45,7 @@ class PruningPath(dict[str, NDArray[np.float64]]):
 class DecisionTree(Estimator, TreeKeywords):
     """An estimator that consists of one tree."""
 
-    _kind = ModelKind.TREE
+    _kind = Method.TREE
 
     def get_depth(self) -> int:
         """Return the greatest number of splits between the root and a leaf."""

@@ -13,7 +13,7 @@ from typing import NoReturn, TextIO
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Value
-from sqltree.model.model import Method, Model, Target
+from sqltree.model.model import ESTIMATOR_NAMES, Method, Model, Target
 from sqltree.model.parsing import read_model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import to_text
@@ -27,7 +27,7 @@ _OPENING_CHARACTERS = 2**20
 # A tool may have reordered the members, and the features or the trees may fill the opening.
 _SIGN_OF_A_MODEL = re.compile(
     rf'"format"\s*:\s*"{FORMAT}"'
-    rf'|"estimator"\s*:\s*"({"|".join(method.value for method in Method)})'
+    rf'|"estimator"\s*:\s*"({"|".join(ESTIMATOR_NAMES.values())})'
     r'|"trees"\s*:\s*\[\s*\{\s*"nodes"'
 )
 

@@ -1,8 +1,8 @@
 """A fitted model: its trees, and what their numbers refer to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import Enum, StrEnum
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 
 from sqltree.model.columns import Feature, Kind, Value
@@ -13,14 +13,34 @@ SCORE_UNIT = 2.0**-32
 """A boosted classifier's baselines and steps are multiples of it, so that their sums are exact."""
 
 
-class Method(Enum):
-    """How a model's trees make one prediction. A value begins its estimators' names."""
+class Method(StrEnum):
+    """How a model's trees make one prediction. The values are those of `--model`."""
 
-    TREE = "DecisionTree"
-    FOREST = "RandomForest"
+    TREE = "tree"
+    FOREST = "forest"
     """The mean of the trees' means, or of their class shares."""
-    BOOSTING = "GradientBoosting"
+    BOOSTING = "boosting"
     """Tree `i` adds its leaf's value to score `i % len(baselines)`."""
+
+
+class Task(StrEnum):
+    """Whether a model predicts labels or numbers."""
+
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+ESTIMATOR_NAMES: Mapping[tuple[Method, Task], str] = {
+    (Method.TREE, Task.CLASSIFICATION): "DecisionTreeClassifier",
+    (Method.TREE, Task.REGRESSION): "DecisionTreeRegressor",
+    (Method.FOREST, Task.CLASSIFICATION): "RandomForestClassifier",
+    (Method.FOREST, Task.REGRESSION): "RandomForestRegressor",
+    (Method.BOOSTING, Task.CLASSIFICATION): "GradientBoostingClassifier",
+    (Method.BOOSTING, Task.REGRESSION): "GradientBoostingRegressor",
+}
+"""The public classes. A model records its method and task as one of these names."""
+METHOD_OF_ESTIMATOR = {name: method for (method, _), name in ESTIMATOR_NAMES.items()}
+TASK_OF_ESTIMATOR = {name: task for (_, task), name in ESTIMATOR_NAMES.items()}
 
 
 class Library(StrEnum):
@@ -40,6 +60,10 @@ class Target:
     kind: Kind
     classes: tuple[Value, ...] = ()
     """The sorted labels; empty for a regression, whose kind is always float."""
+
+    @property
+    def task(self) -> Task:
+        return Task.CLASSIFICATION if self.classes else Task.REGRESSION
 
 
 @dataclass(frozen=True)
@@ -80,7 +104,15 @@ class Model:
 
     @property
     def method(self) -> Method:
-        return next(method for method in Method if self.estimator.startswith(method.value))
+        return METHOD_OF_ESTIMATOR[self.estimator]
+
+    @property
+    def task(self) -> Task:
+        return self.target.task
+
+    def with_method(self, method: Method) -> "Model":
+        """The same trees, combined in another way."""
+        return replace(self, estimator=ESTIMATOR_NAMES[method, self.task])
 
     @property
     def implied_link(self) -> Link:

@@ -11,13 +11,12 @@ from typing import Any, NoReturn, TypeVar
 from sqltree.errors import InputError, listing
 from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
 from sqltree.model.links import LOG, LOGIT
-from sqltree.model.model import SCORE_UNIT, Library, Method, Model, Target
+from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
 
 _T = TypeVar("_T")
 
-_ESTIMATORS = [method.value + task for method in Method for task in ("Classifier", "Regressor")]
 _TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -107,8 +106,8 @@ class _Entry:
 
 def read_model(document: dict[str, object]) -> Model:
     root = _Entry(document, "")
-    estimator = root["estimator"].choice(_ESTIMATORS)
-    target = _target(root["target"], estimator.endswith("Classifier"))
+    estimator = root["estimator"].choice(list(TASK_OF_ESTIMATOR))
+    target = _target(root["target"], TASK_OF_ESTIMATOR[estimator] is Task.CLASSIFICATION)
     features = _features(root["features"])
     model = Model(estimator, root["parameters"].of_type(dict), target, features, trees=())
     if "imported_from" in document:

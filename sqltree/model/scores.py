@@ -5,7 +5,6 @@ class, which only compares scores. The model's link turns scores into prediction
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
@@ -151,4 +150,4 @@ class Combination:
 
 def as_ensemble(model: Model) -> Model:
     """A single tree as a forest of one, whose score is its prediction or its probability."""
-    return replace(model, estimator=model.estimator.replace(Method.TREE.value, Method.FOREST.value))
+    return model.with_method(Method.FOREST) if model.method is Method.TREE else model

@@ -11,29 +11,17 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from enum import StrEnum
 from numbers import Integral, Real
 from typing import Any, TypeGuard, cast
 
 from sqltree.errors import InputError, listing, suggest
 from sqltree.model.columns import OPERATORS
-from sqltree.model.model import Target
+from sqltree.model.model import Method, Target, Task
 
 PAIRS_EXAMPLE = "[('a', '+', 'b'), ('a', '-', 'c')]"
 _ORDERS_EXAMPLE = "{'size': ['S', 'M', 'L']}"
 _ORDER_FLAG = re.compile(r'("(?:[^"]|"")+"|[^"=]+)=(.+)', re.DOTALL)
 _MAX_WHOLE = 2**63 - 1
-
-
-class ModelKind(StrEnum):
-    TREE = "tree"
-    FOREST = "forest"
-    BOOSTING = "boosting"
-
-
-class Task(StrEnum):
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
 
 
 @dataclass(frozen=True)
@@ -66,7 +54,7 @@ class Parameter:
     help: str
     accepts: tuple[Values, ...]
     """A value is of the first of these kinds that includes it."""
-    kinds: tuple[ModelKind, ...] = tuple(ModelKind)
+    kinds: tuple[Method, ...] = tuple(Method)
     tasks: tuple[Task, ...] = tuple(Task)
     """An estimator takes the parameter if both its kind and its task are listed."""
     defaults: Mapping[object, object] = field(default_factory=dict)
@@ -76,7 +64,7 @@ class Parameter:
     saves_default: bool = True
     """False leaves the default out of a model file, which earlier releases can then still read."""
 
-    def default_for(self, kind: ModelKind, task: Task) -> object:
+    def default_for(self, kind: Method, task: Task) -> object:
         keys = ((kind, task), kind, task)
         return next((self.defaults[key] for key in keys if key in self.defaults), self.default)
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias
 
 from sqltree.errors import InputError, listing
 from sqltree.model.links import LOG
+from sqltree.model.model import Method, Task
 from sqltree.parameters.declaration import (
     BOOLEAN,
     CLASS_WEIGHTS,
@@ -24,9 +25,7 @@ from sqltree.parameters.declaration import (
     NONE,
     ORDERS,
     PAIRS,
-    ModelKind,
     Parameter,
-    Task,
     between,
     engine_setting,
     number,
@@ -53,7 +52,7 @@ Progress: TypeAlias = Callable[[str, float], None]
 """Told the phase that is starting, and the share of the whole fit that is done."""
 
 _MAX_ROWS_WITH_DRAWN_FEATURES = 50_000
-_BY_IMPURITY = (ModelKind.TREE, ModelKind.FOREST)
+_BY_IMPURITY = (Method.TREE, Method.FOREST)
 # The model keeps the seed that None drew, so that the fit can be repeated.
 _DRAWN_SEED = replace(NONE, normalize=lambda _: secrets.randbits(31))
 
@@ -77,7 +76,7 @@ class Settings:
         "The most splits between the root and a leaf. None sets no limit.",
         whole(1, MAX_DEPTH),
         NONE,
-        defaults={ModelKind.BOOSTING: 6},
+        defaults={Method.BOOSTING: 6},
     )
     min_samples_split: int | float = parameter(
         2, "The fewest rows that a node needs to be split.", whole(2), share("rows")
@@ -89,7 +88,7 @@ class Settings:
         whole(1),
         share("rows", below_one=True),
         word("auto"),
-        defaults={ModelKind.TREE: 1, ModelKind.FOREST: 1},
+        defaults={Method.TREE: 1, Method.FOREST: 1},
         saves_default=False,
     )
     min_weight_fraction_leaf: float = parameter(
@@ -205,8 +204,8 @@ class EnsembleSettings(Settings):
         word("auto"),
         NONE,
         defaults={
-            (ModelKind.FOREST, Task.CLASSIFICATION): "sqrt",
-            (ModelKind.FOREST, Task.REGRESSION): 1.0,
+            (Method.FOREST, Task.CLASSIFICATION): "sqrt",
+            (Method.FOREST, Task.REGRESSION): 1.0,
         },
     )
     random_state: int | None = parameter(
@@ -395,10 +394,10 @@ class FitOptions:
     )
 
 
-SETTINGS: Mapping[ModelKind, type[Settings]] = {
-    ModelKind.TREE: Settings,
-    ModelKind.FOREST: ForestSettings,
-    ModelKind.BOOSTING: BoostingSettings,
+SETTINGS: Mapping[Method, type[Settings]] = {
+    Method.TREE: Settings,
+    Method.FOREST: ForestSettings,
+    Method.BOOSTING: BoostingSettings,
 }
 
 
@@ -410,16 +409,16 @@ def _declared(record: type[Any], **scope: Any) -> dict[str, Parameter]:
 
 
 PARAMETERS: Mapping[str, Parameter] = (
-    _declared(ForestSettings, kinds=(ModelKind.FOREST,))
-    | _declared(BoostingSettings, kinds=(ModelKind.BOOSTING,))
-    | _declared(EnsembleSettings, kinds=(ModelKind.FOREST, ModelKind.BOOSTING))
+    _declared(ForestSettings, kinds=(Method.FOREST,))
+    | _declared(BoostingSettings, kinds=(Method.BOOSTING,))
+    | _declared(EnsembleSettings, kinds=(Method.FOREST, Method.BOOSTING))
     | _declared(Settings)
     | _declared(FitOptions, saved=False)
 )
 """Every parameter by name. A class's own fields replace those that its subclasses inherit."""
 
 
-def parse_settings(kind: ModelKind, task: Task | None, given: Mapping[str, object]) -> Settings:
+def parse_settings(kind: Method, task: Task | None, given: Mapping[str, object]) -> Settings:
     """Check an estimator's parameters. Without a task, what either task takes is accepted."""
     record, checked = SETTINGS[kind], {}
     for name in (field.name for field in fields(record)):

@@ -17,7 +17,7 @@ from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData, key_column
 from sqltree.matching.checks import check_writable
 from sqltree.model.columns import Kind
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Task
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
 from sqltree.storage.paths import find_files

@@ -18,12 +18,11 @@ from sqltree.model.importers.trees import (
     REGRESSION,
     Objective,
     boosted_model,
-    estimator_name,
     preorder,
     target_of,
 )
 from sqltree.model.links import IDENTITY, LOG, LOGIT
-from sqltree.model.model import Library, Method, Model, Target
+from sqltree.model.model import ESTIMATOR_NAMES, Library, Method, Model, Target
 from sqltree.model.records import is_missing
 from sqltree.model.tree import CategorySplit, Node, Split, Tree
 
@@ -145,7 +144,7 @@ def _averaged(
     method: Method, trees: Sequence[Any], columns: Sequence[Column], target: Target
 ) -> Model:
     return Model(
-        estimator_name(method, target),
+        ESTIMATOR_NAMES[method, target.task],
         {},
         target,
         tuple(column.feature for column in columns),

@@ -9,7 +9,7 @@ from sqltree.errors import InputError, listing
 from sqltree.model.columns import Kind
 from sqltree.model.importers.columns import Column, typed_values
 from sqltree.model.links import Link
-from sqltree.model.model import Library, Method, Model, Target
+from sqltree.model.model import ESTIMATOR_NAMES, Library, Method, Model, Target
 from sqltree.model.tree import Node, Tree
 
 REGRESSION = Target(None, Kind.FLOAT)
@@ -100,7 +100,7 @@ def boosted_model(
         factors[0], starts = -factors[0], [starts[1] - starts[0]]
     steps = [boosted_tree(nodes, factors[at % len(factors)]) for at, nodes in enumerate(trees)]
     return Model(
-        estimator_name(Method.BOOSTING, objective.target),
+        ESTIMATOR_NAMES[Method.BOOSTING, objective.target.task],
         {},
         objective.target,
         tuple(column.feature for column in columns),
@@ -109,7 +109,3 @@ def boosted_model(
         link=objective.link,
         imported_from=library,
     )
-
-
-def estimator_name(method: Method, target: Target) -> str:
-    return method.value + ("Classifier" if target.classes else "Regressor")

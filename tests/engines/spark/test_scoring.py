@@ -15,7 +15,7 @@ from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.estimators.task import infer_task
-from sqltree.parameters.declaration import Task
+from sqltree.model.model import Task
 from sqltree.sources import open_source
 
 ROWS = 300
