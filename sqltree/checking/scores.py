@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from sqltree.checking.report import Difference
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
+from sqltree.expr.names import unused_name
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
 from sqltree.sources import ArrowTable, ParquetFiles
@@ -55,8 +56,9 @@ def _write_scores(
 ) -> None:
     """The file holds the columns that the model tests, then the outputs."""
     names = [model.features[index].name for index in model.used_columns or [0]]
-    padding = "_" * max(map(len, names))  # a longer name than any column's cannot clash
-    outputs = {name + padding: resolve_output(model, name) for name in compared_outputs(model)}
+    outputs = {
+        unused_name(name, names): resolve_output(model, name) for name in compared_outputs(model)
+    }
     with open_engine(backend, resources) as engine:
         engine.write_predictions(model, source, path, names, outputs)
 

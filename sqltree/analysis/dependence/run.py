@@ -18,6 +18,7 @@ from sqltree.analysis.dependence.means import (
 )
 from sqltree.display.rules import arrow_labels
 from sqltree.errors import InputError, suggest
+from sqltree.expr.names import unused_name
 from sqltree.model.classes import class_of_interest
 from sqltree.model.columns import Feature, Field, Kind
 from sqltree.model.format import json_value
@@ -69,7 +70,7 @@ def of_rows(
     order = _declared_order(analysis.model, index)
     values, counts = _grid(feature, sampled, order)
     others = [model.features[at].name for at in model.used_columns if at != index]
-    point = POINT + "_" * max(map(len, [feature.name, *others]))  # longer than any of those
+    point = unused_name(POINT, [feature.name, *others])
     grid = pa.table({feature.name: values, point: np.arange(len(values))})
     rows = crossed(source, others, grid)
     outputs = averaged_outputs(model, label)

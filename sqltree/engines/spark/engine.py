@@ -18,6 +18,7 @@ from sqltree.engines.spark.output import parts_in, write_directory, write_file, 
 from sqltree.engines.spark.scan import ORDER, scan
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer
+from sqltree.expr.names import unused_name
 from sqltree.model.columns import Field, Kind
 from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
@@ -82,9 +83,7 @@ class SparkEngine(SqlScorer):
         """Each of `paths` becomes a directory."""
         session, names = self.session, assignment.names
         session.configure(ANSI_SETTINGS)
-        fold = FOLD + "_" * max(
-            map(len, names)
-        )  # longer than any column's name, so not one of them
+        fold = unused_name(FOLD, names)
         frame = session.query(self._rows_with_folds(source, assignment), [*names, fold])
         written = session.directory / "folds"
         write_parts(session, frame, written, FileFormat.PARQUET, by=[fold])

@@ -13,6 +13,7 @@ from sqltree.export.sql.case import case_expression, literals
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.prepared import PreparedColumns
 from sqltree.export.sql.sums import Binding, SumWriter, position
+from sqltree.expr.names import unused_name
 from sqltree.model.columns import Kind
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
@@ -78,9 +79,7 @@ def macro_body(
     """A DuckDB expression over any outputs. `body` is given a function that writes one of them."""
     if model.method is Method.TREE:
         return body(lambda output: case_expression(model, output, DUCKDB, columns))
-    row = "_x"
-    while any(row in column.sql.lower() for column in columns.values()):
-        row += "x"
+    row = unused_name("_x", [each.sql for each in columns.values()], as_prefix=True, filler="x")
     prepared = PreparedColumns(model, DUCKDB, columns, qualifier=f"{row}.")
     writer = SumWriter(model, DUCKDB, columns, prepared=prepared)
     bindings = writer.bindings(partial(_reference, dialect=DUCKDB))

@@ -15,6 +15,7 @@ from sqltree.export.sql.conditions import (
     with_missing_range,
 )
 from sqltree.export.sql.pairs import PairConditions
+from sqltree.expr.names import unused_name
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, Split
@@ -51,9 +52,7 @@ class PreparedColumns:
         self._model, self._dialect, self._columns = model, dialect, columns
         self._qualifier = qualifier
         taken = [column.sql for column in columns.values()] + [f.name for f in model.features]
-        self._prefix = "_x"
-        while any(self._prefix in name.lower() for name in taken):
-            self._prefix += "x"
+        self._prefix = unused_name("_x", taken, as_prefix=True, filler="x")
 
         listed: dict[int, set[Value]] = defaultdict(set)
         compared: set[int] = set()

@@ -13,6 +13,7 @@ from sqltree.export.sql.prepared import PreparedColumns
 from sqltree.export.sql.queries import Scoring
 from sqltree.export.sql.request import ExportRequest
 from sqltree.export.sql.storing import create_result, create_scratch, scratch_table
+from sqltree.expr.names import unused_name
 from sqltree.sql import limits
 from sqltree.sql.algebra import Sql
 
@@ -28,10 +29,8 @@ class Script:
         self.prepared = PreparedColumns(request.model, request.dialect, scoring.columns)
         self._request, self._dialect, self._scoring = request, request.dialect, scoring
         self._alias = scoring.unscored.alias
-        self._prefix = "sqltree_"
         taken = [*scoring.outputs, *(column.sql for column in scoring.columns.values())]
-        while any(self._prefix in name.lower() for name in [*taken, *(request.kept or [])]):
-            self._prefix += "_"
+        self._prefix = unused_name("sqltree_", [*taken, *(request.kept or [])], as_prefix=True)
         self._stages = self._names = 0
         self._previous: str | None = None
         self._carried: list[str] = []

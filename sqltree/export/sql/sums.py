@@ -9,6 +9,7 @@ from sqltree.export.sql.case import FeatureConditions, case_lines, feature_condi
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.pairs import as_double
 from sqltree.export.sql.prepared import PreparedColumns
+from sqltree.expr.names import unused_name
 from sqltree.model.columns import Kind
 from sqltree.model.links import FEW_CLASSES, in_groups
 from sqltree.model.model import SCORE_UNIT, Model
@@ -88,7 +89,7 @@ class SumWriter:
         self._exposure = None
         if (at := model.exposure) is not None:
             self._exposure = Sql(f"({as_double(model.features[at].kind, columns[at], dialect)})")
-        self._taken = "\n".join(column.sql for column in columns.values()).lower()
+        self._taken = [column.sql for column in columns.values()]
 
     def bindings(self, refer: Callable[[Binding, int], str]) -> list[Binding]:
         """The bindings that compute each tree once. The last of them holds the scores.
@@ -229,9 +230,8 @@ class SumWriter:
 
     def _binding(self, noun: str, values: Sequence[Sql], *, holds_lists: bool = False) -> Binding:
         name = self._free(f"sqltree_{noun}")
-        while f"{noun}_" in self._taken:
-            noun += "_"
-        named = {f"{noun}_{index}": str(value) for index, value in enumerate(values)}
+        prefix = self._free(f"{noun}_")
+        named = {f"{prefix}{index}": str(value) for index, value in enumerate(values)}
         return Binding(name, named, holds_lists)
 
     def _shares(self, tree: int) -> Sql:
@@ -286,9 +286,7 @@ class SumWriter:
 
     def _free(self, name: str) -> str:
         """The name, lengthened until it is no part of a column's."""
-        while name in self._taken:
-            name += "_"
-        return name
+        return unused_name(name, self._taken, as_prefix=True)
 
     def _apart(self, lines: Sequence[str]) -> Sql:
         before, after = self._dialect.own_method.split("{}")

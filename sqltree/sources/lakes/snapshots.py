@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sqltree.expr.names import unused_name
 from sqltree.sources.arrow_types import field_of
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type
 from sqltree.sources.parquet import grouped, read_footer
@@ -116,8 +117,10 @@ def _renamed(file: _StoredFile, schema: pa.Schema) -> FileGroup:
     """The file's columns under the table's names. A dropped one gets a name that is not in use."""
     group = file.group
     current = {stored.name: name for name, stored in file.columns.items()}
-    padding = "_" * max(map(len, schema.names))
-    names = {old: current.get(old, f"{old}{padding}dropped") for old in group.schema.names}
+    names = {
+        old: current[old] if old in current else unused_name(f"{old}_dropped", schema.names)
+        for old in group.schema.names
+    }
     fields = [
         # A file does not say whether INT96 has a zone.
         schema.field(names[each.name])
