@@ -1,23 +1,25 @@
 """Assigns rows to folds by their values alone, the same on any engine and in any row order.
 
 By default each row falls into a fold by its own random draw, which `sqltree.training.draws`
-explains. With groups, strata or times, the rows are instead lined up and the line is cut into
-folds. Rows that have the same place in it, as those of one group do, stay together.
+explains. With groups, strata or times, the rows are instead sorted, and the sorted rows are cut
+into folds. A row's *place* is what it is sorted by: its time, or its own or its group's draw. Rows
+that have the same place stay together, and each stratum is sorted and cut apart from the others.
 
-That can leave a fold empty, if the rows are few or some places hold many. An assignment that
-`deals` then brings the line's sizes to Python, in a bounded number of blocks, and deals them out.
+Cutting can leave a fold empty, if the rows are few or some places hold many. An assignment that
+`deals` instead merges neighbouring places into a bounded number of *blocks*, brings their sizes to
+Python, and deals them out to the folds.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
-from sqltree.analysis.evaluation.totals import GROUP, STATUS, Labels, RowStatus, is_counted
 from sqltree.expr.algebra import T, step, total
 from sqltree.expr.relation import ROWS, Relation, RowAlgebra, overall, running, sums
 from sqltree.model.columns import Field, Kind
+from sqltree.training.counted_rows import STATUS, Labels, RowStatus, is_counted
 from sqltree.training.draws import DRAW, HASH, NUMBER, PRIME, double_word, edge, row_draws, salt
 from sqltree.training.keys import TARGET, key_name
 
@@ -27,11 +29,13 @@ FOLD = "fold"
 MIN_ROWS = 2
 """The fewest in a fold, since R² needs two."""
 
-_TIME, _PLACE, _BLOCK = "moment", "place", "block"
-_STRATUM = ("first_label", "last_label")
-_PLACES = 2**20  # for the rows of one label, so that the line is short enough to sort
-_BLOCKS = 512.0  # a line with no more places than this has a block for each
-_MAX_SCALE = 38
+_GROUP_KEY, _TIME, _PLACE, _BLOCK = "grp", "moment", "place", "block"
+# A group may hold several labels, so its least and its greatest together are its stratum.
+_FIRST_LABEL, _LAST_LABEL = "first_label", "last_label"
+_STRATUM = (_FIRST_LABEL, _LAST_LABEL)
+_PLACES = 2**20  # for the rows of one label, so that there are few enough to sort
+_BLOCKS = 512.0  # a stratum with no more places than this has a block for each
+_MAX_SCALE = 38  # the most decimal places that a column can have
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,13 @@ class FoldAssignment:
     time: Field | None = None
     stratify: bool = False
     deals: bool = False
+    """Whether to deal blocks of rows out, which is slower than cutting but fills every fold."""
 
     @classmethod
-    def of(cls, fields: Iterable[Field], labels: Labels, seed: int, ends: Iterable[float]) -> Self:
+    def from_fields(
+        cls, fields: Iterable[Field], labels: Labels, seed: int, ends: Iterable[float]
+    ) -> Self:
+        """An assignment of single rows at random, which leaves out the unusable columns."""
         usable = tuple(field for field in fields if field.name and field.kind)
         return cls(usable, labels, seed, tuple(ends))
 
@@ -75,11 +83,11 @@ class FoldAssignment:
         The order is by name, because partitioning a table moves its columns.
         """
         if not self.draws_rows:
-            given = {GROUP: self.groups, _TIME: self.time}
+            given = {_GROUP_KEY: self.groups, _TIME: self.time}
             return self.labels.fields | {key: field for key, field in given.items() if field}
         roles = {field.name: key for key, field in self.labels.fields.items()}
-        fields = sorted(self.columns, key=lambda f: (roles.get(f.name) == TARGET, f.name))
-        return {roles.get(f.name, key_name(index)): f for index, f in enumerate(fields)}
+        target_last = sorted(self.columns, key=lambda f: (roles.get(f.name) == TARGET, f.name))
+        return {roles.get(field.name, key_name(at)): field for at, field in enumerate(target_last)}
 
     def hash(self, a: RowAlgebra[T]) -> T:
         """A row's hash, from its key columns."""
@@ -88,11 +96,8 @@ class FoldAssignment:
     def with_folds(self, rows: _Rows) -> _Rows:
         """Add `FOLD` to rows that have their keys. A row that does not count gets its status."""
         a = rows.a
-        status = a.constant(int(RowStatus.COUNTED))
-        if self.time:
-            no_time = a.constant(int(RowStatus.NO_TIME))
-            status = a.where(a.is_present(a.column(_TIME)), status, no_time)
-        rows = rows.with_columns({STATUS: self.labels.status(a, status)})
+        further = {RowStatus.NO_TIME: a.is_present(a.column(_TIME))} if self.time else {}
+        rows = rows.with_columns({STATUS: self.labels.status(a, further)})
         if self.draws_rows:
             rows = rows.with_columns(*row_draws(a, self.seed))
         if self.draws_rows and not (self.stratify or self.deals):
@@ -106,36 +111,36 @@ class FoldAssignment:
         return rows.with_columns({FOLD: a.where(is_counted(a), fold, a.column(STATUS))})
 
     def _with_places(self, rows: _Rows) -> _Rows:
-        """Add each row's stratum, and its place in that stratum's line."""
+        """Add each row's stratum, and its place within that stratum."""
         a = rows.a
         label = a.column(TARGET) if self.stratify else a.constant(0)
         if not self.groups:
             place = a.column(_TIME) if self.time else a.remainder(a.column(DRAW), _PLACES)
             return rows.with_columns(dict.fromkeys(_STRATUM, label) | {_PLACE: place})
-        aggregates: dict[str, Any] = {_STRATUM[0]: ("min", label), _STRATUM[1]: ("max", label)}
+        aggregates = {_FIRST_LABEL: ("min", label), _LAST_LABEL: ("max", label)}
         if self.time:  # by its last row, so that no model trains on anything later than its fold
             aggregates[_PLACE] = ("max", a.column(_TIME))
-        groups = rows.filter(is_counted(a)).grouped([GROUP], aggregates)
+        groups = rows.filter(is_counted(a)).grouped([_GROUP_KEY], aggregates)
         if not self.time:
-            groups = groups.with_columns({HASH: _hash(a, {GROUP: self.groups})})
-            groups = groups.numbered(NUMBER, HASH, [GROUP])
+            groups = groups.with_columns({HASH: _hash(a, {_GROUP_KEY: self.groups})})
+            groups = groups.numbered(NUMBER, HASH, [_GROUP_KEY])
             groups = groups.with_columns(*row_draws(a, self.seed), {_PLACE: a.column(DRAW)})
-        return rows.joined(groups.select(GROUP, *_STRATUM, _PLACE).stored(), [GROUP])
+        return rows.joined(groups.select(_GROUP_KEY, *_STRATUM, _PLACE).stored(), [_GROUP_KEY])
 
     def _cut(self, places: _Rows) -> _Rows:
         """Each place goes to the fold in which the middle of its rows lies."""
         a = places.a
         places = places.accumulated(_STRATUM, _PLACE, [ROWS])
-        own, so_far, whole = (a.real(a.column(n)) for n in (ROWS, running(ROWS), overall(ROWS)))
-        fold = step(a, (so_far - own * a.constant(0.5)) / whole, self.ends, range(self.folds))
+        fold = step(a, _share_at_middle(a, ROWS), self.ends, range(self.folds))
         return places.with_columns({FOLD: fold})
 
     def _deal(self, places: _Rows) -> _Rows:
         """Each place goes to the fold that its block is dealt to."""
-        a, places = places.a, _add_blocks(places).stored()
+        a = places.a
+        places = _add_blocks(places).stored()
         blocks = places.grouped([*_STRATUM, _BLOCK], sums(a, "size"))
-        blocks = blocks.with_columns({"line": a.constant(0)})
-        blocks = blocks.numbered(NUMBER, "line", [*_STRATUM, _BLOCK]).stored()
+        blocks = blocks.with_columns({"all_blocks": a.constant(0)})
+        blocks = blocks.numbered(NUMBER, "all_blocks", [*_STRATUM, _BLOCK]).stored()
         sizes = {block[NUMBER]: block["size"] for block in blocks.select(NUMBER, "size").fetch()}
         shares = [high - low for low, high in pairwise([0.0, *self.ends, 1.0])]
         deal = _deal_in_order if self.time else _deal_by_size
@@ -146,15 +151,21 @@ class FoldAssignment:
 
 
 def _add_blocks(places: _Rows) -> _Rows:
-    """A block of neighbours ends after a small share of either the line's rows or its places."""
+    """A block of neighbours ends after a small share of either its stratum's rows or places."""
     a = places.a
     places = places.with_columns({"size": a.column(ROWS), "single": a.whole(a.constant(1))})
     places = places.accumulated(_STRATUM, _PLACE, ["size", "single"])
-    steps = []
-    for name in ("size", "single"):
-        own, so_far, whole = (a.real(a.column(n)) for n in (name, running(name), overall(name)))
-        steps.append(a.floor((so_far - own * a.constant(0.5)) / whole * a.constant(_BLOCKS)))
-    return places.with_columns({_BLOCK: total(steps)}).select(*_STRATUM, _PLACE, _BLOCK, "size")
+    by_rows = a.floor(_share_at_middle(a, "size") * a.constant(_BLOCKS))
+    by_places = a.floor(_share_at_middle(a, "single") * a.constant(_BLOCKS))
+    places = places.with_columns({_BLOCK: by_rows + by_places})
+    return places.select(*_STRATUM, _PLACE, _BLOCK, "size")
+
+
+def _share_at_middle(a: RowAlgebra[T], name: str) -> T:
+    """The share of an accumulated column's total that lies before the middle of each place."""
+    own = a.real(a.column(name))
+    so_far = a.real(a.column(running(name)))
+    return (so_far - own * a.constant(0.5)) / a.real(a.column(overall(name)))
 
 
 def _deal_by_size(sizes: Sequence[int], shares: Sequence[float]) -> list[int]:
@@ -174,8 +185,10 @@ def _deal_in_order(sizes: Sequence[int], shares: Sequence[float]) -> list[int]:
     """Each fold takes its share of the rows that are left, but leaves enough for those after it."""
     folds: list[int] = []
     for fold, limit in enumerate(_latest_ends(sizes, len(shares))):
-        load, wanted = 0, sum(sizes[len(folds) :]) * shares[fold] / sum(shares[fold:])
-        for size in sizes[len(folds) : limit]:
+        first = len(folds)
+        wanted = sum(sizes[first:]) * shares[fold] / sum(shares[fold:])
+        load = 0
+        for size in sizes[first:limit]:
             if load >= MIN_ROWS and load + size / 2 >= wanted:
                 break
             folds.append(fold)
@@ -196,10 +209,10 @@ def _latest_ends(sizes: Sequence[int], folds: int) -> list[int]:
 
 
 def _hash(a: RowAlgebra[T], keys: Mapping[str, Field]) -> T:
-    """NULL adds nothing, so its type does not matter."""
+    """A hash of the key columns. NULL adds nothing, so its type does not matter."""
     terms = []
     for key, field in keys.items():
-        name = None if key in (TARGET, GROUP) else field.name  # an array has none
+        name = None if key in (TARGET, _GROUP_KEY) else field.name  # may be an array, with no name
         for position, word in enumerate(_words(a, a.column(key), field)):
             # Scaled to the finest unit, so that the column's own unit does not matter.
             factor = salt(name, position) * 10 ** (_MAX_SCALE - field.scale) % PRIME
@@ -210,6 +223,7 @@ def _hash(a: RowAlgebra[T], keys: Mapping[str, Field]) -> T:
 
 
 def _words(a: RowAlgebra[T], key: T, field: Field) -> Sequence[T]:
+    """The integers that stand for a key in the hash."""
     if field.kind is Kind.STRING:
         return a.text_words(key)
     return [double_word(a, key) if field.kind is Kind.FLOAT else key]

@@ -1,4 +1,4 @@
-"""The few relational steps in which evaluation is written, so that every engine runs the same."""
+"""The few relational steps in which analyses and folds are written, once for every engine."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self, TypeAlias
@@ -6,9 +6,12 @@ from typing import Any, Protocol, Self, TypeAlias
 from sqltree.expr.algebra import Algebra, Layer, T
 
 ROWS = "n"
+"""The column in which `Relation.grouped` counts rows."""
+
 END_DIGITS = 18
 """How many of a text's hexadecimal digits are read at either end, to hash it."""
 HEX_LETTERS, LETTER_DIGITS = "abcdef", "135790"
+"""Each letter among those digits is replaced by a decimal digit, which every engine can parse."""
 
 Aggregates: TypeAlias = Mapping[str, tuple[str, T]]
 """For each new column, "sum", "min" or "max" and its argument."""
@@ -50,7 +53,10 @@ class Relation(Protocol):
     def filter(self, condition: Any) -> Self: ...
 
     def grouped(self, keys: Sequence[str], aggregates: Aggregates[Any]) -> Self:
-        """A row for each combination of the keys, with the aggregates and its count as `ROWS`."""
+        """A row for each combination of the keys, with the aggregates and its count as `ROWS`.
+
+        An aggregate that is named `ROWS` replaces the count.
+        """
 
     def unpivoted(self, kept: Sequence[str], key: str, value: str, array: Any, length: int) -> Self:
         """The `kept` columns once for each element, with its index as `key`, itself as `value`."""
@@ -70,14 +76,17 @@ class Relation(Protocol):
     def stored(self) -> Self:
         """The same rows, fit to be read many times even if their source is a stream."""
 
-    def fetch(self, limit: int | None = None) -> list[dict[str, Any]]: ...
+    def fetch(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """Bring the rows to Python, in no particular order."""
 
 
 def running(name: str) -> str:
+    """The column in which `Relation.accumulated` sums a column up to and including each row."""
     return f"running_{name}"
 
 
 def overall(name: str) -> str:
+    """The column in which `Relation.accumulated` sums a column over the whole partition."""
     return f"overall_{name}"
 
 

@@ -5,7 +5,6 @@ Where scikit-learn has a set phrase for a mistake, the message contains it: call
 
 from collections.abc import Collection, Mapping
 
-from sqltree.analysis.evaluation.totals import Labels
 from sqltree.errors import InputError, listing
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, is_numeric
@@ -17,6 +16,7 @@ from sqltree.model.matching import is_compatible, name_matcher, spelt_as
 from sqltree.model.model import Model
 from sqltree.sources import ArrowTable, Source, open_source
 from sqltree.sources.memory import check_dense
+from sqltree.training.counted_rows import Labels
 
 
 def open_scoring_data(

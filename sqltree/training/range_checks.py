@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Formula, Layer, T
 from sqltree.parameters.settings import Settings
+from sqltree.training.counted_rows import target_phrase
 from sqltree.training.keys import EXPOSURE, Problem
 from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
-from sqltree.training.row_checks import target_phrase
 from sqltree.training.statistics import OUTCOME, MeanStatistics
 from sqltree.training.target_range import exposure_error
 

@@ -1,16 +1,18 @@
-"""Decides which rows a fit keeps, and rounds each row's weight to a whole number of units.
+"""Rounds the weight of each row that a fit keeps to a whole number of units.
 
 Sums of integers, unlike sums of doubles, do not depend on the order of the rows.
 """
 
 import math
+import operator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 from sqltree.expr.algebra import Algebra, Key, T, nearest, scaled, step
 from sqltree.expr.limbs import Limbs
 from sqltree.model.columns import Field
+from sqltree.training.counted_rows import requirements
 from sqltree.training.keys import HELD_OUT, TARGET, WEIGHT, as_double
 
 _BITS_OF_LIGHTEST = 30
@@ -64,12 +66,12 @@ class Weighting:
         """The condition on key columns that a row is kept, or None if all are."""
         if not (self.drops_rows or self.drops_held_out):
             return None
-        kept = a.is_present(a.column(TARGET))
+        conditions = list(requirements(a, self.column).values())
         if self.drops_held_out:
-            kept = kept & (a.column(HELD_OUT) == a.constant(0.0))
-        for factor in self._factors(a):
-            kept = kept & (factor > a.constant(0.0))
-        return kept
+            conditions.append(a.column(HELD_OUT) == a.constant(0.0))
+        if self.class_factors:
+            conditions.append(self._class_factor(a) > a.constant(0.0))
+        return reduce(operator.and_, conditions)
 
     def units(self, a: Algebra[T]) -> T:
         """A kept row's weight in units, as a whole double above 0. Not for uniform weights."""
@@ -87,5 +89,8 @@ class Weighting:
     def _factors(self, a: Algebra[T]) -> list[T]:
         factors = [as_double(a, a.column(WEIGHT), self.column)] if self.column else []
         if self.class_factors:
-            factors.append(step(a, a.column(TARGET), self.classes[1:], self.class_factors))
+            factors.append(self._class_factor(a))
         return factors
+
+    def _class_factor(self, a: Algebra[T]) -> T:
+        return step(a, a.column(TARGET), self.classes[1:], self.class_factors)

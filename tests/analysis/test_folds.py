@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sqltree.analysis.evaluation.totals import Labels
 from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.sources import open_source
+from sqltree.training.counted_rows import Labels
 from tests.support.versions import writable
 
 ROWS = 2_000
@@ -40,7 +40,7 @@ def folds_of(tmp_path):
     def assignment(data, backend="duckdb", seed=0, names=None, memory=None):
         source = open_source(data)
         [target] = [field for field in source.fields if field.name == "y"]
-        assignment = FoldAssignment.of(
+        assignment = FoldAssignment.from_fields(
             source.fields, Labels(target, None, True), seed, [1 / 3, 2 / 3]
         )
         directory = Path(mkdtemp(dir=tmp_path))

@@ -12,11 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 import sqltree
 from sqltree import DecisionTreeClassifier, DecisionTreeRegressor, InputError
-from sqltree.analysis.evaluation.totals import Labels
 from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.sources import open_source
+from sqltree.training.counted_rows import Labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.SqltreeWarning")
 
@@ -47,7 +47,7 @@ def folds_of(tmp_path):
     def assigned(data, scheme, backend="duckdb", seed=0):
         source = open_source(data)
         fields = {field.name: field for field in source.fields}
-        plain = FoldAssignment.of(
+        plain = FoldAssignment.from_fields(
             source.fields, Labels(fields["y"], None, True), seed, [1 / 3, 2 / 3]
         )
         assignment = replace(plain, **{k: fields.get(v, v) for k, v in SCHEMES[scheme].items()})

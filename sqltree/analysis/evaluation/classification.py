@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from sqltree.analysis.evaluation.ranking import EVENTS, OTHERS, Ranking, Resolution, rank_leaves
-from sqltree.analysis.evaluation.totals import EPSILON, Floats, Labels, LeafTotals
+from sqltree.analysis.evaluation.totals import EPSILON, Floats, LeafTotals
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Key
 from sqltree.expr.relation import ROWS
@@ -19,6 +19,7 @@ from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.outputs import leaf_vote
 from sqltree.model.values import from_python, to_python
+from sqltree.training.counted_rows import Labels
 from sqltree.training.keys import value_of
 
 TOP = -1

@@ -37,23 +37,14 @@ from sqltree.analysis.evaluation.ranking import (
 )
 from sqltree.analysis.evaluation.regression import ResidualTotals, TreeResidualTotals
 from sqltree.analysis.evaluation.row_terms import ACTUAL, RATE
-from sqltree.analysis.evaluation.totals import (
-    GROUP,
-    LABEL,
-    LEAF,
-    MAX_LABELS,
-    STATUS,
-    Labels,
-    LeafTotals,
-    RowStatus,
-    is_counted,
-)
+from sqltree.analysis.evaluation.totals import GROUP, LABEL, LEAF, MAX_LABELS, LeafTotals
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Key, Layer
 from sqltree.expr.relation import ROWS, Relation, overall, running, sums
 from sqltree.model.classes import Threshold
 from sqltree.model.columns import Field
 from sqltree.model.model import Method, Model
+from sqltree.training.counted_rows import STATUS, Labels, RowStatus, is_counted
 
 TreeTotals: TypeAlias = TreeClassTotals | TreeResidualTotals
 ModelTotals: TypeAlias = ClassTotals | ResidualTotals

@@ -7,9 +7,10 @@ import numpy as np
 
 from sqltree.analysis.evaluation.losses import Deviance, own_loss, own_quantile
 from sqltree.analysis.evaluation.ranking import Ranking
-from sqltree.analysis.evaluation.totals import EPSILON, Floats, Labels, LeafTotals
+from sqltree.analysis.evaluation.totals import EPSILON, Floats, LeafTotals
 from sqltree.errors import InputError
 from sqltree.model.model import Model
+from sqltree.training.counted_rows import Labels
 from sqltree.training.target_range import exposure_error
 
 

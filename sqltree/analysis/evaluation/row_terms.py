@@ -8,7 +8,7 @@ import numpy as np
 
 from sqltree.analysis import probabilities
 from sqltree.analysis.evaluation.losses import Deviance, own_loss, own_quantile
-from sqltree.analysis.evaluation.totals import EPSILON, LABEL, LEAF, Labels
+from sqltree.analysis.evaluation.totals import EPSILON, LABEL, LEAF
 from sqltree.expr.algebra import Algebra, Key, Layer, T, absolute, at_most, choose_by
 from sqltree.expr.relation import RowAlgebra, sums
 from sqltree.model import outputs
@@ -18,6 +18,7 @@ from sqltree.model.links import MAX_EXPONENT
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output
 from sqltree.model.scores import Combination
+from sqltree.training.counted_rows import STATUS, Labels
 from sqltree.training.keys import EXPOSURE, TARGET, as_double, nanoseconds_per_key
 
 RATE, ACTUAL = "rate", "actual"
@@ -46,7 +47,8 @@ def row_terms(a: RowAlgebra[T], model: Model, labels: Labels) -> dict[str, T]:
 
     An ensemble of classes must have been through `probabilities.with_scores`.
     """
-    is_tree, terms = model.method is Method.TREE, labels.terms(a)
+    is_tree = model.method is Method.TREE
+    terms = {STATUS: labels.status(a), "weight": labels.row_weight(a)}
     terms[LEAF] = a.column(LEAF) if is_tree else a.constant(0)
     terms[LABEL] = a.column(TARGET) if model.is_classifier else a.constant(0)
     if model.is_classifier and is_tree:

@@ -9,7 +9,6 @@ from typing import ClassVar, Protocol
 
 import pyarrow as pa
 
-from sqltree.analysis.evaluation.totals import Labels
 from sqltree.engines.folds import MIN_ROWS, FoldAssignment
 from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
@@ -21,6 +20,7 @@ from sqltree.model.model import Task
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
 from sqltree.storage.paths import find_files
+from sqltree.training.counted_rows import Labels
 from sqltree.training.keys import Problem
 
 
@@ -113,7 +113,7 @@ def _write_once(
     weight = fields[problem.weight.name] if problem.weight else None
     labels = Labels(fields[problem.target.name], weight, problem.target_is_named)
     assignment = replace(
-        FoldAssignment.of(fields.values(), labels, division.seed, division.ends),
+        FoldAssignment.from_fields(fields.values(), labels, division.seed, division.ends),
         groups=None if division.groups is None else fields[division.groups],
         time=None if division.time is None else fields[division.time],
         stratify=division.stratify,

@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqltree
-from sqltree.analysis.evaluation.totals import Labels
 from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.estimators.task import infer_task
 from sqltree.model.model import Task
 from sqltree.sources import open_source
+from sqltree.training.counted_rows import Labels
 
 ROWS = 300
 
@@ -135,7 +135,7 @@ def test_evaluation(frame, table, model):
 def test_folds_hold_the_same_rows(frame, table, tmp_path):
     def folds_of(backend, data):
         source = open_source(data)
-        assignment = FoldAssignment.of(
+        assignment = FoldAssignment.from_fields(
             source.fields, Labels(source.fields[-1], None, True), 7, [0.3, 0.6]
         )
         paths = [tmp_path / f"{backend}{fold}" for fold in range(3)]
