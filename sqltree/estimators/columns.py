@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from sqltree.errors import InputError, listing, warn
-from sqltree.matching.columns import ColumnsByName as ColumnsByName
-from sqltree.matching.columns import Roles, is_numeric
+from sqltree.matching.columns import ColumnsByName, Roles, is_numeric
 from sqltree.model.columns import Field, Kind
 from sqltree.parameters.settings import MAX_FEATURES, PARAMETERS
 from sqltree.training.keys import Problem

@@ -11,10 +11,8 @@ from pathlib import Path
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
 from sqltree.estimators.columns import ColumnChoice
-from sqltree.matching.arguments import key_column as key_column
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, Roles
-from sqltree.matching.opening import open_scoring_data as open_scoring_data
 from sqltree.model.matching import name_matcher
 from sqltree.sources import ArrowTable, Source
 from sqltree.sources.memory import check_dense

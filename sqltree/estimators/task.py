@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqltree.errors import InputError, listing, suggest, warn
-from sqltree.estimators.columns import ColumnsByName
+from sqltree.matching.columns import ColumnsByName
 from sqltree.model.columns import Kind
 from sqltree.model.model import Task
 from sqltree.parameters.settings import PARAMETERS

@@ -7,14 +7,20 @@ import sqltree
 from sqltree.display.text import to_text
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind
-from sqltree.model.model import Model, Target
+from sqltree.model.model import ESTIMATOR_NAMES, Method, Model, Target
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, ThresholdSplit, Tree
 
 AMOUNT = Target("amount", Kind.FLOAT)
 
 
 def model_of(nodes, name="x", kind=Kind.INTEGER, target=AMOUNT):
-    return Model("DecisionTree", {}, target, (Feature(name, kind),), (Tree(tuple(nodes)),))
+    return Model(
+        ESTIMATOR_NAMES[Method.TREE, target.task],
+        {},
+        target,
+        (Feature(name, kind),),
+        (Tree(tuple(nodes)),),
+    )
 
 
 def stump(split, **feature):

@@ -13,7 +13,8 @@ from sqltree.engines.folds import MIN_ROWS, FoldAssignment
 from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
-from sqltree.estimators.inputs import TrainingData, key_column
+from sqltree.estimators.inputs import TrainingData
+from sqltree.matching.arguments import key_column
 from sqltree.matching.checks import check_writable
 from sqltree.model.columns import Kind
 from sqltree.model.model import Task

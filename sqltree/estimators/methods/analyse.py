@@ -1,0 +1,181 @@
+"""The methods that measure a model on rows."""
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.analysis import diagnostics
+from sqltree.analysis.contributions import run as contributions
+from sqltree.analysis.evaluation.metrics import ModelTotals
+from sqltree.analysis.evaluation.result import Evaluation
+from sqltree.display.plots import check_picture, plot_dependence
+from sqltree.display.rules import RuleTable
+from sqltree.estimators.state import EstimatorState
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class AnalysisMethods(EstimatorState):
+    def evaluate(
+        self,
+        X: object,
+        y: object = None,
+        sample_weight: object = None,
+        *,
+        label: object = None,
+        threshold: float | None = None,
+        by: object = None,
+        bands: int = 10,
+    ) -> Evaluation:
+        """Compute the model's metrics on `X`, in the engine.
+
+        Args:
+            X: The rows, in any form that `fit` takes.
+            y: The true targets: a column's name or an array. By default, the column of the fit.
+            sample_weight: The weight of each row: a column's name or an array. By default each
+                row counts once, even if the fit was weighted.
+            label: The class of interest. By default `pos_label`, or else the second of two.
+            threshold: Of two classes, the class of interest counts as predicted where its
+                probability is above this. By default, 0.5.
+            by: A column's name or an array, for each of whose values to evaluate separately too.
+            bands: How many bands of predicted value to divide the rows into.
+        """
+        evaluation = self._analysis.evaluate(X, y, sample_weight, label, by, bands, threshold)
+        diagnostics.warn_of_overfitting([(self._fitted, evaluation)])
+        return evaluation
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """Return a classifier's accuracy, or a regressor's R². The arguments are as for `fit`."""
+        return self._totals(X, y, sample_weight).score
+
+    def rules(
+        self,
+        X: object = None,
+        y: object = None,
+        sample_weight: object = None,
+        *,
+        label: object = None,
+        tree: int | None = None,
+    ) -> RuleTable:
+        """Return each leaf as a simplified rule, with its size and outcome.
+
+        Args:
+            X: Rows on which to measure each rule's share and, if they have the target, its rate.
+            y: The true targets, as for `evaluate`.
+            sample_weight: The weights of those rows, as for `evaluate`.
+            label: The class of interest, whose probability every rule shows.
+            tree: For a forest, the tree to show, counting from 0. Boosted trees are refused.
+        """
+        return self._analysis.rules(X, y, sample_weight, label, tree)
+
+    def contributions(self, X: object, *, label: object = None) -> NDArray[np.float64]:
+        """Return what each column adds to each row's score: its exact TreeSHAP value.
+
+        There is a column for each of `feature_names_in_`, then one for the base value, and a row
+        sums to its score. That is a boosted model's sum before the link, such as the log odds, and
+        otherwise the prediction or the probability. Of two classes, it is that of `pos_label`, or
+        else of the second; with more, a last axis is for the class. A pair feature's contribution
+        goes half to either column.
+
+        Args:
+            X: The rows, as for `predict`, but not a Spark DataFrame.
+            label: The one class whose score is explained, in place of those.
+        """
+        return contributions.toward_class(self._analysis, X, label)
+
+    def partial_dependence(
+        self, X: object, feature: str, *, label: object = None, sample: int | None = None
+    ) -> "pa.Table":
+        """Return the mean prediction of the rows, had they all the same value of one feature.
+
+        The Arrow table has the columns `value`, a classifier's `label`, and `prediction`. It has a
+        row for each of up to 20 quantiles of the feature or its 50 most common categories, and a
+        last one for missing.
+
+        Args:
+            X: The rows, in any form that `fit` takes. Each is scored once for each value.
+            feature: One of `feature_names_in_`.
+            label: The class of interest, whose probability is averaged. With none among more than
+                two classes, the table has rows for all.
+            sample: Use only so many rows, drawn at random. By default, all.
+        """
+        from sqltree.analysis.dependence import run as dependence
+
+        return dependence.as_table(dependence.of_feature(self._analysis, X, feature, label, sample))
+
+    def plot_partial_dependence(
+        self,
+        X: object,
+        feature: str,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        label: object = None,
+        sample: int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw `partial_dependence` with matplotlib. The other arguments are as for that.
+
+        Args:
+            path: A `.png` or `.svg` file to save the chart to.
+            ax: The axes to draw on. By default, those of a new figure.
+        """
+        from sqltree.analysis.dependence import run as dependence
+
+        check_picture(path, ax)
+        found = dependence.of_feature(self._analysis, X, feature, label, sample)
+        return plot_dependence(found, path, ax=ax)
+
+    def drift(self, reference: object, new: object) -> "pa.Table":
+        """Return how far each feature, and the prediction, has moved between two tables.
+
+        The Arrow table has a row for each of `feature_names_in_`, and a last one for the
+        prediction. `psi` is the population stability index, of which 0.1 is commonly read as a
+        shift and 0.25 as a large one. `missing_before` and `missing_after` are shares of the rows,
+        and `unseen` is the share of the new rows in a category that the reference lacks. A warning
+        names each column that has new categories, or that has lost all its values. Where the rows
+        are too few to tell a shift from chance, `psi` is null, with a warning. Of two classes, the
+        last row's `label` is the class whose probability is compared.
+
+        Args:
+            reference: The rows to compare with, such as the training data, in any form of `fit`.
+            new: The rows to check. Neither table needs the target.
+        """
+        from sqltree.analysis.drift import run as drift
+
+        return drift.as_table(drift.between(self._analysis, reference, new), self._fitted)
+
+    def report(
+        self,
+        X: object,
+        path: str | os.PathLike[str],
+        *,
+        reference: object = None,
+        y: object = None,
+        sample_weight: object = None,
+        label: object = None,
+        threshold: float | None = None,
+        by: object = None,
+    ) -> None:
+        """Write the metrics, charts and main effects as one HTML page, with no script or link.
+
+        Args:
+            X: The rows to judge the model on, in any form that `fit` takes.
+            path: The `.html` file to write, which appears whole or not at all.
+            reference: Rows from which to measure the `drift` of `X`, such as the training data.
+            y: The true targets. This and the following arguments are as for `evaluate`.
+            sample_weight: The weight of each row.
+            label: The class of interest. By default `pos_label`, or else the second of two.
+            threshold: The probability above which that class counts as predicted.
+            by: A column, for each of whose values the page gives the metrics too.
+        """
+        from sqltree.analysis.report.run import write_report
+
+        write_report(self._analysis, X, path, reference, y, sample_weight, label, by, threshold)
+
+    def _totals(self, X: object, y: object, sample_weight: object) -> ModelTotals:
+        return self._analysis.totals(X, y, sample_weight)

@@ -1,0 +1,122 @@
+"""The methods that score rows, whatever the task."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.analysis.contributions import run as contributions
+from sqltree.errors import InputError
+from sqltree.estimators.state import EstimatorState
+from sqltree.model.model import Method, Model
+from sqltree.model.outputs import Output, leaf_output, score_outputs
+from sqltree.model.records import as_records, numbers_of
+
+if TYPE_CHECKING:
+    from sqltree.sources import Source
+
+
+class PredictMethods(EstimatorState):
+    def apply(self, X: object) -> NDArray[np.intp]:
+        """Return the node id of the leaf that each row of `X` reaches, in a column for each tree.
+
+        A single decision tree gives a 1-D array. `X` is as for `predict`.
+        """
+        model = self._fitted
+        outputs = [leaf_output(model, tree) for tree in range(len(model.trees))]
+        leaves = self._numbers(X, outputs).astype(np.intp, copy=False)
+        return leaves[:, 0] if self._kind is Method.TREE else leaves
+
+    def predict_to(
+        self,
+        X: object,
+        path: str | os.PathLike[str],
+        mode: str | None = None,
+        key: Sequence[str] | None = None,
+        *,
+        column: str = "prediction",
+        probabilities: bool = False,
+        threshold: float | None = None,
+        for_spreadsheet: bool = False,
+        keep: Sequence[str] | None = None,
+        leaf: bool = False,
+        partition_by: Sequence[str] | None = None,
+        reasons: int = 0,
+        label: object = None,
+    ) -> int:
+        """Stream the rows of `X` and their predictions to a result, and return how many there are.
+
+        The result may exceed memory. It appears whole or not at all, and is never something that
+        the call reads, except that a file may be scored onto itself with all its columns.
+
+        Args:
+            X: The rows, in any form that `fit` takes.
+            path: A `.parquet` or `.csv` file, or a directory if it ends in a slash; either may
+                be a URL. Or a table of DuckDB or PostgreSQL, named by `sqltree.source`. For a
+                Spark DataFrame, only a local path, which becomes a directory of files.
+            mode: What to do with an earlier result. By default it is replaced, unless that would
+                lose a partition, a column's values or all the rows. "replace" replaces it even
+                so, "append" adds to it, and "update" replaces only the partitions or the keys
+                that this call writes. A single file can only be replaced.
+            key: The columns by which "update" matches the rows of a table.
+            column: The name of the column of predictions.
+            probabilities: Whether to add a column `probability_<label>` for each class.
+            threshold: Of two classes, the class of interest is predicted where its probability is
+                above this. By default, 0.5.
+            for_spreadsheet: Whether to put an apostrophe before each CSV cell, such as `=1+1`,
+                that a spreadsheet would run as a formula. Otherwise such a cell gets a warning.
+            keep: The columns of `X` to copy to the result. By default, all.
+            leaf: Whether to add the column `leaf`, with the id of the leaf that the row reaches.
+                An ensemble adds `leaf_0`, `leaf_1` and so on, one for each tree.
+            partition_by: Columns that divide the result into directories such as `day=2024-01-31`,
+                below the directory `path`.
+            reasons: How many of the features that raised the row's score most to add, as
+                `reason_1` and `contribution_1` and so on. See `contributions`.
+            label: The class of the threshold and the reasons. By default `pos_label`; or else the
+                second of two, and of more the predicted one.
+        """
+        from sqltree.results.columns import ResultColumns, added_columns, parse_names
+        from sqltree.results.destination import Destination
+        from sqltree.results.writing import write_scored
+
+        if label is not None and threshold is None and not reasons:
+            raise InputError(
+                f"label {label!r} is the class of a threshold or of reasons; give one of them"
+            )
+        added = added_columns(
+            self._fitted, column, label, threshold, probabilities=probabilities, leaf=leaf
+        )
+        last = contributions.reason_columns(self._fitted, reasons, label)
+        keep = None if keep is None else parse_names(keep, "keep")
+        by = parse_names(() if partition_by is None else partition_by, "partition_by")
+        key = parse_names(() if key is None else key, "key")
+        result = Destination.parse(path, mode, by, key, for_spreadsheet=for_spreadsheet)
+        source, model = self._open_rows(X, copied=[*(keep or ()), *by, *key])
+        columns = ResultColumns.of(source.schema.names, added, keep, by, last, key)
+        result = result.resolve(X, source, columns, model.target.name)
+        if last:
+            source = contributions.with_reasons(
+                model, source, last, label, self._resources().threads
+            )
+        return write_scored(self.backend, self._resources(), model, source, result, columns)
+
+    def _open_rows(self, X: object, copied: Sequence[str] = ()) -> tuple["Source", Model]:
+        from sqltree.matching.opening import open_scoring_data
+
+        self._resources()  # a mistake in these shows before the data is read
+        return open_scoring_data(X, self._fitted, self._array_width, copied=copied)
+
+    def _numbers(self, X: object, outputs: Sequence[Output]) -> NDArray[Any]:
+        """A column for each of the outputs, which are leaves, or scores and any exposure."""
+        model = self._fitted
+        if (records := as_records(X, model)) is not None:
+            return np.array(numbers_of(model, records, outputs)).reshape(-1, len(outputs))
+        source, model = self._open_rows(X)
+        with self._engine(source) as engine:
+            return engine.numbers(model, source, outputs)
+
+    def _scores(self, X: object) -> NDArray[np.float64]:
+        """An ensemble's scores, which combine the leaves that a row reaches."""
+        return self._numbers(X, score_outputs(self._fitted)).astype(np.float64, copy=False)
