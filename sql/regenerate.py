@@ -32,7 +32,7 @@ PROBLEM = Problem(
 )
 SETTINGS = Settings(criterion="entropy", max_depth=2, max_bins=255)
 
-DIALECTS_PAGE = Path(__file__).parent.parent / "docs" / "reference" / "sql.md"
+DIALECTS_PAGE = Path(__file__).parent.parent / "docs" / "reference" / "dialects.md"
 TABLE = re.compile(r"(?<=<!-- Written by sql/regenerate.py -->\n).*(?=<!-- End)", re.DOTALL)
 HEADER = """\
 | Dialect | In CI | Nested `CASE` | Bytes of SQL | Exact digits | Digits after the seconds |

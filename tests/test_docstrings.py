@@ -34,6 +34,12 @@ def test_the_examples_give_what_they_show(module, tmp_path, monkeypatch):
     assert not results.failed
 
 
+def test_the_api_reference_has_a_page_for_each_public_name():
+    page = Path(__file__).parents[1] / "docs" / "reference" / "api.md"
+    listed = re.findall(r"^   (\w+)$", page.read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(sqltree.__all__)
+
+
 @pytest.mark.parametrize("name", sqltree.__all__)
 def test_a_public_name_lists_its_parameters_and_has_an_example(name):
     thing = getattr(sqltree, name)

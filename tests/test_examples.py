@@ -117,19 +117,45 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     assert run("-c", code, cwd=tmp_path) == printed["evaluate"] + printed["export"]
 
 
-@pytest.mark.slow
-def test_the_python_in_the_readme_and_the_task_pages_runs(tmp_path):
+def write_loans(tmp_path):
     loans = runpy.run_path(EXAMPLES / "quickstart.py")["make_loans"](300, seed=0)
     for directory in ("loans", "scratch"):
         (tmp_path / directory).mkdir()
     pq.write_table(loans, tmp_path / "loans" / "2024.parquet")
     for name in ("loans.csv", "new_loans.csv"):
         pyarrow.csv.write_csv(loans, tmp_path / name)
+
+
+@pytest.mark.slow
+def test_the_python_in_the_readme_and_the_task_pages_runs(tmp_path):
+    write_loans(tmp_path)
     pages = ["README.md", "docs/large-data.md", "docs/ensembles.md", "docs/evaluating.md"]
     pages += ["docs/explaining.md", "docs/importing.md", "docs/losses.md"]
     code = "".join(block for page in pages for block in blocks("python", page))
     assert "CASE" in run("-c", code, cwd=tmp_path)
     assert pq.read_metadata(tmp_path / "scored.parquet").num_rows == 300
+
+
+# Spark's example needs a session with a table, and the other two pages have no Python.
+REFERENCE_PAGES = sorted(
+    path.name
+    for path in (CHECKOUT / "docs" / "reference").glob("*.md")
+    if path.stem not in ("spark", "api", "limits")
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", REFERENCE_PAGES)
+def test_a_reference_page_leads_with_an_example_that_runs(page, tmp_path, monkeypatch):
+    write_loans(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    text = (CHECKOUT / "docs" / "reference" / page).read_text("utf-8")
+    language, example = re.match(r"# [^\n]*\n\n```(\w+)\n(.*?)```", text, re.S).groups()
+    if language == "python":
+        exec(example, {})
+    else:
+        for command in example.splitlines():
+            run("-m", *shlex.split(command), cwd=tmp_path)
 
 
 def test_the_python_in_the_page_on_lakes_runs(tmp_path, s3):

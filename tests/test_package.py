@@ -30,7 +30,7 @@ def anchors(page):
 def test_links_lead_to_a_file_and_a_heading_in_it():
     broken = []
     for page in [
-        CHECKOUT / "README.md",
+        *CHECKOUT.glob("*.md"),
         CHECKOUT / "sql/README.md",
         *CHECKOUT.glob("docs/**/*.md"),
     ]:
