@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from sqltree.errors import InputError
-from sqltree.storage.atomic import FileKind, check_replaceable, check_writable_directory
+from sqltree.storage.atomic import check_replaceable, check_writable_directory
+from sqltree.storage.file_kinds import FileKind
 from sqltree.storage.locations import Location
 
 
@@ -13,8 +14,8 @@ def check_destination(out: Location, inputs: Sequence[Location], *data: object) 
     The files behind the queries and views among `data` are inputs too.
     """
     from sqltree.sources.lineage import check_not_read, find_paths_behind
-    from sqltree.storage.failures import writing
     from sqltree.storage.filesystem import locate
+    from sqltree.storage.library_errors import writing
     from sqltree.storage.uploads import check_reachable
 
     if (file := locate(out)).is_remote:

@@ -11,11 +11,11 @@ from sqltree.engines.duckdb.catalog import Catalog, qualified
 from sqltree.errors import EngineError, InputError, PathNotFoundError, suggest
 from sqltree.export.sql.names import split_names
 from sqltree.sql.dialects.common import ascii_lower
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import find_files
 from sqltree.storage.filesystem import locate
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import scheme_of
 from sqltree.storage.locations import source as source_spec
-from sqltree.storage.paths import find_files
 
 _PATH_SIGN = re.compile(r"[./\\*]")
 _VIEW_HEADING = re.compile(r'(?:"[^"]*"|[^"])*? AS ')

@@ -1,12 +1,8 @@
 """What the estimators ask of an engine: to fit, to score, to evaluate and to write folds."""
 
 from collections.abc import Mapping, Sequence
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
-
-from sqltree.errors import InputError
-from sqltree.storage.credentials import shown
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,24 +16,6 @@ if TYPE_CHECKING:
     from sqltree.sources import Source
     from sqltree.training.keys import Problem
     from sqltree.training.protocol import RowPreparer
-
-
-class FileFormat(Enum):
-    """What predictions can be written as. A value is the suffix that asks for it."""
-
-    PARQUET = ".parquet"
-    CSV = ".csv"
-
-    @classmethod
-    def of(cls, path: Path) -> Self:
-        try:
-            return cls(path.suffix.lower())
-        except ValueError:
-            suffixes = " or ".join(option.value for option in cls)
-            raise InputError(
-                f"cannot tell what to write from the name {shown(path)!r}; end it with "
-                f"{suffixes}, or with / for a directory"
-            ) from None
 
 
 class Engine(Protocol):
@@ -62,7 +40,7 @@ class Engine(Protocol):
     ) -> None:
         """Stream the `kept` columns, the `outputs` and the `last` columns of the source to a file.
 
-        It appears whole or never.
+        `path` is a local scratch path, which the caller puts in place if this succeeds.
         """
 
     def relation(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sqltree.engines.protocol import FileFormat
 from sqltree.errors import InputError
 from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode, check_key
@@ -14,8 +13,9 @@ from sqltree.results.stored import peek
 from sqltree.sources import ArrowTable, Source, SparkFrame
 from sqltree.sources.lineage import check_apart, check_not_read, find_paths_behind, is_same_file
 from sqltree.storage.credentials import shown
+from sqltree.storage.file_kinds import FileFormat
 from sqltree.storage.filesystem import locate
-from sqltree.storage.lake_roots import check_outside_lake_tables
+from sqltree.storage.lake_detection import check_outside_lake_tables
 from sqltree.storage.locations import Location, SourceSpec, is_postgres, scheme_of
 
 
@@ -68,7 +68,7 @@ class Destination:
         if is_directory and Path(name).suffix.lower() != FileFormat.CSV.value:
             form = FileFormat.PARQUET
         else:
-            form = FileFormat.of(Path(name))
+            form = FileFormat.from_suffix(Path(name))
         if for_spreadsheet and form is not FileFormat.CSV:
             raise InputError(f"for_spreadsheet is for a .csv file; got '{path}'")
         return cls(path, form, mode, is_directory, for_spreadsheet)

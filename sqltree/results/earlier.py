@@ -15,9 +15,9 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.results.parts import is_appended, is_part, parts_in
 from sqltree.results.stored import has_values, peek
 from sqltree.sources.arrow_types import common_type
-from sqltree.storage.failures import writing
+from sqltree.storage.file_sets import files_below
 from sqltree.storage.filesystem import File, locate
-from sqltree.storage.paths import files_below
+from sqltree.storage.library_errors import writing
 from sqltree.storage.uploads import DONE_MARKER
 
 WHOLE = Path()

@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 from sqltree.engines.duckdb.engine import COPY_OPTIONS, open_duckdb
 from sqltree.engines.duckdb.session import Session
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError, listing
 from sqltree.sources import open_source
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier, text
+from sqltree.storage.file_kinds import FileFormat
 
 MAX_PARTITIONS = 10_000
 

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from sqltree.errors import warn
 from sqltree.results.stored import record_chunks
-from sqltree.storage.atomic import FileKind, atomic_path
+from sqltree.storage.atomic import atomic_path
+from sqltree.storage.file_kinds import FileKind
 from sqltree.storage.locations import Location
 
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|inf|Infinity|nan)?"

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
-from sqltree.engines.protocol import FileFormat
-from sqltree.storage.failures import writing
+from sqltree.storage.file_kinds import FileFormat
 from sqltree.storage.filesystem import File
+from sqltree.storage.library_errors import writing
 
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**17  # which is the longest cell that the csv module takes

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.model.model import Method, Model
@@ -19,7 +18,8 @@ from sqltree.results.spreadsheets import guarding_formulas
 from sqltree.results.stored import count_rows, peek
 from sqltree.sources import Source, SparkFrame
 from sqltree.sources.arrow_types import holds, is_interval
-from sqltree.storage.atomic import FileKind, atomic_path
+from sqltree.storage.atomic import atomic_path
+from sqltree.storage.file_kinds import FileFormat, FileKind
 from sqltree.storage.filesystem import locate
 from sqltree.storage.uploads import DONE_MARKER
 
@@ -88,7 +88,7 @@ def _score(
 
 def _would_spoil(backend: str, path: Path, stored: pa.DataType) -> bool:
     """Polars and Spark write UUIDs and intervals as bytes, and Spark's CSV has no infinite date."""
-    is_spark_csv = backend == "spark" and FileFormat.of(path) is FileFormat.CSV
+    is_spark_csv = backend == "spark" and FileFormat.from_suffix(path) is FileFormat.CSV
     if is_spark_csv and (pa.types.is_date(stored) or pa.types.is_timestamp(stored)):
         return True
     is_other_writer = backend in ("polars", "spark")

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from sqltree.sources.source import ArrowStream, Source
 from sqltree.sources.spark_frame import SparkFrame, from_spark
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 
 def crossed(source: Source, names: Sequence[str], small: pa.Table) -> Source:

@@ -16,9 +16,9 @@ from sqltree.sources.schemas import (
 )
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
-from sqltree.storage.paths import FileSet
+from sqltree.storage.library_errors import reading
 
 _IPC_FILE_MAGIC = b"ARROW1"
 _FILE_KEY = b"sqltree.file"

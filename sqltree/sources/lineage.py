@@ -7,11 +7,11 @@ from typing import Any
 
 from sqltree.errors import InputError
 from sqltree.sources.memory import is_instance
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import find_files
 from sqltree.storage.filesystem import File, locate
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location, SourceSpec, options_of, scheme_of, with_options
 from sqltree.storage.object_stores import STORES
-from sqltree.storage.paths import find_files
 
 _ARROW_PREFIXES = {"local": "", "s3": "s3://", "gcs": "gs://", "abfs": "abfs://"}
 

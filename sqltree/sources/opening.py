@@ -15,7 +15,8 @@ from sqltree.model.model import Model
 from sqltree.sources import memory, streams
 from sqltree.sources.csv.files import WidthCheck, open_csv
 from sqltree.sources.csv.options import Csv
-from sqltree.sources.databases.selection import Selection, database_in
+from sqltree.sources.databases.selection import Selection
+from sqltree.sources.extras import import_extra
 from sqltree.sources.file_streams import concatenate, open_ipc
 from sqltree.sources.lakes import delta
 from sqltree.sources.lakes.snapshots import Snapshot, open_snapshot
@@ -24,11 +25,12 @@ from sqltree.sources.parquet import open_parquet
 from sqltree.sources.source import Source
 from sqltree.sources.spark_frame import from_spark
 from sqltree.storage.credentials import shown
-from sqltree.storage.failures import import_extra, reading
+from sqltree.storage.file_kinds import database_in
+from sqltree.storage.file_sets import FileSet, find_files
 from sqltree.storage.filesystem import locate
-from sqltree.storage.lake_roots import ICEBERG_SUFFIXES, lake_format
+from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, lake_format
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location, SourceSpec, is_postgres, options_of, with_options
-from sqltree.storage.paths import FileSet, find_files
 
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 _IPC_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")

@@ -26,8 +26,8 @@ from sqltree.sources.schemas import (
     unify,
 )
 from sqltree.sources.source import FileGroup, ParquetFiles, parquet_reader
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File, for_each
-from sqltree.storage.paths import FileSet
 
 _INSTANT = pa.timestamp("us", "UTC")
 _ZONELESS = pa.timestamp("us")

@@ -19,8 +19,8 @@ from sqltree.errors import InputError
 from sqltree.model.columns import Kind
 from sqltree.model.matching import name_matcher, trained_kinds
 from sqltree.model.model import Model
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
-from sqltree.storage.paths import FileSet
 
 Partitions: TypeAlias = Mapping[str, Mapping[File, pa.Scalar]]
 """For each partition column, its value in each file."""

@@ -8,10 +8,11 @@ from typing import Any
 import duckdb
 
 from sqltree.sources.databases.duckdb import connected, files_named_by, objects_in, texts_given_to
-from sqltree.sources.databases.selection import Selection, database_in, quoted
+from sqltree.sources.databases.selection import Selection, quoted
 from sqltree.sources.source import DuckDBQuery
-from sqltree.storage.failures import reading
+from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import SourceSpec, is_postgres, with_options
 
 _DEFINITIONS = """(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqltree.sources.arrow_types import converted, plain_type
 from sqltree.sources.source import ArrowTable, Source
 from sqltree.sources.spark_frame import SparkFrame
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 _MAX_ROWS, _MAX_VALUES = 100_000, 8_000_000
 

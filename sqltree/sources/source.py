@@ -18,9 +18,9 @@ from sqltree.model.columns import Field
 from sqltree.sources.arrow_types import converted, field_of, is_binary
 from sqltree.sources.partitions import Partitions, with_unstored
 from sqltree.sources.schemas import Declarations
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
-from sqltree.storage.paths import FileSet
+from sqltree.storage.library_errors import reading
 
 BATCH_ROWS = 65_536
 

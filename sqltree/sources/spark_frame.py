@@ -11,9 +11,9 @@ import pyarrow as pa
 from sqltree.errors import InputError
 from sqltree.sources.schemas import Declarations, check_names
 from sqltree.sources.source import ArrowStream
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
-from sqltree.storage.paths import FileSet
+from sqltree.storage.library_errors import reading
 
 _DESCRIPTION = "the Spark DataFrame"
 _MICROSECOND_DIGITS = 6

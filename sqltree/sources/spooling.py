@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from sqltree.errors import ResourceError
 from sqltree.sources.parquet import open_parquet
 from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
-from sqltree.storage.paths import FileSet
 
 MEMORY_BYTES = 32 * 2**20
 _KEPT = ("files", "declared", "origin")

@@ -10,7 +10,7 @@ from sqltree.errors import InputError
 from sqltree.sources.arrow_types import converted
 from sqltree.sources.source import ArrowStream, Source
 from sqltree.sources.spark_frame import SparkFrame, from_spark
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 
 class Part(NamedTuple):

@@ -13,7 +13,7 @@ from sqltree.errors import InputError
 from sqltree.sources.memory import exportable
 from sqltree.sources.schemas import Declarations, check_names, first_chunk, readable_schema
 from sqltree.sources.source import BATCH_ROWS, ArrowStream
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 # DuckDB's own export lets these overflow, lose their offset, or pass for text.
 _RELATION_EXPORTS = {

@@ -2,43 +2,18 @@
 
 import errno
 import os
-import re
 import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from sqltree.errors import InputError, ResourceError, SqltreeError
+from sqltree.storage.file_kinds import FileKind, find_kind
 from sqltree.storage.locations import Location, scheme_of
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-class FileKind(Enum):
-    """What a file holds. It is only ever replaced by one of the same kind."""
-
-    DATABASE = "a database"
-    PARQUET = "a Parquet file"
-    CSV = "a file of data"
-    MODEL = "a saved model"
-    BINARY = "a binary file"
-    DOCUMENT = "text or a picture"
-    """Any file may replace one, since an empty or a damaged file is among them."""
-
-
-_HEAD_BYTES = 1024
-_SIGNATURES = {
-    FileKind.PARQUET: re.compile(rb"PAR1(?![ -~\t\r\n])"),  # and no CSV whose first name starts so
-    FileKind.MODEL: re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"format"\s*:\s*"sqltree"'),
-    FileKind.DOCUMENT: re.compile(rb"\x89PNG|\Z"),  # a picture, or nothing at all
-}
-_SUFFIXES = {
-    ".parquet": FileKind.PARQUET,
-    **dict.fromkeys((".csv", ".tsv", ".jsonl", ".ndjson"), FileKind.CSV),
-}
 
 
 def atomic_path(
@@ -54,31 +29,14 @@ def atomic_path(
 
 def check_replaceable(path: Location, kind: FileKind) -> None:
     """Refuse to put a file of this kind in the place of one of another."""
-    if (found := _find_kind(path)) not in (kind, FileKind.DOCUMENT):
+    from sqltree.storage.filesystem import locate
+
+    found = find_kind(locate(path).resolved())
+    if found not in (kind, FileKind.DOCUMENT):
         raise InputError(
             f"cannot write '{path}': it is {found.value}, which would be lost; write to another "
             "path, or remove it first"
         )
-
-
-def _find_kind(path: Location) -> FileKind:
-    from pyarrow.fs import FileType
-
-    from sqltree.sources.databases.selection import database_in
-    from sqltree.storage.filesystem import locate
-
-    file, head = locate(path).resolved(), b""
-    with suppress(OSError):  # if it cannot be written either, the write will say so
-        if file.kind() == FileType.File:
-            if database_in(file):
-                return FileKind.DATABASE
-            with file.open() as stream:
-                head = stream.read(_HEAD_BYTES)
-    for kind, signature in _SIGNATURES.items():
-        if signature.match(head):
-            return kind
-    by_content = FileKind.BINARY if b"\0" in head else FileKind.DOCUMENT
-    return _SUFFIXES.get(file.path.suffix.lower(), by_content)
 
 
 def check_writable_directory(path: Location) -> None:

@@ -13,11 +13,11 @@ from duckdb import DuckDBPyConnection
 from fsspec import AbstractFileSystem
 
 from sqltree.errors import PathNotFoundError, SqltreeError
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import find_files
 from sqltree.storage.filesystem import File
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import with_options
 from sqltree.storage.object_stores import STORES
-from sqltree.storage.paths import find_files
 
 
 class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]

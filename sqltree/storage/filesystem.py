@@ -110,6 +110,9 @@ class File:
     def exists(self) -> bool:
         return bool(self.kind() != FileType.NotFound)
 
+    def is_file(self) -> bool:
+        return bool(self.kind() == FileType.File)
+
     def is_directory(self) -> bool:
         return bool(self.kind() == FileType.Directory)
 

@@ -11,8 +11,9 @@ from typing import Any
 from sqltree.errors import InputError, PathNotFoundError
 from sqltree.model import format as model_format
 from sqltree.model.model import Model
-from sqltree.storage.atomic import FileKind, atomic_path
+from sqltree.storage.atomic import atomic_path
 from sqltree.storage.credentials import shown
+from sqltree.storage.file_kinds import FileKind
 from sqltree.storage.locations import Location, scheme_of
 
 
@@ -52,8 +53,8 @@ def local_copy(given: Any) -> Iterator[Any]:
 @contextmanager
 def _download(url: Location) -> Iterator[Any]:
     """Only this imports pyarrow, which a program that scores records has no other use for."""
-    from sqltree.storage.failures import reading
     from sqltree.storage.filesystem import locate
+    from sqltree.storage.library_errors import reading
 
     with reading(f"model file {shown(url)!r}"):
         if not (file := locate(url)).exists():

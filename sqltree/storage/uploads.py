@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow.fs
 
 from sqltree.errors import InputError
-from sqltree.storage.failures import writing
 from sqltree.storage.filesystem import File, for_each
+from sqltree.storage.library_errors import writing
 from sqltree.storage.object_stores import STORES
 
 DONE_MARKER = "_SUCCESS"

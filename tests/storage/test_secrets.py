@@ -14,7 +14,7 @@ import sqltree
 from sqltree import InputError, source
 from sqltree.cli import app
 from sqltree.errors import PathNotFoundError, warn
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 URL = "mysql://me:hunter2@127.0.0.1/db"
 QUERY = f"SELECT range AS x, range > 4 AS y FROM range(10) WHERE '{URL}' <> ''"

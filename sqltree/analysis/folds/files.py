@@ -20,7 +20,7 @@ from sqltree.model.columns import Kind
 from sqltree.model.model import Task
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
-from sqltree.storage.paths import find_files
+from sqltree.storage.file_sets import find_files
 from sqltree.training.counted_rows import Labels
 from sqltree.training.keys import Problem
 

@@ -10,7 +10,7 @@ from sqltree.errors import EngineError, InputError
 from sqltree.masking import log_statement
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier
-from sqltree.storage.failures import summary
+from sqltree.storage.library_errors import summary
 
 
 class Catalog:

@@ -12,7 +12,6 @@ from sqltree.engines.duckdb.nanoseconds import for_reading, for_writing
 from sqltree.engines.duckdb.scan import naming_files, scan
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.folds import FOLD, FoldAssignment
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.sql.preparer import SqlPreparer
 from sqltree.engines.sql.scorer import SqlScorer
@@ -27,7 +26,7 @@ from sqltree.sql.query import group_by, named, select
 from sqltree.sql.quoting import identifier, text
 from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
-from sqltree.storage.atomic import atomic_path
+from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
 from sqltree.training.protocol import RowPreparer
 
@@ -68,19 +67,17 @@ class DuckDBEngine(SqlScorer):
         outputs: Mapping[str, Output],
         last: Sequence[str] = (),
     ) -> None:
-        options = COPY_OPTIONS[FileFormat.of(path)]
+        options = COPY_OPTIONS[FileFormat.from_suffix(path)]
         source = _with_counted_durations(for_writing(source, kept))
         scored, columns = self._predictions(model, source, kept, outputs, last)
         selection = ",\n".join(
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in columns.items()
         )
         self.limit_writers()
-        # The path is replaced only after the last row is read, so it may be one of the inputs.
-        with atomic_path(path) as temporary:
-            self.session.execute(
-                f"COPY (\nSELECT {selection}\nFROM ({scored}) AS scored\n) "
-                f"TO {text(str(temporary), DUCKDB)} ({options}, USE_TMP_FILE false)"
-            )
+        self.session.execute(
+            f"COPY (\nSELECT {selection}\nFROM ({scored}) AS scored\n) "
+            f"TO {text(str(path), DUCKDB)} ({options}, USE_TMP_FILE false)"
+        )
 
     def named_rows(self, source: Source) -> str:
         """A SELECT of all the source's columns, under their own names."""

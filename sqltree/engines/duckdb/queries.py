@@ -16,7 +16,7 @@ from sqltree.errors import EngineError, InputError
 from sqltree.sources import ArrowStream, Source
 from sqltree.sources.databases.duckdb import operators
 from sqltree.sql.query import select
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 _TABLE = "sqltree_query_rows"
 # Each scan builds the right side of a join again, and tests every row against a filter.

@@ -17,8 +17,8 @@ from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError
 from sqltree.masking import log_statement
 from sqltree.sources.source import DuckDBQuery
-from sqltree.storage.failures import summary
 from sqltree.storage.filesystem import File
+from sqltree.storage.library_errors import summary
 
 if TYPE_CHECKING:
     from sqltree.storage.duckdb_filesystem import RemoteFiles

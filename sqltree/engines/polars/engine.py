@@ -15,7 +15,6 @@ from sqltree.engines.polars.keys import key_columns
 from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import naming_files, scan
 from sqltree.engines.polars.session import PolarsSession
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
 from sqltree.export.polars.outputs import with_outputs
@@ -25,7 +24,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.parameters.settings import Progress
 from sqltree.sources import Source
-from sqltree.storage.atomic import atomic_path
+from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
 from sqltree.training.protocol import RowPreparer
 
@@ -72,12 +71,10 @@ class PolarsEngine:
         rows = self._scored(model, source, names, results).select(
             columns[name].alias(name) for name in (*kept, *outputs, *last)
         )
-        # The path is replaced only after the last row is read, so it may be one of the inputs.
-        with atomic_path(path) as temporary:
-            if FileFormat.of(path) is FileFormat.PARQUET:
-                self.session.run(lambda: rows.sink_parquet(temporary, engine="streaming"))
-            else:
-                self.session.run(lambda: _as_text(rows).sink_csv(temporary, engine="streaming"))
+        if FileFormat.from_suffix(path) is FileFormat.PARQUET:
+            self.session.run(lambda: rows.sink_parquet(path, engine="streaming"))
+        else:
+            self.session.run(lambda: _as_text(rows).sink_csv(path, engine="streaming"))
 
     def relation(
         self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]

@@ -13,7 +13,7 @@ import polars as pl
 
 from sqltree.engines.resources import NO_SPACE, Resources, disk_full
 from sqltree.errors import EngineError, ResourceError, SqltreeError, warn
-from sqltree.storage.failures import summary
+from sqltree.storage.library_errors import summary
 
 _Result = TypeVar("_Result")
 

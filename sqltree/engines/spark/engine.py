@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sqltree.engines.folds import FOLD, FoldAssignment
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.resources import Resources
 from sqltree.engines.spark.database import open_preparer
 from sqltree.engines.spark.keys import key_of
@@ -28,6 +27,7 @@ from sqltree.sources import Source, SparkFrame
 from sqltree.sql.dialects import SPARK
 from sqltree.sql.query import select
 from sqltree.sql.relation import SqlRelation
+from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem
 from sqltree.training.protocol import RowPreparer
 

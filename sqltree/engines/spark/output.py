@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 from pyspark.sql import DataFrame, Observation, functions
 
-from sqltree.engines.protocol import FileFormat
 from sqltree.engines.spark.session import SHARED_DISK, BorrowedSession
 from sqltree.errors import InputError
 from sqltree.storage.atomic import atomic_path
+from sqltree.storage.file_kinds import FileFormat
 
 _SETTINGS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -37,14 +37,14 @@ _OPTIONS: Mapping[FileFormat, Mapping[str, str]] = {
 def write_file(session: BorrowedSession, sql: str, names: Sequence[str], path: Path) -> None:
     """A query of one partition as one file."""
     with atomic_path(path) as temporary, _staging(temporary) as parts:
-        write_parts(session, session.query(sql, names), parts, FileFormat.of(path))
+        write_parts(session, session.query(sql, names), parts, FileFormat.from_suffix(path))
         [part] = parts_in(parts)
         part.replace(temporary)
 
 
 def write_directory(session: BorrowedSession, sql: str, names: Sequence[str], path: Path) -> None:
     """A query as a new directory, with a file from each task."""
-    write_parts(session, session.query(sql, names), path, FileFormat.of(path))
+    write_parts(session, session.query(sql, names), path, FileFormat.from_suffix(path))
 
 
 def write_parts(

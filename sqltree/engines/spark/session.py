@@ -17,7 +17,7 @@ from sqltree.engines.spark.launch import find_session, is_classic
 from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError
 from sqltree.masking import log_statement
-from sqltree.storage.failures import summary
+from sqltree.storage.library_errors import summary
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

@@ -15,7 +15,7 @@ from sqltree.results.tables.filling import Request
 from sqltree.sources import Source, open_source
 from sqltree.sources.databases.selection import Selection
 from sqltree.storage.credentials import shown
-from sqltree.storage.failures import writing
+from sqltree.storage.library_errors import writing
 from sqltree.storage.locations import SourceSpec, is_postgres
 
 

@@ -16,10 +16,11 @@ from sqltree.errors import EngineError
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.sources import Source
 from sqltree.sources.databases.duckdb import tables_read
-from sqltree.sources.databases.selection import Selection, database_in, quoted
+from sqltree.sources.databases.selection import Selection, quoted
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
 from sqltree.storage.atomic import check_writable_directory
+from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
 from sqltree.storage.locations import SourceSpec
 

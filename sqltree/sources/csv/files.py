@@ -24,7 +24,7 @@ from sqltree.sources.csv.options import Csv, advice
 from sqltree.sources.file_streams import concatenate
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
-from sqltree.storage.paths import FileSet
+from sqltree.storage.file_sets import FileSet
 
 WidthCheck: TypeAlias = Callable[[Sequence[str]], None]
 

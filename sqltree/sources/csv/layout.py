@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from sqltree.errors import InputError
 from sqltree.sources.csv.options import Csv, advice
-from sqltree.storage.failures import reading
 from sqltree.storage.filesystem import File
+from sqltree.storage.library_errors import reading
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 500

@@ -30,7 +30,7 @@ from sqltree.sources.csv.layout import (
 )
 from sqltree.sources.csv.options import Csv
 from sqltree.sources.source import ArrowStream
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 if TYPE_CHECKING:
     from sqltree.storage.duckdb_filesystem import RemoteFiles

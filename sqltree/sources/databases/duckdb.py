@@ -25,10 +25,10 @@ from sqltree.sources.streams import reopened_relation_stream
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
 from sqltree.storage.duckdb_filesystem import RemoteFiles
-from sqltree.storage.failures import reading
+from sqltree.storage.file_sets import FileSet, find_files
 from sqltree.storage.filesystem import File, locate
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import SourceSpec, is_postgres, with_options
-from sqltree.storage.paths import FileSet, find_files
 
 ALIAS = "sqltree_source"
 """What a file is attached as."""

@@ -19,11 +19,12 @@ from sqltree.sources.databases.postgres_types import (
     measures,
 )
 from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.extras import import_extra
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
 from sqltree.storage.credentials import remember_password
-from sqltree.storage.failures import import_extra, reading
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import SourceSpec
 
 # Without these, a server that has gone silent would be waited for without end.

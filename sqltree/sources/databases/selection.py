@@ -1,21 +1,14 @@
 """What to read from a database: one of its tables, or a query."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from sqltree.errors import InputError, suggest
 from sqltree.export.sql.names import path_parts
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier
-from sqltree.storage.filesystem import File
 from sqltree.storage.locations import SourceSpec
-
-_DESCRIPTORS = Path("/dev/fd")
-_HEAD_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -71,32 +64,6 @@ class Selection:
                 f"sqltree.source(..., table=...) or --table; {advice}"
             )
         raise InputError(f"there is no {self.description}; {advice}")
-
-
-def database_in(file: File) -> str | None:
-    """Whether a file is of "duckdb" or "sqlite", by its first bytes, since both use any suffix."""
-    with suppress(OSError):
-        head = _read_head(file)
-        if head == b"SQLite format 3\0":
-            return "sqlite"
-        if head[8:12] == b"DUCK":
-            return "duckdb"
-    return None
-
-
-def _read_head(file: File) -> bytes:
-    """By a descriptor that is open already, if there is one.
-
-    Closing a file releases all of this process's locks on it, even the caller's own connection's.
-    """
-    if not file.is_remote:
-        status = file.local_path.stat()
-        for descriptor in (int(entry.name) for entry in _DESCRIPTORS.glob("*")):
-            with suppress(OSError):
-                if os.path.samestat(os.fstat(descriptor), status):
-                    return os.pread(descriptor, _HEAD_BYTES, 0)
-    with file.open() as stream:
-        return bytes(stream.read(_HEAD_BYTES))
 
 
 def quoted(*parts: str) -> str:

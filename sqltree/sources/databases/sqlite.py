@@ -22,7 +22,7 @@ from sqltree.sources.databases.selection import Selection, quoted
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
-from sqltree.storage.failures import reading
+from sqltree.storage.library_errors import reading
 
 _BATCH_VALUES = 2**18
 _STEPS_BETWEEN_SIGNALS = 1_000_000

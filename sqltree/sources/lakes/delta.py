@@ -15,12 +15,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sqltree.errors import InputError, listing
+from sqltree.sources.extras import import_extra
 from sqltree.sources.lakes.evolution import ColumnMapping
 from sqltree.sources.lakes.snapshots import DataFile, Snapshot
 from sqltree.storage import object_stores
 from sqltree.storage.credentials import parse_options
-from sqltree.storage.failures import import_extra, reading
 from sqltree.storage.filesystem import File, locate
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Version, scheme_of, with_options
 
 _MAX_READER_VERSION = 3

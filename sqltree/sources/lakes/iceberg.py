@@ -25,9 +25,9 @@ from sqltree.errors import InputError, suggest
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type, field_id
 from sqltree.sources.lakes.snapshots import DataFile, Snapshot
 from sqltree.storage.credentials import parse_options
-from sqltree.storage.failures import reading
 from sqltree.storage.filesystem import File, locate, locate_on
-from sqltree.storage.lake_roots import ICEBERG_HINT, ICEBERG_METADATA, ICEBERG_SUFFIXES
+from sqltree.storage.lake_detection import ICEBERG_HINT, ICEBERG_METADATA, ICEBERG_SUFFIXES
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import SourceSpec, Version, scheme_of, with_options
 
 _Locator: TypeAlias = Callable[[str], File]

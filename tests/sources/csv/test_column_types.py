@@ -13,7 +13,7 @@ from sqltree import DecisionTreeClassifier, csv
 from sqltree.errors import InputError, SqltreeWarning
 from sqltree.sources import open_source
 from sqltree.sources.csv.files import open_csv
-from sqltree.storage.paths import find_files
+from sqltree.storage.file_sets import find_files
 
 pytestmark = pytest.mark.filterwarnings("error::sqltree.errors.SqltreeWarning")
 

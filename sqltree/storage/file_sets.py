@@ -9,14 +9,14 @@ from pyarrow.fs import FileType
 
 from sqltree.errors import InputError, PathNotFoundError
 from sqltree.storage.credentials import shown
-from sqltree.storage.failures import reading
 from sqltree.storage.filesystem import File, concurrently, for_each, locate
-from sqltree.storage.lake_roots import (
+from sqltree.storage.lake_detection import (
     MARKERS,
     check_outside_lake_tables,
     inside_lake_table,
     lake_format,
 )
+from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location
 
 

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from importlib import import_module
-from typing import Any
 
 from sqltree.errors import InputError, ResourceError, SqltreeError
 from sqltree.storage.credentials import redacted
@@ -59,13 +57,3 @@ def _holds_secret(error: BaseException) -> bool:
 def summary(error: BaseException) -> str:
     """The first paragraph of an engine's error. The rest is its own advice, and the query."""
     return " ".join(redacted(str(error)).split("\n\n")[0].split())[:_LONGEST_MESSAGE]
-
-
-def import_extra(module: str, extra: str, subject: str) -> Any:
-    """A module that one of sqltree's extras installs, which `subject` needs."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{subject} needs the extra {extra!r}; run pip install 'sqltree-ml[{extra}]' ({error})"
-        ) from None
