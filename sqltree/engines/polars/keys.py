@@ -7,7 +7,8 @@ import polars as pl
 from sqltree.engines.polars.scan import scan
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.export.polars.algebra import POLARS
-from sqltree.model.columns import Field, Kind
+from sqltree.export.polars.columns import key_of
+from sqltree.model.columns import Field
 from sqltree.sources import ArrowStream, Source
 from sqltree.sources.spooling import spool_locally
 from sqltree.training.keys import Problem, key_fields, key_terms, source_keys
@@ -59,24 +60,3 @@ def key_columns(fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, 
     """The key of each of the `fields`, over a `scan` of the columns `names`."""
     inputs = {name: pl.col(f"in{position}") for position, name in enumerate(names)}
     return {key: key_of(inputs[field.name], field) for key, field in fields.items()}
-
-
-def key_type(field: Field) -> type[pl.DataType]:
-    if field.kind in (Kind.FLOAT, Kind.STRING):
-        return pl.Float64 if field.kind is Kind.FLOAT else pl.String
-    return pl.Int128 if field.is_wide else pl.Int64
-
-
-def key_of(column: pl.Expr, field: Field) -> pl.Expr:
-    """Convert one column of a `scan` to its key."""
-    match field.kind:
-        case Kind.FLOAT:
-            # Adding 0.0 would turn -0.0 into 0.0, but Polars optimizes the addition away.
-            column = pl.when(column == 0).then(0).when(column.is_not_nan()).then(column)
-        case Kind.TIME:
-            column = column.to_physical() // 10 ** (9 - field.scale)
-        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
-            column = column.dt.epoch("ns" if field.scale == 9 else "us")
-        case Kind.INTEGER | Kind.DECIMAL | Kind.DATE:
-            column = column.to_physical()
-    return column.cast(key_type(field))

@@ -8,11 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqltree.engines.cells import read_cells
-from sqltree.engines.polars.keys import KeyReader, key_type
+from sqltree.engines.polars.keys import KeyReader
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.polars.staged_rows import PolarsStagedRows
 from sqltree.engines.polars.staged_table import StagedTable
 from sqltree.export.polars.algebra import POLARS, integer_holding, layered
+from sqltree.export.polars.columns import key_type
 from sqltree.expr.algebra import Key, Layers
 from sqltree.model.columns import Field
 from sqltree.sources import Source

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from itertools import groupby
 
 import polars as pl
@@ -13,9 +12,9 @@ from polars.io.plugins import register_io_source
 
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.errors import EngineError, InputError
-from sqltree.model.columns import Field
+from sqltree.export.polars.columns import importable_type, polars_type
 from sqltree.sources import ArrowStream, ArrowTable, ParquetFiles, Source
-from sqltree.sources.arrow_types import converted, field_of, holds, is_interval, plain_type
+from sqltree.sources.arrow_types import converted, holds, is_interval
 from sqltree.sources.parquet import name_damaged_file
 from sqltree.sources.source import FileGroup
 
@@ -42,15 +41,6 @@ def scan(source: Source, names: Sequence[str]) -> pl.LazyFrame:
     # By position, since Polars takes some names for regular expressions.
     columns = [pl.nth(source.schema.get_field_index(name)) for name in names]
     return _select(source.frame, columns, source, names)
-
-
-def conformed(name: str, column: pl.Expr, dtype: pl.DataType) -> tuple[pl.Expr, Field]:
-    """A column of the user's own query, as `scan` would give it and a source would describe it."""
-    held = pl.Decimal(38, 0) if dtype in (pl.Int128, pl.UInt128) else dtype
-    stored = pl.Series(dtype=held).to_arrow().type
-    if isinstance(stored, pa.BaseExtensionType):
-        column = column.ext.storage()
-    return _cast(column, stored), field_of(name, stored)
 
 
 @contextmanager
@@ -150,14 +140,14 @@ def _scan_stream(stream: Source, names: Sequence[str]) -> pl.LazyFrame:
             if limit is not None and (limit := limit - batch.num_rows) <= 0:
                 return
 
-    schema = {f"in{i}": _dtype(stream.schema.field(name).type) for i, name in enumerate(names)}
+    schema = {f"in{i}": polars_type(stream.schema.field(name).type) for i, name in enumerate(names)}
     return register_io_source(read, schema=schema)
 
 
 def _imported(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:
     columns = {}
     for position, (name, column) in enumerate(zip(data.column_names, data.columns, strict=True)):
-        series = pl.Series(converted(column, _importable(column.type)))
+        series = pl.Series(converted(column, importable_type(column.type)))
         if series.dtype == pl.Time and series.null_count() > column.null_count:
             raise InputError(
                 f"column {name!r} holds the time 24:00:00, which Polars cannot; "
@@ -171,29 +161,8 @@ def _select(
     frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: Source, names: Sequence[str]
 ) -> pl.LazyFrame:
     selected = {
-        f"in{position}": _cast(column, source.schema.field(name).type)
+        f"in{position}": column.cast(polars_type(source.schema.field(name).type))
         for position, (column, name) in enumerate(zip(columns, names, strict=True))
     }
     # Added and then picked, so that constants alone still fill every row.
     return frame.with_columns(**selected).select(list(selected))
-
-
-def _cast(column: pl.Expr, unified: pa.DataType) -> pl.Expr:
-    return column.cast(_dtype(unified))
-
-
-@cache
-def _dtype(stored: pa.DataType) -> pl.DataType:
-    return pl.Series(pa.nulls(0, _importable(stored))).dtype
-
-
-def _importable(stored: pa.DataType) -> pa.DataType:
-    """As DuckDB writes them, durations are counts of their unit and the longest decimals text."""
-    plain = plain_type(stored)
-    if isinstance(plain, pa.BaseExtensionType):
-        return plain.storage_type
-    if pa.types.is_duration(plain):
-        return pa.int64()
-    if pa.types.is_string(plain) or pa.types.is_decimal256(plain):
-        return stored if pa.types.is_string_view(stored) else pa.large_string()
-    return plain

@@ -5,8 +5,8 @@ from functools import cache
 
 import polars as pl
 
-from sqltree.engines.polars.scan import conformed
 from sqltree.export.polars.algebra import POLARS, layered
+from sqltree.export.polars.columns import conform_column
 from sqltree.export.polars.trees import (
     Columns,
     TreeExpressions,
@@ -38,7 +38,7 @@ def model_expression(model: Model, output: Output, column_names: object = None) 
     @cache
     def built_for(dtypes: tuple[pl.DataType, ...]) -> pl.Expr:
         typed = {
-            index: conformed(name, pl.col(f"in{index}"), dtype)
+            index: conform_column(name, pl.col(f"in{index}"), dtype)
             for index, name, dtype in zip(model.used_columns, names, dtypes, strict=True)
         }
         check_fields(model, (field for _, field in typed.values()))

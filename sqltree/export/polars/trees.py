@@ -11,8 +11,8 @@ from fractions import Fraction
 
 import polars as pl
 
-from sqltree.engines.polars.keys import key_of
 from sqltree.export.polars.algebra import POLARS
+from sqltree.export.polars.columns import key_of
 from sqltree.matching.checks import fits_int64
 from sqltree.model.columns import Feature, Field, Kind, Value
 from sqltree.model.model import Model
