@@ -7,12 +7,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from sqltree.errors import InputError, warn
 from sqltree.expr.algebra import Algebra, T
 from sqltree.model.columns import Field
 from sqltree.training.keys import TARGET, WEIGHT, as_double
-from sqltree.training.protocol import Summary
 
 STATUS = "status"
 """The column that holds each row's `RowStatus`."""
@@ -26,6 +26,21 @@ class RowStatus(IntEnum):
     ZERO_WEIGHT = -2
     NO_TARGET = -3
     NO_TIME = -4
+
+
+class Summary(NamedTuple):
+    """A first look at the target and the weights. Without a weight column, each row weighs 1."""
+
+    rows: int
+    positive: int
+    """Rows whose weight is above zero."""
+    kept: int
+    """Rows with a positive weight and a target. The last three fields describe only these."""
+    bad_weights: int = 0
+    """Rows whose weight is missing, negative or infinite."""
+    fractional_weights: int = 0
+    lightest: float = 1.0
+    heaviest: float = 1.0
 
 
 def requirements(a: Algebra[T], weight: Field | None) -> dict[RowStatus, T]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sqltree.expr.algebra import Arithmetic, Formula, Key, Layers, T
 from sqltree.model.columns import Field
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.counted_rows import Summary as Summary
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.statistics import Sums
@@ -27,21 +28,6 @@ ROW_GROUP, ROW_VALUE = "row_group", "row_value"
 
 def leaf_name(tree: int) -> str:
     return f"leaf{tree}"
-
-
-class Summary(NamedTuple):
-    """A first look at the target and the weights. Without a weight column, each row weighs 1."""
-
-    rows: int
-    positive: int
-    """Rows whose weight is above zero."""
-    kept: int
-    """Rows with a positive weight and a target. The last three fields describe only these."""
-    bad_weights: int = 0
-    """Rows whose weight is missing, negative or infinite."""
-    fractional_weights: int = 0
-    lightest: float = 1.0
-    heaviest: float = 1.0
 
 
 class TreeBatch(NamedTuple):
