@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from sqltree.errors import InputError
-from sqltree.storage.atomic import check_replaceable, check_writable_directory
+from sqltree.storage.atomic import check_replaceable
 from sqltree.storage.file_kinds import FileKind
 from sqltree.storage.locations import Location
+from sqltree.storage.scratch import check_writable_directory
 
 
 def check_destination(out: Location, inputs: Sequence[Location], *data: object) -> None:
@@ -18,12 +19,11 @@ def check_destination(out: Location, inputs: Sequence[Location], *data: object) 
     from sqltree.storage.library_errors import writing
     from sqltree.storage.uploads import check_reachable
 
-    if (file := locate(out)).is_remote:
+    file = locate(out)
+    if file.is_remote:
         check_reachable(file)
     with writing(f"'{out}'"):
-        if file.exists() and (
-            file.is_directory() if file.is_remote else not file.local_path.is_file()
-        ):
+        if file.exists() and not file.is_file():
             raise InputError(f"--out '{out}' is a directory or a device; give the path of a file")
     check_not_read(out, [*inputs, *(path for each in data for path in find_paths_behind(each))])
     check_replaceable(out, FileKind.MODEL)  # only the writer knows whether it is writing a model

@@ -1,6 +1,5 @@
 """The memory, threads and disk that an engine may use. They never change a model."""
 
-import errno
 import os
 import re
 from dataclasses import dataclass
@@ -9,8 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
-from sqltree.errors import DiskFullError, InputError, ResourceError
+from sqltree.errors import DiskFullError, InputError
 from sqltree.parameters.declaration import is_whole
+from sqltree.storage.renames import OUT_OF_SPACE
+from sqltree.storage.scratch import make_scratch_directory
 
 if TYPE_CHECKING:
     from sqltree.sources import Source
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 MIN_MEMORY = 16 * 1000**2
 MAX_MEMORY = 1000**6
 MAX_THREADS = 1_024
-NO_SPACE = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+NO_SPACE = tuple(os.strerror(code) for code in OUT_OF_SPACE)
 """What an engine's message holds when a write found no room."""
 
 _SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>[a-z]*)\s*", re.ASCII)
@@ -45,16 +46,15 @@ class Resources:
     ) -> Self:
         """Check the values as a user gives them."""
         return cls(
-            None if memory_limit is None else _memory(memory_limit),
-            None if threads is None else _threads(threads),
-            None if temp_directory is None else _directory(temp_directory),
+            None if memory_limit is None else _parse_memory(memory_limit),
+            None if threads is None else _parse_threads(threads),
+            None if temp_directory is None else _parse_directory(temp_directory),
         )
 
     def impose_on(self, source: "Source") -> None:
         """Hold to these limits any DuckDB that the source starts to run a query."""
-        memory = self.memory_limit and f"{self.memory_limit}B"
         limits = {
-            "memory_limit": memory,
+            "memory_limit": f"{self.memory_limit}B" if self.memory_limit else None,
             "threads": self.threads,
             "temp_directory": self.temp_directory,
         }
@@ -62,15 +62,7 @@ class Resources:
             query.limits.update({name: value for name, value in limits.items() if value})
 
     def scratch_directory(self) -> TemporaryDirectory[str]:
-        try:
-            # A caller who was told of a failure after the rows were added would add them again.
-            return TemporaryDirectory(
-                prefix="sqltree-", dir=self.temp_directory, ignore_cleanup_errors=True
-            )
-        except OSError as error:
-            raise ResourceError(
-                f"cannot make a temporary directory; set temp_directory to a writable one ({error})"
-            ) from None
+        return make_scratch_directory(self.temp_directory)
 
 
 def disk_full(detail: str) -> DiskFullError:
@@ -93,7 +85,7 @@ def parse_size(size: object) -> int:
     return int(Decimal(match["number"]) * _UNITS[match["unit"]])
 
 
-def _memory(limit: object) -> int:
+def _parse_memory(limit: object) -> int:
     size = parse_size(limit)
     if not MIN_MEMORY <= size <= MAX_MEMORY:
         raise InputError(
@@ -102,7 +94,7 @@ def _memory(limit: object) -> int:
     return size
 
 
-def _threads(threads: object) -> int:
+def _parse_threads(threads: object) -> int:
     if is_whole(threads) and 1 <= int(threads) <= MAX_THREADS:
         return int(threads)
     raise InputError(
@@ -111,7 +103,7 @@ def _threads(threads: object) -> int:
     )
 
 
-def _directory(directory: object) -> Path:
+def _parse_directory(directory: object) -> Path:
     if not isinstance(directory, str | os.PathLike) or not Path(directory).expanduser().is_dir():
         raise InputError(f"temp_directory must be a directory that exists; got {directory!r}")
     return Path(directory).expanduser().absolute()

@@ -34,11 +34,11 @@ class ResultColumns:
     ) -> Self:
         """`inputs` are the data's columns. One in `partition_by` or `key` is kept unasked."""
         new = [*(name for name, _ in added), *reasons]
-        by = _spelt(partition_by, [*inputs, *new], "partition_by")
-        kept = list(inputs) if keep is None else _spelt(keep, inputs, "keep")
-        key = _spelt(key, inputs, "key")
+        by = _match_names(partition_by, [*inputs, *new], "partition_by")
+        kept = list(inputs) if keep is None else _match_names(keep, inputs, "keep")
+        key = _match_names(key, inputs, "key")
         kept += [name for name in (*by, *key) if name not in (*kept, *new)]
-        _check_new(new, kept)
+        _check_names_are_free(new, kept)
         if len(by) == len(kept) + len(new):
             raise InputError(
                 f"partition_by names every column of the result ({listing(by)}), which leaves "
@@ -80,7 +80,8 @@ def parse_names(given: object, option: str) -> list[str]:
     return list(names)
 
 
-def _spelt(names: Sequence[str], known: Sequence[str], option: str) -> list[str]:
+def _match_names(names: Sequence[str], known: Sequence[str], option: str) -> list[str]:
+    """The names as `known` spells them, each once. `option` is the argument that gave them."""
     matched = list(dict.fromkeys(map(name_matcher(known), names)))
     for name in matched:
         if name not in known:
@@ -90,7 +91,7 @@ def _spelt(names: Sequence[str], known: Sequence[str], option: str) -> list[str]
     return matched
 
 
-def _check_new(added: Sequence[str], kept: Sequence[str]) -> None:
+def _check_names_are_free(added: Sequence[str], kept: Sequence[str]) -> None:
     """Refuse an added column whose name is taken in any letter case, which SQL ignores."""
     taken = {name.lower(): name for name in kept}
     for name in added:

@@ -82,6 +82,7 @@ class Destination:
         self, data: object, source: Source, columns: ResultColumns, target: str | None
     ) -> Self:
         """The destination, once it is known to suit `source`, which was opened from `data`."""
+        resolved = self
         if isinstance(source, SparkFrame):
             if columns.partition_by or self.table or scheme_of(self.location):
                 raise InputError(
@@ -90,8 +91,6 @@ class Destination:
                     "writer"
                 )
             resolved = replace(self, is_directory=True)  # each task writes a file
-        else:
-            resolved = self
         if table := resolved.table:
             from sqltree.results.tables import check_table_not_read
 
@@ -134,7 +133,10 @@ class Destination:
     def _check_is_not_data(
         self, source: Source, columns: ResultColumns, target: str | None
     ) -> None:
-        """A stream's file, or the training data, is known only by its columns."""
+        """Refuse to replace what looks like input: the training data, or the file behind a stream.
+
+        Their paths are not known here, so the file's columns are the only sign.
+        """
         found = peek(locate(self.location), self.form)
         names = set(found.names)
         if isinstance(source, ArrowTable) and names <= set(columns.kept):

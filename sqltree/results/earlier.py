@@ -16,7 +16,7 @@ from sqltree.results.parts import is_appended, is_part, parts_in
 from sqltree.results.stored import has_values, peek
 from sqltree.sources.arrow_types import common_type
 from sqltree.storage.file_sets import files_below
-from sqltree.storage.filesystem import File, locate
+from sqltree.storage.filesystem import File, files_within, locate
 from sqltree.storage.library_errors import writing
 from sqltree.storage.uploads import DONE_MARKER
 
@@ -31,6 +31,7 @@ _PADDING = re.compile(r"(?<=\d)(\.0+| 00:00:00(\+00)?)\Z")
 @dataclass(frozen=True)
 class EarlierResult:
     destination: Destination
+    directory: File
     files: Mapping[Path, File]
     """All that the directory holds, whoever wrote it."""
     parts: Sequence[Path]
@@ -52,20 +53,20 @@ class EarlierResult:
         listed = sorted(files_below(directory)) if kind == FileType.Directory else []
         files = {Path(file.path.relative_to(directory.path)): file for file in listed}
         parts = list(filter(is_part, files))
-        is_lone = len(parts) == 1 and parts[0].parent == WHOLE
-        if is_lone and not peek(files[parts[0]], destination.form).has_rows:
-            earlier = cls(destination, files, parts=[], placeholders=parts)
+        is_single_file = len(parts) == 1 and parts[0].parent == WHOLE
+        if is_single_file and not peek(files[parts[0]], destination.form).has_rows:
+            earlier = cls(destination, directory, files, parts=[], placeholders=parts)
         else:
-            earlier = cls(destination, files, parts, placeholders=[])
+            earlier = cls(destination, directory, files, parts, placeholders=[])
         if destination.mode is Mode.DEFAULT:
-            earlier._check_is_one_result(directory)
+            earlier._check_is_one_result()
         if destination.mode in (Mode.DEFAULT, Mode.REPLACE):
             earlier._check_all_ours([WHOLE])
         else:
             earlier._check_layout(partition_by)
         return earlier
 
-    def replaced_by(self, new: Path, rows: int, added: Collection[str]) -> list[Path]:
+    def find_replaced(self, new: Path, rows: int, added: Collection[str]) -> list[Path]:
         """The files and directories that must go, for the result in `new` to take their place.
 
         A row moves between the partitions of an `added` column when its prediction changes, so
@@ -82,21 +83,14 @@ class EarlierResult:
         self._check_columns(new, [part for part in self.parts if part.parent not in replaced])
         return [*sorted(replaced), *self.placeholders]
 
-    def files_in(self, entries: Collection[Path]) -> dict[Path, File]:
-        """The files that are among the entries or below them."""
-        roots = set(entries)
-        return {
-            path: file
-            for path, file in self.files.items()
-            if not roots.isdisjoint([path, *path.parents])
-        }
-
     def _find_updated(self, partitions: set[Path], added: Collection[str]) -> set[Path]:
-        written = {_without(added, partition) for partition in partitions} - {WHOLE}
+        """The new partitions, and the old ones that have the same values of the input's columns."""
+        written = {_without_columns(partition, added) for partition in partitions} - {WHOLE}
         by_value = {_unpadded(partition): partition for partition in written}
         updated = partitions - {WHOLE}
         for part in self.parts:
-            if (old := _without(added, part.parent)) in written:
+            old = _without_columns(part.parent, added)
+            if old in written:
                 updated.add(part.parent)
             elif twin := by_value.get(_unpadded(old)):
                 raise self._refusal(
@@ -106,14 +100,15 @@ class EarlierResult:
         return updated
 
     def _check_all_ours(self, entries: Collection[Path]) -> None:
-        for path, file in self.files_in(entries).items():
-            if not is_part(path) and path.name not in _MARKERS:
+        for file in files_within(self.files.values(), map(self.directory.at, entries)):
+            if not is_part(file.path) and file.path.name not in _MARKERS:
                 raise self._refusal(
                     f"it holds '{file}', which is no part of an earlier result, and which no mode "
                     "replaces; give a new or empty directory"
                 )
 
-    def _check_is_one_result(self, directory: File) -> None:
+    def _check_is_one_result(self) -> None:
+        directory = self.directory
         if not directory.is_remote and Path.cwd().is_relative_to(directory.resolved().path):
             raise self._refusal(
                 "it is the working directory; give a directory of its own, or say what to do "
@@ -136,10 +131,11 @@ class EarlierResult:
     ) -> None:
         if self.parts and not rows:
             raise no_rows_error(f"the directory '{self.destination.location}'")
-        by_input = {_without(added, partition) for partition in partitions}
+        by_input = {_without_columns(partition, added) for partition in partitions}
         written = {each for partition in by_input for each in (partition, *partition.parents)}
         earlier = {part.parent for part in self.parts}
-        if lost := sorted(each for each in earlier if _without(added, each) not in written):
+        lost = sorted(each for each in earlier if _without_columns(each, added) not in written)
+        if lost:
             raise self._refusal(
                 f"that would remove {listing(map(Path.as_posix, lost))}, which this call does not "
                 "write again; give mode='update' (--mode update) to keep the other partitions, or "
@@ -160,21 +156,21 @@ class EarlierResult:
         if not staying:
             return
         files = self.files[staying[0]], File(parts_in(new)[0])
-        theirs, ours = (peek(file, self.destination.form) for file in files)
-        if theirs.names != ours.names:
+        kept, added = (peek(file, self.destination.form) for file in files)
+        if kept.names != added.names:
             raise self._refusal(
-                f"its files have the columns {listing(theirs.names)}, and the new ones would have "
-                f"{listing(ours.names)}; give the same columns, another directory, or "
+                f"its files have the columns {listing(kept.names)}, and the new ones would have "
+                f"{listing(added.names)}; give the same columns, another directory, or "
                 "mode='replace' (--mode replace)"
             )
-        for name, old_type in theirs.types.items():
-            is_clash = common_type(old_type, ours.types[name]) is None
+        for name, old_type in kept.types.items():
+            is_clash = common_type(old_type, added.types[name]) is None
             # A column with no values may have been given any type.
             if is_clash and all(has_values(file, name) for file in files):
                 raise self._refusal(
                     f"its column {name!r} is {old_type}, and could not be read together with new "
-                    f"values of type {ours.types[name]}; give the same type, another directory, or "
-                    "mode='replace' (--mode replace)"
+                    f"values of type {added.types[name]}; give the same type, another directory, "
+                    "or mode='replace' (--mode replace)"
                 )
 
     def _refusal(self, reason: str) -> InputError:
@@ -185,9 +181,11 @@ def _column_of(directory_name: str) -> str:
     return unquote(directory_name.partition("=")[0])
 
 
-def _without(columns: Collection[str], partition: Path) -> Path:
+def _without_columns(partition: Path, columns: Collection[str]) -> Path:
+    """`day=1/prediction=0` without "prediction" is `day=1`."""
     return Path(*(name for name in partition.parts if _column_of(name) not in columns))
 
 
 def _unpadded(partition: Path) -> tuple[str, ...]:
+    """The same for `day=1` and `day=1.0`, which are one value in two types."""
     return tuple(_PADDING.sub("", unquote(name)) for name in partition.parts)

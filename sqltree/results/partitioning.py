@@ -17,7 +17,7 @@ MAX_PARTITIONS = 10_000
 
 _MAX_NAME_BYTES = 255
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
-_ROW_BYTES = 2_000  # of the memory limit, for each row that a thread gathers before it writes
+_ROW_BYTES = 2_000  # the memory allowed for each row that a thread gathers before it writes
 _MAX_GATHERED_ROWS = 524_288
 _BYTES_PER_OPEN_FILE = 32 * 10**6
 _MAX_OPEN_FILES = 100
@@ -80,7 +80,8 @@ def _check_values(session: Session, rows: str, by: Sequence[str]) -> None:
                 "missing; replace that value, or partition by another column"
             )
         longest = max((_MISSING if value is None else value for value in values), key=_name_bytes)
-        if (size := _name_bytes(name) + len("=") + _name_bytes(longest)) > _MAX_NAME_BYTES:
+        size = _name_bytes(name) + len("=") + _name_bytes(longest)
+        if size > _MAX_NAME_BYTES:
             raise InputError(
                 f"cannot partition by {name!r}: the directory for its value {longest[:40]!r} "
                 f"would have a name of {size:,} bytes, and a disk allows {_MAX_NAME_BYTES}; "
@@ -89,5 +90,5 @@ def _check_values(session: Session, rows: str, by: Sequence[str]) -> None:
 
 
 def _name_bytes(value: str) -> int:
-    """Each byte of UTF-8 takes three, unless it is a plain letter or a digit."""
+    """The length in a directory's name, where all but plain letters and digits are escaped."""
     return len(quote(value, safe=""))

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from sqltree.results.modes import Mode
 
@@ -16,7 +16,7 @@ def new_part_pattern(mode: Mode) -> str:
     return f"part-{{i}}-{secrets.token_hex(4)}{mark}.sqltree"
 
 
-def is_part(path: Path) -> bool:
+def is_part(path: PurePath) -> bool:
     return bool(_PART_NAME.fullmatch(path.name))
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow.fs import FileType
 
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.storage.filesystem import File
@@ -28,9 +27,9 @@ class Contents:
 
 
 def peek(file: File, form: FileFormat) -> Contents:
-    """Nothing, if there is no such file or it is not in that format."""
+    """Read the header or the footer. It is empty for no file, or one in another format."""
     with writing(f"'{file}'"):
-        if file.kind() != FileType.File:
+        if not file.is_file():
             return Contents()
         with file.open() as stream:
             if form is FileFormat.CSV:
@@ -47,18 +46,21 @@ def peek(file: File, form: FileFormat) -> Contents:
 
 
 def has_values(file: File, name: str) -> bool:
-    """In a column of a Parquet file."""
+    """Whether a column of a Parquet file has any value that is not missing."""
     with writing(f"'{file}'"), file.open() as stream:
         batches = pq.ParquetFile(stream).iter_batches(columns=[name])
         return any(batch[name].null_count < batch.num_rows for batch in batches)
 
 
 def count_rows(path: Path, form: FileFormat) -> int:
-    """In a file that an engine has just written."""
+    """Count the rows of a file that an engine has just written."""
     if form is FileFormat.PARQUET:
         return int(pq.read_metadata(path).num_rows)
-    unquoted = (text for chunk in record_chunks(path) for text in chunk.split(b'"')[::2])
-    return max(sum(text.count(b"\n") for text in unquoted) - 1, 0)
+    records = 0
+    for chunk in record_chunks(path):
+        outside_quotes = chunk.split(b'"')[::2]
+        records += sum(text.count(b"\n") for text in outside_quotes)
+    return max(records - 1, 0)  # the first is the header
 
 
 def record_chunks(path: Path) -> Iterator[bytes]:

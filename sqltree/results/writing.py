@@ -11,14 +11,14 @@ from sqltree.engines.selection import open_engine
 from sqltree.model.model import Method, Model
 from sqltree.results.columns import ResultColumns
 from sqltree.results.destination import Destination
-from sqltree.results.directories import write_directory
+from sqltree.results.earlier import EarlierResult
 from sqltree.results.modes import Mode, no_rows_error
 from sqltree.results.parts import new_part_pattern, parts_in
-from sqltree.results.spreadsheets import guarding_formulas
+from sqltree.results.spreadsheets import FormulaGuard
 from sqltree.results.stored import count_rows, peek
 from sqltree.sources import Source, SparkFrame
 from sqltree.sources.arrow_types import holds, is_interval
-from sqltree.storage.atomic import atomic_path
+from sqltree.storage.atomic import atomic_path, stage_directory
 from sqltree.storage.file_kinds import FileFormat, FileKind
 from sqltree.storage.filesystem import locate
 from sqltree.storage.uploads import DONE_MARKER
@@ -39,34 +39,67 @@ def write_scored(
 
         mode, key = destination.mode, columns.key
         return write_table(table, source, columns.kept, resources, mode, key, score)
-    form = destination.form
-    with guarding_formulas(destination.location, destination.for_spreadsheet) as guard:
+    guard = FormulaGuard(destination)
+    if destination.is_directory:
+        in_tasks = isinstance(source, SparkFrame)
+        rows = _write_directory(score, destination, columns, resources, guard, in_tasks=in_tasks)
+    else:
+        rows = _write_file(score, destination, resources, guard)
+    guard.warn_if_found()
+    return rows
 
-        def finish(file: Path) -> int:
-            if form is FileFormat.CSV:
-                guard(file)
-            return count_rows(file, form)
 
-        def fill(directory: Path) -> int:
-            pattern = new_part_pattern(destination.mode)
-            if isinstance(source, SparkFrame):
-                _score_in_tasks(score, directory, pattern, form)
-            else:
-                from sqltree.results.partitioning import write_parts
+def _write_file(
+    score: Callable[[Path], None],
+    destination: Destination,
+    resources: Resources,
+    guard: FormulaGuard,
+) -> int:
+    location, form = destination.location, destination.form
+    kind = FileKind.CSV if form is FileFormat.CSV else FileKind.PARQUET
+    with atomic_path(location, resources.temp_directory, kind=kind) as file:
+        score(file)
+        guard.apply(file)
+        rows = count_rows(file, form)
+        if not rows and destination.mode is Mode.DEFAULT and peek(locate(location), form).has_rows:
+            raise no_rows_error(f"'{location}'")
+    return rows
 
-                score(scored := directory.with_name("scored.parquet"))
-                write_parts(scored, directory, columns.partition_by, pattern, form, resources)
-            return sum(map(finish, parts_in(directory)))
 
-        if destination.is_directory:
-            return write_directory(destination, columns, resources, fill)
-        location = destination.location
-        with atomic_path(location, resources.temp_directory, kind=FileKind[form.name]) as file:
-            score(file)
-            rows = finish(file)
-            if not rows and destination.mode is Mode.DEFAULT:
-                _check_has_no_rows(destination)
-        return rows
+def _write_directory(
+    score: Callable[[Path], None],
+    destination: Destination,
+    columns: ResultColumns,
+    resources: Resources,
+    guard: FormulaGuard,
+    *,
+    in_tasks: bool,
+) -> int:
+    """With `in_tasks`, the engine itself writes a directory, with a file from each task."""
+    form, by = destination.form, columns.partition_by
+    pattern = new_part_pattern(destination.mode)
+    EarlierResult.find(destination, by)  # to refuse before any row is scored
+    with stage_directory(destination.location, resources.temp_directory) as staged:
+        if in_tasks:
+            scored = staged.path.with_name(f"scored{form.value}")
+            score(scored)
+            _rename_task_files(scored, staged.path, pattern, form)
+        else:
+            from sqltree.results.partitioning import write_parts
+
+            scored = staged.path.with_name("scored.parquet")
+            score(scored)
+            write_parts(scored, staged.path, by, pattern, form, resources)
+        rows = 0
+        for part in parts_in(staged.path):
+            guard.apply(part)
+            rows += count_rows(part, form)
+        earlier = EarlierResult.find(destination, by)  # again, since scoring can take hours
+        if not rows and earlier.parts and destination.mode in (Mode.APPEND, Mode.UPDATE):
+            return 0
+        replaced = earlier.find_replaced(staged.path, rows, [*columns.added, *columns.reasons])
+        staged.publish(replaced, earlier.files.values())
+    return rows
 
 
 def _score(
@@ -77,7 +110,7 @@ def _score(
     columns: ResultColumns,
     path: Path,
 ) -> None:
-    """It returns only after the engine has closed, and found the source unchanged."""
+    """Write the scored rows. As the engine closes, it checks that the source has not changed."""
     kept_types = [source.schema.field(name).type for name in columns.kept]
     if not source.spark and any(_would_spoil(backend, path, each) for each in kept_types):
         backend = "duckdb"  # every engine gives the same predictions
@@ -95,17 +128,9 @@ def _would_spoil(backend: str, path: Path, stored: pa.DataType) -> bool:
     return is_other_writer and holds(stored, lambda each: each == pa.uuid() or is_interval(each))
 
 
-def _score_in_tasks(
-    score: Callable[[Path], None], directory: Path, pattern: str, form: FileFormat
-) -> None:
-    """Spark writes a file from each task. They get sqltree's names, and lose their checksums."""
-    score(written := directory.with_name(f"scored{form.value}"))
+def _rename_task_files(written: Path, directory: Path, pattern: str, form: FileFormat) -> None:
+    """Move Spark's files to `directory` under sqltree's names. Their checksums stay behind."""
     directory.mkdir()
     for number, part in enumerate(sorted(written.glob("part-*"))):
         part.rename(directory / (pattern.format(i=f"{number:05}") + form.value))
     (directory / DONE_MARKER).touch()
-
-
-def _check_has_no_rows(destination: Destination) -> None:
-    if peek(locate(destination.location), destination.form).has_rows:
-        raise no_rows_error(f"'{destination.location}'")

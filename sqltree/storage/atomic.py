@@ -1,30 +1,50 @@
-"""Writing a file, on a disk or in an object store, so that it appears whole or not at all."""
+"""Writing a file or a directory so that it appears whole or not at all.
 
-import errno
+The caller writes to a local staging path. That is then put in place: on a disk by `renames`, and
+in an object store by `uploads`.
+
+`filesystem` and `uploads` need pyarrow, so each function imports them. A program that only loads a
+model imports this module, and must start quickly.
+"""
+
 import os
-import secrets
-import stat
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from typing import TYPE_CHECKING
 
-from sqltree.errors import InputError, ResourceError, SqltreeError
+from sqltree.errors import InputError
+from sqltree.storage import renames
 from sqltree.storage.file_kinds import FileKind, find_kind
 from sqltree.storage.locations import Location, scheme_of
+from sqltree.storage.scratch import make_hidden_directory, make_scratch_directory
 
-_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+if TYPE_CHECKING:
+    from sqltree.storage.filesystem import File
 
 
+@contextmanager
 def atomic_path(
     path: Location, scratch: Path | None = None, *, kind: FileKind = FileKind.DOCUMENT
-) -> AbstractContextManager[Path]:
+) -> Iterator[Path]:
     """A local file to write, which takes the place of `path` on success, and has its suffix.
 
-    If `path` is a URL, the file is under `scratch`, or else in the system's temporary directory.
+    Nothing is replaced until the block ends, so the block may read `path`. For an object store,
+    the file is under `scratch`, or else in the system's temporary directory.
     """
+    from sqltree.storage import uploads
+    from sqltree.storage.filesystem import locate
+
     check_replaceable(path, kind)
-    return _uploading(path, scratch) if scheme_of(path) else _replacing(path)
+    destination = locate(path)
+    if destination.is_remote:
+        staging = uploads.stage_file(destination, scratch)
+    else:
+        # An error names a plain path as the user wrote it.
+        staging = renames.stage_file(destination.path if scheme_of(path) else path)
+    with staging as staged:
+        yield staged
 
 
 def check_replaceable(path: Location, kind: FileKind) -> None:
@@ -39,86 +59,43 @@ def check_replaceable(path: Location, kind: FileKind) -> None:
         )
 
 
-def check_writable_directory(path: Location) -> None:
-    """Refuse a local path beside which no file can be made."""
-    try:
-        TemporaryFile(dir=Path(path).expanduser().parent).close()
-    except OSError as error:
-        raise InputError(
-            f"'{path}' cannot be written ({error.strerror}); "
-            f"'{Path(path).parent}' must be a directory that you can write to"
-        ) from None
+@dataclass(frozen=True)
+class StagedDirectory:
+    """A directory in the making. The destination does not change until `publish`."""
+
+    path: Path
+    """Where the caller is to make it. Its parent is free for the caller's scratch files."""
+    destination: "File"
+    name: str
+    """The destination as the user wrote it, for errors."""
+
+    def publish(self, replaced: Sequence[Path], present: Collection["File"]) -> None:
+        """Add the new files to the destination, and remove the `replaced` entries.
+
+        Those are relative to it, and `Path()` is all of it. `present` is every file that it holds.
+        """
+        from sqltree.storage.uploads import upload_directory
+
+        if self.destination.is_remote:
+            upload_directory(self.path, self.destination, replaced, present)
+            return
+        try:
+            renames.move_directory(self.path, self.destination.local_path, replaced)
+        except OSError as error:
+            raise renames.write_error(error, self.name) from error
 
 
 @contextmanager
-def _uploading(url: Location, scratch: Path | None) -> Iterator[Path]:
+def stage_directory(location: Location, scratch: Path | None) -> Iterator[StagedDirectory]:
+    """Give a place to make a directory in. Whatever is not published is removed afterwards."""
     from sqltree.storage.filesystem import locate
-    from sqltree.storage.uploads import check_reachable, upload_file
+    from sqltree.storage.uploads import check_reachable
 
-    if not (destination := locate(url)).is_remote:
-        with _replacing(destination.path) as temporary:
-            yield temporary
-        return
-    check_reachable(destination)
-    if destination.is_directory():
-        raise InputError(f"cannot write '{destination}': it is a directory; give the URL of a file")
-    with TemporaryDirectory(
-        prefix="sqltree-", dir=scratch, ignore_cleanup_errors=True
-    ) as directory:
-        yield (temporary := Path(directory, f"output{destination.path.suffix[:16]}"))
-        upload_file(temporary, destination)
-
-
-@contextmanager
-def _replacing(path: Location) -> Iterator[Path]:
-    """An empty file beside `path`, which replaces it on success and is removed on any failure.
-
-    A file that is replaced keeps its permissions. The new one is not made by `tempfile`, whose
-    files are private whatever the umask.
-    """
-    name = os.fspath(path)
-    destination = Path(os.path.realpath(Path(path).expanduser()))  # a link keeps pointing at it
-    temporary = destination.parent / f".sqltree-{secrets.token_hex(8)}.tmp{Path(path).suffix[:16]}"
-    try:
-        _check_destination(destination, name)
-        replaced = destination.stat() if destination.exists() else None
-        # What replaces a private file is private while it is being written, too.
-        temporary.touch(0o600 if replaced else 0o666, exist_ok=False)
-    except OSError as error:
-        raise write_error(error, name) from error
-    try:
-        yield temporary
-        if replaced:
-            _copy_permissions(replaced, temporary)
-        temporary.replace(destination)
-    except OSError as error:
-        if error.errno in _OUT_OF_SPACE:
-            raise write_error(error, name) from error
-        raise
-    finally:
-        with suppress(OSError):  # a write that is done must not be reported as a failure
-            temporary.unlink()
-
-
-def _copy_permissions(replaced: os.stat_result, path: Path) -> None:
-    """Keep the mode, and the group and owner as far as this user may give them."""
-    with suppress(OSError, AttributeError):  # Windows has no chown
-        os.chown(path, -1, replaced.st_gid)
-        os.chown(path, replaced.st_uid, -1)
-    with suppress(PermissionError):  # some network drives have no modes
-        path.chmod(stat.S_IMODE(replaced.st_mode))
-
-
-def _check_destination(destination: Path, name: str) -> None:
-    if not destination.parent.is_dir():
-        raise InputError(f"cannot write {name!r}: there is no directory '{destination.parent}'")
-    if destination.exists() and not destination.is_file():
-        found = "a directory" if destination.is_dir() else "a device or pipe"
-        raise InputError(f"cannot write {name!r}: it is {found}; give the path of a file")
-
-
-def write_error(error: OSError, name: str) -> SqltreeError:
-    problem = f"cannot write {name!r}: {error.strerror}"
-    if error.errno in _OUT_OF_SPACE:
-        return ResourceError(f"{problem}; free some space or write to another disk")
-    return InputError(problem)
+    destination = locate(location).resolved()  # a link keeps pointing at it
+    if destination.is_remote:
+        check_reachable(destination)
+        staging = make_scratch_directory(scratch)
+    else:
+        staging = make_hidden_directory(beside=destination.local_path)
+    with staging as parent:
+        yield StagedDirectory(Path(parent, "new"), destination, os.fspath(location))

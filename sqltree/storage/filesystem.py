@@ -99,7 +99,8 @@ class File:
         if self.listed_as:
             return self.listed_as
         info = self.filesystem.get_file_info(self.key)
-        # Some writers mark a directory with an empty object of the same name.
+        # In a store, an object `d` may stand beside keys that start with `d/`. The directory is
+        # meant if the URL ends in a slash, or if the object is the empty marker of some writers.
         if self.is_remote and info.is_file and (self.is_prefix or info.size == 0):
             with suppress(FileNotFoundError, NotADirectoryError):
                 if self.filesystem.get_file_info(FileSelector(self.key)):
@@ -198,6 +199,12 @@ def _check_key(key: str, url: str) -> None:
         )
 
 
+def files_within(files: Iterable[File], entries: Iterable[File]) -> list[File]:
+    """Those of the files that are among the entries or below them, all in one store."""
+    roots = {entry.path for entry in entries}
+    return [file for file in files if not roots.isdisjoint([file.path, *file.path.parents])]
+
+
 def concurrently(
     function: Callable[[_Item], _Result], items: Iterable[_Item], *, is_remote: bool
 ) -> list[_Result]:
@@ -212,5 +219,6 @@ def concurrently(
 
 
 def for_each(function: Callable[[File], _Result], files: Iterable[File]) -> list[_Result]:
+    """Map over files in order, and concurrently if they are in a store."""
     listed = list(files)
     return concurrently(function, listed, is_remote=any(file.is_remote for file in listed))

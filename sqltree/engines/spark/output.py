@@ -1,16 +1,15 @@
 """Files that the executors write."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pyspark.sql import DataFrame, Observation, functions
 
 from sqltree.engines.spark.session import SHARED_DISK, BorrowedSession
 from sqltree.errors import InputError
-from sqltree.storage.atomic import atomic_path
 from sqltree.storage.file_kinds import FileFormat
+from sqltree.storage.renames import copy_permissions
+from sqltree.storage.scratch import make_hidden_directory
 
 _SETTINGS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -35,11 +34,14 @@ _OPTIONS: Mapping[FileFormat, Mapping[str, str]] = {
 
 
 def write_file(session: BorrowedSession, sql: str, names: Sequence[str], path: Path) -> None:
-    """A query of one partition as one file."""
-    with atomic_path(path) as temporary, _staging(temporary) as parts:
+    """A query of one partition as one file. Spark itself can only write a directory."""
+    with make_hidden_directory(beside=path) as scratch:
+        parts = Path(scratch, "parts")
         write_parts(session, session.query(sql, names), parts, FileFormat.from_suffix(path))
         [part] = parts_in(parts)
-        part.replace(temporary)
+        if path.exists():
+            copy_permissions(path.stat(), part)
+        part.replace(path)
 
 
 def write_directory(session: BorrowedSession, sql: str, names: Sequence[str], path: Path) -> None:
@@ -79,14 +81,3 @@ def write_parts(
 
 def parts_in(directory: Path) -> list[Path]:
     return sorted(directory.glob("part-*"))
-
-
-@contextmanager
-def _staging(destination: Path) -> Iterator[Path]:
-    """A free name on the destination's disk. Whatever is left under it is removed."""
-    try:
-        staging = TemporaryDirectory(prefix="sqltree-", dir=destination.parent)
-    except OSError as error:
-        raise InputError(f"cannot write in '{destination.parent}': {error.strerror}") from None
-    with staging as directory:
-        yield Path(directory, "parts")

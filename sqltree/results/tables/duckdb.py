@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from sqltree.engines.duckdb.engine import open_duckdb
@@ -19,10 +18,11 @@ from sqltree.sources.databases.duckdb import tables_read
 from sqltree.sources.databases.selection import Selection, quoted
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
-from sqltree.storage.atomic import check_writable_directory
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
 from sqltree.storage.locations import SourceSpec
+from sqltree.storage.renames import move_file_unless_taken
+from sqltree.storage.scratch import check_writable_directory, make_hidden_directory
 
 _DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
 _OTHER_SUFFIXES = (".csv", ".json", ".parquet", ".sqlite", ".sqlite3")
@@ -39,7 +39,7 @@ def check(spec: SourceSpec, request: Request, resources: Resources) -> None:
         return
     with (
         open_duckdb(resources) as engine,
-        _opened(engine.session, file.local_path, request) as table,
+        _open_table(engine.session, file.local_path, request) as table,
     ):
         check_table(table, request)
 
@@ -48,9 +48,10 @@ def load(spec: SourceSpec, request: Request, resources: Resources, scored: Sourc
     """A new file appears only with its table, and never in place of one that was made meanwhile."""
     path = locate(spec.location).local_path.resolve()
     if not path.exists():
-        with TemporaryDirectory(prefix=".sqltree-", dir=path.parent) as directory:
-            written = _fill(made := Path(directory, "new.duckdb"), request, resources, scored)
-            if _publish(made, path):
+        with make_hidden_directory(beside=path) as directory:
+            new = Path(directory, "new.duckdb")
+            written = _fill(new, request, resources, scored)
+            if move_file_unless_taken(new, path):
                 return written
     return _fill(path, request, resources, scored)
 
@@ -59,10 +60,8 @@ def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
     file = locate(spec.location)
     if file.is_remote or not file.exists():
         return False
-    wanted = [part.lower() for part in _schema_and_name(selection)]
-    return any(
-        [part.lower() for part in each] == wanted for each in tables_read(data, file.local_path)
-    )
+    read = {tuple(map(str.lower, table)) for table in tables_read(data, file.local_path)}
+    return tuple(map(str.lower, _schema_and_name(selection))) in read
 
 
 def _check_new_name(spec: SourceSpec, request: Request) -> None:
@@ -76,22 +75,12 @@ def _check_new_name(spec: SourceSpec, request: Request) -> None:
         )
 
 
-def _publish(made: Path, path: Path) -> bool:
-    """Give a file its name, unless that is taken. A rename alone would replace the other file."""
-    try:
-        os.link(made, path)
-    except OSError:
-        if path.exists():
-            return False
-        made.rename(path)  # some drives have no links
-    return True
-
-
 def _fill(path: Path, request: Request, resources: Resources, scored: Source) -> int:
-    with open_duckdb(resources) as engine, _opened(engine.session, path, request) as table:
+    with open_duckdb(resources) as engine, _open_table(engine.session, path, request) as table:
         session = engine.session
         select = engine.named_rows(scored)
-        is_streamed = for_writing(scored, scored.schema.names) is not scored  # so good for one pass
+        # Rows that had to be converted come as a stream, which can be read only once.
+        is_streamed = for_writing(scored, scored.schema.names) is not scored
         rows = session.store(select) if is_streamed else f"({select})"
         types = {name: each for name, each, *_ in session.rows(f"DESCRIBE FROM {rows}")}
         session.execute(f"CREATE SCHEMA IF NOT EXISTS {table.schema}")
@@ -100,7 +89,7 @@ def _fill(path: Path, request: Request, resources: Resources, scored: Source) ->
 
 
 @contextmanager
-def _opened(session: Session, path: Path, request: Request) -> Iterator["_DuckDBTable"]:
+def _open_table(session: Session, path: Path, request: Request) -> Iterator["_DuckDBTable"]:
     """The table in a transaction, which commits on success and otherwise ends with the session."""
     session.open_for_writing(path)
     session.execute("SET SESSION TimeZone = 'UTC'")
@@ -113,7 +102,8 @@ def _opened(session: Session, path: Path, request: Request) -> Iterator["_DuckDB
 
 
 def _schema_and_name(selection: Selection) -> tuple[str, ...]:
-    return ("main", *(selection.table or ()))[-2:]
+    parts = tuple(selection.table or ())
+    return parts if len(parts) == 2 else ("main", *parts)
 
 
 class _DuckDBTable:
@@ -124,14 +114,14 @@ class _DuckDBTable:
         schema, name = _schema_and_name(request.selection)
         [(database,)] = session.rows("SELECT current_database()")
         self.schema, self.name = quoted(database, schema), quoted(database, schema, name)
-        self._is_this = (
+        self._is_this_table = (
             "database_name = current_database() "
             f"AND lower(schema_name) = lower({text(schema, DUCKDB)}) "
             f"AND lower(table_name) = lower({text(name, DUCKDB)})"
         )
 
     def load_indexes(self) -> None:
-        """By inserting no rows. Otherwise DuckDB 1.5 would take deleted keys for duplicates."""
+        """Insert no rows. Otherwise DuckDB 1.5 would take deleted keys for duplicates."""
         if self._has_index():
             column = quoted(next(iter(self.types())))
             self.change(f"INSERT INTO {self.name} ({column}) SELECT NULL LIMIT 0")
@@ -145,16 +135,16 @@ class _DuckDBTable:
     def find(self) -> Found | None:
         views = "(SELECT *, view_name AS table_name FROM duckdb_views())"
         found = self.query(
-            f"SELECT true, comment FROM duckdb_tables() WHERE {self._is_this} "
-            f"UNION ALL SELECT false, comment FROM {views} WHERE {self._is_this}"
+            f"SELECT true, comment FROM duckdb_tables() WHERE {self._is_this_table} "
+            f"UNION ALL SELECT false, comment FROM {views} WHERE {self._is_this_table}"
         )
         return Found(*found[0]) if found else None
 
     def types(self) -> dict[str, str]:
         # Only the table's definition tells a generated column from one with a default.
-        [(definition,)] = self.query(f"SELECT sql FROM duckdb_tables() WHERE {self._is_this}")
+        [(definition,)] = self.query(f"SELECT sql FROM duckdb_tables() WHERE {self._is_this_table}")
         columns = self.query(
-            f"SELECT column_name, data_type FROM duckdb_columns() WHERE {self._is_this} "
+            f"SELECT column_name, data_type FROM duckdb_columns() WHERE {self._is_this_table} "
             "ORDER BY column_index"
         )
         return {name: each for name, each in columns if not _is_generated(name, each, definition)}
@@ -189,7 +179,7 @@ class _DuckDBTable:
         """DuckDB's foreign keys do not cascade."""
 
     def _has_index(self) -> bool:
-        return bool(self.query(f"SELECT 1 FROM duckdb_indexes() WHERE {self._is_this}"))
+        return bool(self.query(f"SELECT 1 FROM duckdb_indexes() WHERE {self._is_this_table}"))
 
 
 def _is_generated(column: str, type_name: str, definition: str) -> bool:
