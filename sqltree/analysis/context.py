@@ -27,7 +27,7 @@ from sqltree.model.columns import Field
 from sqltree.model.matching import name_matcher
 from sqltree.model.model import Method, Model
 from sqltree.model.records import as_record, as_records
-from sqltree.parameters.declaration import is_whole
+from sqltree.parameters.values import is_whole
 
 if TYPE_CHECKING:
     from sqltree.sources import Source

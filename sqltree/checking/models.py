@@ -21,14 +21,15 @@ def compare_models(models: Mapping[str, Model]) -> Difference | None:
     """None if the models, given by backend, would be saved as the same bytes."""
     # A file with more nodes than another has a split where that one has a leaf, so it is found
     # to differ before either runs out.
-    for parts in zip(*(_parts(dumps(model)) for model in models.values()), strict=True):
+    files = [_split_file(dumps(model)) for model in models.values()]
+    for parts in zip(*files, strict=True):
         if len(set(parts)) > 1:
             findings = tuple(zip(models, (part.text for part in parts), strict=True))
             return Difference(parts[0].place, findings, node=parts[0].node, tree=parts[0].tree)
     return None
 
 
-def _parts(saved: str) -> Iterator[_Part]:
+def _split_file(saved: str) -> Iterator[_Part]:
     document = json.loads(saved)
     trees, history = document.pop("trees"), document.pop("history", None)
     for name, member in document.items():
@@ -37,7 +38,9 @@ def _parts(saved: str) -> Iterator[_Part]:
         for node in tree["nodes"]:
             # Ids change with the size of an earlier subtree, which would make its ancestors differ.
             own = {key: value for key, value in node.items() if key not in ("id", "left", "right")}
-            place = f"node {node['id']}" + f" of tree {index}" * (len(trees) > 1)
+            place = f"node {node['id']}"
+            if len(trees) > 1:
+                place += f" of tree {index}"
             yield _Part(place, json.dumps(own, ensure_ascii=False), node["id"], index)
     yield _Part("the file's 'history'", json.dumps(history))
     yield _Part("the file's SHA-256", hashlib.sha256(saved.encode()).hexdigest())

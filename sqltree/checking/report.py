@@ -1,6 +1,5 @@
 """The result of `sqltree.check`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqltree.display.text import visible
@@ -71,15 +70,10 @@ class Report:
     def __str__(self) -> str:
         if self.rows is None:
             return f"{self.summary}\nModels differ {self.difference}"
-        backends = _joined(self.backends)
-        scores = (
-            f"Scores differ {self.difference}"
-            if self.difference
-            else f"Scores agree: {backends} give the same {' and '.join(self.outputs)} "
-            f"on every row ({self.rows:,})"
-        )
+        backends = f"{', '.join(self.backends[:-1])} and {self.backends[-1]}"
+        if self.difference:
+            scores = f"Scores differ {self.difference}"
+        else:
+            same = " and ".join(self.outputs)
+            scores = f"Scores agree: {backends} give the same {same} on every row ({self.rows:,})"
         return f"{self.summary}\nModels agree: {backends} save the same bytes\n{scores}"
-
-
-def _joined(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"

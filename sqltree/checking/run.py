@@ -45,8 +45,8 @@ def check(
         >>> sqltree.check(loans, "bad", max_depth=2).ok
         True
     """
-    backends = ("duckdb", *["native"] * can_compile(), "polars", *["spark"] * spark)
-    kind = parse_choice("model", model, Method)
+    backends = _choose_backends(spark)
+    method = parse_choice("model", model, Method)
     chosen = None if task is None else parse_choice("task", task, Task)
     if "backend" in parameters:
         raise InputError("check runs on every backend, so it takes no backend; leave it out")
@@ -54,9 +54,9 @@ def check(
         raise InputError("check gives every backend the same seed, so random_state cannot be None")
     # What neither task would take is refused now, before a stream is used up.
     likely = Task.REGRESSION if needs_regression(parameters) else Task.CLASSIFICATION
-    given = estimator_for(kind, likely).set_params(**parameters)
-    parse_settings(kind, None, parameters)
-    choice, resources = given._column_choice(), given._resources()
+    given = estimator_for(method, likely).set_params(**parameters)
+    choice = given._choose_columns(parse_settings(method, None, parameters))
+    resources = given._resources()
 
     opened = open_training_data(X, y, sample_weight, choice)
     roles = opened.roles
@@ -68,17 +68,22 @@ def check(
         # Every backend must see the same rows in the same order, which a stream cannot promise.
         resources.impose_on(opened.source)
         source = spool(opened.source, [field.name for field in fields], Path(scratch))
-        estimator = estimator_for(kind, chosen or infer_task(source, roles.target, parameters))
+        estimator = estimator_for(method, chosen or infer_task(source, roles.target, parameters))
         estimator.set_params(**parameters)
-        models = {
-            backend: estimator.set_params(backend=backend)
-            .fit(source, roles.target, roles.weight)
-            .model_
-            for backend in backends
-        }
+        models = {}
+        for backend in backends:
+            estimator.set_params(backend=backend).fit(source, roles.target, roles.weight)
+            models[backend] = estimator.model_
         heading = summary(models[backends[0]])
         if difference := compare_models(models):
             return Report(backends, heading, None, difference)
         difference = compare_scores(models, source, resources, Path(scratch))
         outputs = compared_outputs(models[backends[0]])
         return Report(backends, heading, source.rows, difference, outputs)
+
+
+def _choose_backends(spark: bool) -> tuple[str, ...]:
+    backends = ["duckdb", "native", "polars"] if can_compile() else ["duckdb", "polars"]
+    if spark:
+        backends.append("spark")
+    return tuple(backends)

@@ -6,9 +6,8 @@ from typer import BadParameter, Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.flags import read_flag
+from sqltree.cli.flag_text import NAMES, read_repeated
 from sqltree.cli.options import Label, ModelPath, StorageOptions, Threshold
-from sqltree.parameters.declaration import NAMES
 from sqltree.storage.atomic import atomic_path
 
 
@@ -66,7 +65,7 @@ def export(
     sql = sqltree.load(storage.at(model)).to_sql(
         dialect=dialect,
         form=form,
-        output=read_flag(output, NAMES, "--output"),
+        output=read_repeated(output, NAMES, "--output"),
         label=label,
         threshold=threshold,
         table=table,
@@ -74,7 +73,7 @@ def export(
         alias=alias,
         column_names=_renames(column_name, "--column-name"),
         output_names=_renames(output_name, "--output-name"),
-        keep=[] if keep == [""] else read_flag(keep, NAMES, "--keep"),
+        keep=[] if keep == [""] else read_repeated(keep, NAMES, "--keep"),
         replace=replace,
     )
     script = as_script(sql, dialect=dialect, form=form)

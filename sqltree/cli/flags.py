@@ -4,34 +4,33 @@ import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import is_dataclass, replace
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, get_args, get_origin
 
 from typer import BadParameter, Option
 from typer.core import TyperCommand
 
-from sqltree.errors import InputError
+from sqltree.cli.flag_text import flag_of, read_parameter, spelling_of
 from sqltree.model.model import Method
-from sqltree.parameters.declaration import BOOLEAN, INTEGER, NONE, Parameter, Values, word
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.declaration import Parameter
+from sqltree.parameters.values import Boolean, Integer, Nothing, Word
 
 BY_CROSS_VALIDATION = "cv"
 
-_ALPHA, _SEED = PARAMETERS["ccp_alpha"], PARAMETERS["random_state"]
-_PARAMETERS = {
+_FLAGS = {
     **PARAMETERS,
     # These two flags do more than set the parameter.
-    _ALPHA.name: replace(
-        _ALPHA,
-        help=f"{_ALPHA.help} cv chooses it by cross-validation.",
-        accepts=(*_ALPHA.accepts, word(BY_CROSS_VALIDATION)),
+    "ccp_alpha": replace(
+        PARAMETERS["ccp_alpha"],
+        help=f"{PARAMETERS['ccp_alpha'].help} cv chooses it by cross-validation.",
+        accepts=(*PARAMETERS["ccp_alpha"].accepts, Word(BY_CROSS_VALIDATION)),
     ),
-    _SEED.name: replace(
-        _SEED,
+    "random_state": replace(
+        PARAMETERS["random_state"],
         help="The seed of an ensemble, a holdout and the folds.",
-        accepts=(INTEGER,),
-        kinds=tuple(Method),
+        accepts=(Integer(),),
+        methods=tuple(Method),
     ),
 }
 
@@ -40,11 +39,15 @@ class ParameterFlags:
     """A group with a flag for each of the named parameters. Typer only collects their text."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.__signature__ = inspect.Signature([_option(_PARAMETERS[name]) for name in names])
+        self.__signature__ = inspect.Signature([_declare_flag(_FLAGS[name]) for name in names])
 
     def __call__(self, **flags: object) -> dict[str, object]:
         """The parameters that were given. The estimator checks their ranges."""
-        return {n: _read(_PARAMETERS[n], flag) for n, flag in flags.items() if flag is not None}
+        return {
+            name: read_parameter(_FLAGS[name], text)
+            for name, text in flags.items()
+            if text is not None
+        }
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -55,7 +58,9 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {}
     flat: list[inspect.Parameter] = []
     for name, argument in inspect.signature(command).parameters.items():
-        group = getattr(argument.annotation, "__metadata__", [argument.annotation])[0]
+        group = argument.annotation
+        if get_origin(group) is Annotated:
+            group = get_args(group)[1]
         if isinstance(group, ParameterFlags) or is_dataclass(group):
             groups[name] = group
             flat.extend(inspect.signature(groups[name]).parameters.values())
@@ -65,7 +70,8 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def expanded(**flags: Any) -> None:
         for name, group in groups.items():
-            flags[name] = group(**{n: flags.pop(n) for n in inspect.signature(group).parameters})
+            members = {member: flags.pop(member) for member in inspect.signature(group).parameters}
+            flags[name] = group(**members)
         command(**flags)
 
     keywords = [argument.replace(kind=argument.KEYWORD_ONLY) for argument in flat]
@@ -80,8 +86,7 @@ class StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag, count in Counter[Any](given).items():
-            is_contradicted = {*flag.opts} & {*args} and {*flag.secondary_opts} & {*args}
-            if count > 1 and (is_contradicted if flag.is_flag else not flag.multiple):
+            if count > 1 and not _may_repeat(flag, set(args)):
                 raise BadParameter("it takes one value, and was given several", ctx, flag)
         return super().parse_args(ctx, args)
 
@@ -90,60 +95,48 @@ class StrictCommand(TyperCommand):
         return super().get_help(ctx).replace("\\[", "[")
 
 
-def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _may_repeat(flag: Any, args: set[str]) -> bool:
+    """A switch may be repeated, but not beside its opposite, as in `--header --no-header`."""
+    if flag.is_flag:
+        return args.isdisjoint(flag.opts) or args.isdisjoint(flag.secondary_opts)
+    return bool(flag.multiple)
 
 
-def read_flag(given: list[str] | None, values: Values, flag: str) -> Any:
-    """The value of a repeatable flag that is no estimator's parameter."""
-    try:
-        return values.from_flag(given) if given else None
-    except ValueError as error:
-        raise BadParameter(str(error), param_hint=flag) from None
-
-
-def _option(parameter: Parameter) -> inspect.Parameter:
-    """The flag's declaration. Its default is None, so that the estimator's own default applies."""
-    flag, help = flag_of(parameter.name), parameter.help
-    if len(parameter.kinds) < len(Method):
-        help = f"{' and '.join(parameter.kinds).capitalize()}: {help[0].lower()}{help[1:]}"
-    text: Any = list[str] if any(values.repeats for values in parameter.accepts) else str
-    if BOOLEAN in parameter.accepts:
-        text, flag = bool, f"{flag}/--no-{flag[2:]}"
-    # "none" is worth showing only where it is not the default.
-    metavar = "|".join(v.metavar for v in parameter.accepts if v != NONE or parameter.default)
-    option = Option(flag, metavar=metavar, help=help + _defaults(parameter), show_default=False)
-    annotation = Annotated[text | None, option]
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(parameter.name, kind, default=None, annotation=annotation)
-
-
-def _defaults(parameter: Parameter) -> str:
-    exceptions = [
-        f"{' '.join(scope) if isinstance(scope, tuple) else scope} {default}"
-        for scope, default in parameter.defaults.items()
-    ]
-    if parameter.default is None and not exceptions:
-        return ""
-    return f"  [default: {'; '.join([str(parameter.default).lower(), *exceptions])}]"
-
-
-def _read(parameter: Parameter, given: object) -> object:
-    """The value that a flag's text stands for. Malformed text is a usage error."""
+def _declare_flag(parameter: Parameter) -> inspect.Parameter:
+    """The flag's default is None, so that the estimator's own default applies."""
     flag = flag_of(parameter.name)
-    if repeated := next((values for values in parameter.accepts if values.repeats), None):
-        try:
-            return repeated.from_flag(given)
-        except InputError:
-            raise
-        except ValueError as error:
-            raise BadParameter(str(error), param_hint=flag) from None
-    for values in parameter.accepts:
-        with suppress(ValueError):
-            return values.from_flag(given)
-    if all(values.is_word for values in parameter.accepts):
-        return given  # the estimator's check suggests the nearest word
-    raise BadParameter(f"expected {parameter.expected()}; got {given!r}", param_hint=flag)
+    collected: Any = str
+    if any(isinstance(kind, Boolean) for kind in parameter.accepts):
+        collected, flag = bool, f"{flag}/{flag_of(f'no_{parameter.name}')}"
+    elif any(spelling_of(parameter, kind).repeats for kind in parameter.accepts):
+        collected = list[str]
+    option = Option(flag, metavar=_metavar(parameter), help=_help(parameter), show_default=False)
+    return inspect.Parameter(
+        parameter.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[collected | None, option],
+    )
+
+
+def _metavar(parameter: Parameter) -> str:
+    kinds = list(parameter.accepts)
+    if parameter.default is None:  # "none" is worth showing only where it changes something
+        kinds = [kind for kind in kinds if not isinstance(kind, Nothing)]
+    return "|".join(spelling_of(parameter, kind).metavar for kind in kinds)
+
+
+def _help(parameter: Parameter) -> str:
+    text = parameter.help
+    if len(parameter.methods) < len(Method):
+        text = f"{' and '.join(parameter.methods).capitalize()}: {text[0].lower()}{text[1:]}"
+    if parameter.default is None and not parameter.defaults:
+        return text
+    defaults = [str(parameter.default).lower()]
+    for scope, default in parameter.defaults.items():
+        where = " ".join(scope) if isinstance(scope, tuple) else scope
+        defaults.append(f"{where} {default}")
+    return f"{text}  [default: {'; '.join(defaults)}]"
 
 
 _ENGINE = ("backend", "memory_limit", "threads", "temp_directory")

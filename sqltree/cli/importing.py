@@ -6,13 +6,12 @@ from typer import Argument, Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.flags import read_flag
+from sqltree.cli.flag_text import NAMES, ORDERS, read_repeated
 from sqltree.cli.options import StorageOptions
 from sqltree.display.text import summary
 from sqltree.errors import InputError
 from sqltree.model.importers.inputs import library_of_file
 from sqltree.model.model import Library
-from sqltree.parameters.declaration import NAMES, ORDERS
 
 
 def import_model(
@@ -43,9 +42,9 @@ def import_model(
     from sqltree.storage.model_files import local_copy
 
     hints = {
-        "feature_names": read_flag(feature_names, NAMES, "--feature-names"),
-        "categories": read_flag(categories, ORDERS, "--categories"),
-        "booleans": read_flag(booleans, NAMES, "--booleans"),
+        "feature_names": read_repeated(feature_names, NAMES, "--feature-names"),
+        "categories": read_repeated(categories, ORDERS, "--categories"),
+        "booleans": read_repeated(booleans, NAMES, "--booleans"),
         "pos_label": pos_label,
     }
     with local_copy(storage.at(file)) as local:

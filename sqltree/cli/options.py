@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import sqltree
-from sqltree.cli.flags import flag_of
+from sqltree.cli.flag_text import flag_of
 from sqltree.errors import InputError
 from sqltree.model.model import Method, Task
 from sqltree.storage.credentials import parse_options

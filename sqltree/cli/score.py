@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 import sqltree
-from sqltree.cli.flags import EngineParameters, read_flag
+from sqltree.cli.flag_text import NAMES, read_repeated
+from sqltree.cli.flags import EngineParameters
 from sqltree.cli.options import (
     By,
     DataOptions,
@@ -18,7 +19,6 @@ from sqltree.cli.options import (
     Threshold,
 )
 from sqltree.display.text import visible
-from sqltree.parameters.declaration import NAMES
 from sqltree.storage.credentials import shown
 from sqltree.storage.locations import is_postgres
 
@@ -81,14 +81,14 @@ def predict(
         rows,
         sqltree.source(out, table=into, storage_options=reader.options),
         mode=mode,
-        key=read_flag(key, NAMES, "--key"),
+        key=read_repeated(key, NAMES, "--key"),
         column=column,
         probabilities=probabilities,
         threshold=threshold,
         for_spreadsheet=for_spreadsheet,
-        keep=[] if keep == [""] else read_flag(keep, NAMES, "--keep"),
+        keep=[] if keep == [""] else read_repeated(keep, NAMES, "--keep"),
         leaf=leaf,
-        partition_by=read_flag(partition_by, NAMES, "--partition-by"),
+        partition_by=read_repeated(partition_by, NAMES, "--partition-by"),
         reasons=reasons,
         label=label,
     )

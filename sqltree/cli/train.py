@@ -11,15 +11,15 @@ from typer import Exit, Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.flags import BY_CROSS_VALIDATION, AllButBackend, AllParameters, flag_of
+from sqltree.cli.flag_text import flag_of
+from sqltree.cli.flags import BY_CROSS_VALIDATION, AllButBackend, AllParameters
 from sqltree.cli.jobs import Assessment, Requirement, job_record, noting_warnings
 from sqltree.cli.options import DataOptions, DataPaths, SplitOptions, TrainingOptions
 from sqltree.display.text import summary
 from sqltree.errors import InputError, warn
 from sqltree.estimators.task import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Task
-from sqltree.parameters.settings import PARAMETERS
-from sqltree.training.objectives import OBJECTIVES
+from sqltree.parameters.catalog import EARLY_STOPPING_PARAMETERS, LOSS_OF_PARAMETER, PARAMETERS
 
 if TYPE_CHECKING:
     from sqltree.model.model import Model
@@ -30,7 +30,6 @@ _Printer: TypeAlias = Callable[[object], None]
 # Not 1, so that a script can tell these verdicts from a command that could not be run.
 _BACKENDS_DIFFER = 3
 _REQUIREMENT_UNMET = 4
-_EARLY_STOPPING = {"tol", "validation_fraction"}
 _HISTORY_TITLES = {
     "oob_score": "Out-of-bag score",
     "train_loss": "Training loss",
@@ -292,12 +291,13 @@ def _check_validation(kind: Method, parameters: dict[str, Any], *, refits: bool)
 
 def _check_flags(parameters: dict[str, Any], kind: Method) -> None:
     for name, value in parameters.items():
-        if kind not in (kinds := PARAMETERS[name].kinds):
+        methods = PARAMETERS[name].methods
+        if kind not in methods:
             flag = flag_of(f"no_{name}" if value is False else name)
-            raise InputError(f"{flag} needs --model {' or '.join(kinds)}")
-    if "n_iter_no_change" not in parameters and (idle := _EARLY_STOPPING & parameters.keys()):
-        raise InputError(f"{flag_of(min(idle))} needs --n-iter-no-change")
-    for loss, objective in OBJECTIVES.items():
-        for name in parameters.keys() & objective.parameters:
-            if parameters.get("loss") != loss:
-                raise InputError(f"{flag_of(name)} needs --loss {loss}")
+            raise InputError(f"{flag} needs --model {' or '.join(methods)}")
+    for name in EARLY_STOPPING_PARAMETERS:
+        if name in parameters and "n_iter_no_change" not in parameters:
+            raise InputError(f"{flag_of(name)} needs --n-iter-no-change")
+    for name, loss in LOSS_OF_PARAMETER.items():
+        if name in parameters and parameters.get("loss") != loss:
+            raise InputError(f"{flag_of(name)} needs --loss {loss}")

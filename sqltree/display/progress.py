@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqltree.parameters.settings import Progress
+from sqltree.training.progress import Progress
 
 _QUIET_SECONDS = 1.0
 

@@ -20,7 +20,7 @@ from sqltree.model.columns import Kind
 from sqltree.model.links import LOG
 from sqltree.model.model import Library, Method, Model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
-from sqltree.parameters.declaration import is_whole
+from sqltree.parameters.values import is_whole
 
 _MAX_CLASSES_SHOWN = 5
 # Unbounded indentation would make a deep tree's text quadratic in its depth.

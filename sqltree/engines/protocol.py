@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from sqltree.model.columns import Field
     from sqltree.model.model import Model
     from sqltree.model.outputs import Output
-    from sqltree.parameters.settings import Progress
     from sqltree.sources import Source
     from sqltree.training.keys import Problem
+    from sqltree.training.progress import Progress
     from sqltree.training.protocol import RowPreparer
 
 

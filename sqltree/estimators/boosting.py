@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
-from sqltree.estimators.keywords import BoostingKeywords, with_parameters
+from sqltree.estimators.keywords import with_parameters
 from sqltree.model.model import Method
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import (
+    PARAMETERS,
+    BoostingParameters,
+    ClassifierParameters,
+    LossParameters,
+)
 
 
-class GradientBoosting(Ensemble, BoostingKeywords):
+class GradientBoosting(Ensemble, BoostingParameters):
     """An estimator that adds up trees, each fitted to the errors of those before it."""
 
     _kind = Method.BOOSTING
@@ -85,7 +90,7 @@ class GradientBoosting(Ensemble, BoostingKeywords):
 
 
 @with_parameters
-class GradientBoostingClassifier(GradientBoosting, Classifier):
+class GradientBoostingClassifier(GradientBoosting, Classifier, ClassifierParameters):
     """Gradient-boosted trees that predict labels, by lowering the log loss.
 
     With more than two classes, each round grows a tree for each class.
@@ -111,7 +116,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
 
 @with_parameters
-class GradientBoostingRegressor(GradientBoosting, Regressor):
+class GradientBoostingRegressor(GradientBoosting, Regressor, LossParameters):
     """Gradient-boosted trees that predict numbers, by lowering the `loss`.
 
     {parameters}

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 from sqltree.errors import InputError, listing, warn
 from sqltree.matching.columns import ColumnsByName, Roles, is_numeric
 from sqltree.model.columns import Field, Kind
-from sqltree.parameters.settings import MAX_FEATURES, PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.limits import MAX_FEATURES
 from sqltree.training.keys import Problem
 
 if TYPE_CHECKING:

@@ -10,10 +10,11 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Estimator
 from sqltree.model.classes import named_class
 from sqltree.model.records import read_row
-from sqltree.parameters.declaration import is_whole
+from sqltree.parameters.catalog import EnsembleParameters
+from sqltree.parameters.values import is_whole
 
 
-class Ensemble(Estimator):
+class Ensemble(Estimator, EnsembleParameters):
     """An estimator that combines several trees."""
 
     def explain(self, record: object, *, label: object = None) -> Attribution:

@@ -2,11 +2,12 @@
 
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
-from sqltree.estimators.keywords import ForestKeywords, with_parameters
+from sqltree.estimators.keywords import with_parameters
 from sqltree.model.model import Method
+from sqltree.parameters.catalog import ClassifierParameters, ForestParameters, ImpurityParameters
 
 
-class RandomForest(Ensemble, ForestKeywords):
+class RandomForest(Ensemble, ImpurityParameters, ForestParameters):
     """An estimator that averages trees, each grown on a resample of the rows."""
 
     _kind = Method.FOREST
@@ -21,7 +22,7 @@ class RandomForest(Ensemble, ForestKeywords):
 
 
 @with_parameters
-class RandomForestClassifier(RandomForest, Classifier):
+class RandomForestClassifier(RandomForest, Classifier, ClassifierParameters):
     """A random forest that predicts labels, from the mean of its trees' class shares.
 
     {parameters}

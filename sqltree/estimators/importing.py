@@ -14,8 +14,10 @@ from sqltree.model.importers.lightgbm import read_lightgbm
 from sqltree.model.importers.sklearn import read_sklearn
 from sqltree.model.importers.xgboost import read_xgboost
 from sqltree.model.model import Model
-from sqltree.parameters.declaration import NAMES, NONE, ORDERS, Parameter, Values
-from sqltree.parameters.settings import PARAMETERS, parse_settings
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.declaration import Parameter
+from sqltree.parameters.settings import parameters_to_json, parse_settings
+from sqltree.parameters.values import Names, Nothing, Orders, Values
 from sqltree.storage.model_files import local_copy
 
 
@@ -116,15 +118,15 @@ def from_sklearn(
 
 
 def _hints(feature_names: object, categories: object, booleans: object) -> Hints:
-    def checked(name: str, value: object, accepts: Values) -> Any:
-        return Parameter(name, object, None, "", (accepts, NONE)).check(value)
+    def check(name: str, value: object, accepts: Values) -> Any:
+        return Parameter(name, (accepts, Nothing())).check(value)
 
     if isinstance(feature_names, set | frozenset):
         raise InputError(f"feature_names must be in the features' order; got {feature_names!r}")
     return Hints(
-        checked("feature_names", feature_names, NAMES),
-        checked("categories", categories, ORDERS) or {},
-        checked("booleans", booleans, NAMES) or (),
+        check("feature_names", feature_names, Names()),
+        check("categories", categories, Orders()) or {},
+        check("booleans", booleans, Names()) or (),
     )
 
 
@@ -152,11 +154,7 @@ def _share_settings(model: Model) -> Model:
             shared[name] = PARAMETERS[name].check(value, task)
         else:
             unshared.append(f"{name}={value}")
-    saved = {
-        name: PARAMETERS[name].to_json(value, model.target)
-        for name, value in shared.items()
-        if PARAMETERS[name].is_saved(value)
-    }
+    saved = parameters_to_json(shared, model.target)
     return replace(model, parameters=saved, unshared_settings=tuple(unshared))
 
 

@@ -11,7 +11,8 @@ from sqltree.estimators.ordinals import order_values
 from sqltree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from sqltree.model.columns import Kind
 from sqltree.model.model import Method, Model, Task
-from sqltree.parameters.settings import PARAMETERS, Settings, parse_settings
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.settings import Settings, parse_settings
 from sqltree.storage.model_files import load_model
 
 AnyEstimator: TypeAlias = (

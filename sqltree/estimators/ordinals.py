@@ -11,7 +11,7 @@ from sqltree.model.format import json_value
 from sqltree.model.matching import name_matcher
 from sqltree.model.records import is_missing, plain_value
 from sqltree.model.values import from_label, from_text, to_text
-from sqltree.parameters.settings import MAX_CATEGORIES
+from sqltree.parameters.limits import MAX_CATEGORIES
 from sqltree.training.keys import Problem
 
 if TYPE_CHECKING:

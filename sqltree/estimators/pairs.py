@@ -8,8 +8,8 @@ from typing import cast
 
 from sqltree.errors import InputError, suggest, warn
 from sqltree.model.columns import OPERATORS, Field, Kind, Operator, Pair
-from sqltree.parameters.declaration import PAIRS_EXAMPLE
-from sqltree.parameters.settings import MAX_FEATURES
+from sqltree.parameters.limits import MAX_FEATURES
+from sqltree.parameters.values import PAIRS_EXAMPLE
 from sqltree.training.keys import Problem
 
 _FAMILIES = {"sum": OPERATORS[:1], "sum_and_difference": OPERATORS}

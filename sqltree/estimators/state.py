@@ -12,10 +12,10 @@ from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import check_backend, open_engine
 from sqltree.errors import InputError, suggest
-from sqltree.estimators.keywords import CommonKeywords
 from sqltree.model import format as model_format
 from sqltree.model.importances import column_importances
 from sqltree.model.model import Method, Model, Task
+from sqltree.parameters.catalog import ColumnParameters, EngineParameters, TreeParameters
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sqltree.sources import Source
 
 
-class EstimatorState(CommonKeywords):
+class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
     """Follows scikit-learn's conventions without importing it. A fit learns only `model_`."""
 
     _kind: ClassVar[Method]

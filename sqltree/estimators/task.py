@@ -9,7 +9,7 @@ from sqltree.errors import InputError, listing, suggest, warn
 from sqltree.matching.columns import ColumnsByName
 from sqltree.model.columns import Kind
 from sqltree.model.model import Task
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS
 
 if TYPE_CHECKING:
     from sqltree.sources import Source

@@ -11,10 +11,10 @@ from sqltree.display import notebook
 from sqltree.display.explanation import Explanation, explain
 from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Estimator, Regressor
-from sqltree.estimators.keywords import TreeKeywords, with_parameters
+from sqltree.estimators.keywords import with_parameters
 from sqltree.model.classes import named_class
 from sqltree.model.model import Method
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS, ClassifierParameters, ImpurityParameters
 from sqltree.training.tree.pruning import cuts, leaf_impurity, pruned
 
 
@@ -42,7 +42,7 @@ class PruningPath(dict[str, NDArray[np.float64]]):
         return self["impurities"]
 
 
-class DecisionTree(Estimator, TreeKeywords):
+class DecisionTree(Estimator, ImpurityParameters):
     """An estimator that consists of one tree."""
 
     _kind = Method.TREE
@@ -107,7 +107,7 @@ class DecisionTree(Estimator, TreeKeywords):
 
 
 @with_parameters
-class DecisionTreeClassifier(DecisionTree, Classifier):
+class DecisionTreeClassifier(DecisionTree, Classifier, ClassifierParameters):
     """A decision tree that predicts labels. Each leaf holds the class shares of its training rows.
 
     It trains where the data lives, and takes strings, dates and missing values as they are.

@@ -1,1 +1,5 @@
-"""The estimators' parameters: the declaration and the check of each."""
+"""The estimators' parameters: what each accepts, and the checked settings that training reads.
+
+`catalog.py` declares them all, with the tools of `declaration.py` and the kinds of value in
+`values.py`. `settings.py` holds the checked values of one fit.
+"""

@@ -11,13 +11,7 @@ from sqltree.expr.algebra import EXACT
 from sqltree.model.columns import Feature
 from sqltree.model.model import Model
 from sqltree.model.tree import Tree
-from sqltree.parameters.settings import (
-    BoostingSettings,
-    EnsembleSettings,
-    ForestSettings,
-    Progress,
-    Settings,
-)
+from sqltree.parameters.settings import BoostingSettings, EnsembleSettings, ForestSettings, Settings
 from sqltree.training.binning.codings import Ranks
 from sqltree.training.constant_models import warn_of_constant
 from sqltree.training.ensemble.boosting import Booster
@@ -25,8 +19,10 @@ from sqltree.training.ensemble.forest import grow_forest
 from sqltree.training.ensemble.sampling import add_draws
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.leak_checks import probe_for_leak, warn_of_identifiers, warn_of_leak
+from sqltree.training.objectives import find_target_range
 from sqltree.training.plan import Plan
 from sqltree.training.preparation import prepare
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer, TreeBatch
 from sqltree.training.range_checks import check_ranges
 from sqltree.training.tree.builder import TreeBuilder
@@ -52,7 +48,7 @@ def fit_model(
     target, plan = prepare(preparer, problem, settings)
     warn_of_identifiers(preparer, problem.features, plan)
     if isinstance(settings, EnsembleSettings):
-        for_deviance = 2 * bool(settings.target_range)
+        for_deviance = 2 * bool(find_target_range(settings))
         plan = replace(plan, added_columns=2 * max(len(target.classes), 1) + 2 + for_deviance)
     factors = plan.statistics.weighting.class_factors
     model = Model(estimator, {}, target, _features(problem), trees=(), class_weights=factors)

@@ -10,7 +10,8 @@ from sqltree.model.classes import class_index
 from sqltree.model.columns import Field, Kind, Value
 from sqltree.model.model import Target
 from sqltree.model.values import to_python, to_text
-from sqltree.parameters.settings import MAX_CLASSES, EnsembleSettings, Settings
+from sqltree.parameters.limits import MAX_CLASSES
+from sqltree.parameters.settings import EnsembleSettings, Settings
 from sqltree.training.binning.bins import find_bins
 from sqltree.training.binning.categories import find_categories
 from sqltree.training.binning.codings import Coding, Ranks

@@ -8,6 +8,7 @@ from sqltree.expr.algebra import Algebra, Formula, Layer, T
 from sqltree.parameters.settings import Settings
 from sqltree.training.counted_rows import target_phrase
 from sqltree.training.keys import EXPOSURE, Problem
+from sqltree.training.objectives import find_target_range
 from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.statistics import OUTCOME, MeanStatistics
 from sqltree.training.target_range import exposure_error
@@ -15,7 +16,7 @@ from sqltree.training.target_range import exposure_error
 
 def check_ranges(staged: StagedRows, problem: Problem, settings: Settings) -> None:
     statistics = staged.plan.statistics
-    if not (isinstance(statistics, MeanStatistics) and (needs := settings.target_range)):
+    if not (isinstance(statistics, MeanStatistics) and (needs := find_target_range(settings))):
         return
     (loss, allowed), rows = needs, statistics.weighting.rows
     target = target_phrase(problem.target.name, is_named=problem.target_is_named)

@@ -8,7 +8,7 @@ import pytest
 
 import sqltree
 from sqltree.model.format import dumps
-from sqltree.parameters.settings import MAX_FEATURES
+from sqltree.parameters.limits import MAX_FEATURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning")
 

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 from sqltree.expr.algebra import T
 from sqltree.expr.relation import RowAlgebra
 from sqltree.model.model import Model
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS
 from sqltree.training.target_range import TargetRange
 
 _MIN_MEAN = 1e-300

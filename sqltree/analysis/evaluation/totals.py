@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.expr.algebra import Key
-from sqltree.parameters.settings import MAX_CLASSES
+from sqltree.parameters.limits import MAX_CLASSES
 
 Floats: TypeAlias = NDArray[np.float64]
 

@@ -21,8 +21,8 @@ from sqltree.errors import InputError, each_warning_once
 from sqltree.estimators.base import Classifier, Estimator
 from sqltree.estimators.boosting import GradientBoosting
 from sqltree.estimators.trees import DecisionTree
-from sqltree.parameters.declaration import is_whole
-from sqltree.parameters.settings import PARAMETERS
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.values import is_whole
 
 if TYPE_CHECKING:
     from sqltree.analysis.folds.files import Division, FoldFiles

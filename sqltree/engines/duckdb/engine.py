@@ -18,7 +18,6 @@ from sqltree.engines.sql.scorer import SqlScorer
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.parameters.settings import Progress
 from sqltree.sources import ParquetFiles, Source
 from sqltree.sources.arrow_types import holds
 from sqltree.sql.dialects import DUCKDB
@@ -28,6 +27,7 @@ from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
 COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT csv, HEADER"}

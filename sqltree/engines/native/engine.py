@@ -25,10 +25,10 @@ from sqltree.model.columns import Field
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.model.scores import Combination
-from sqltree.parameters.settings import Progress
 from sqltree.sources import Source
 from sqltree.sql.algebra import Sql
 from sqltree.training.keys import Problem
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
 

@@ -22,10 +22,10 @@ from sqltree.matching.checks import check_writable, match_columns, numbered, wit
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.parameters.settings import Progress
 from sqltree.sources import Source
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
 

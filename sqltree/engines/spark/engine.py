@@ -22,13 +22,13 @@ from sqltree.model.columns import Field, Kind
 from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.parameters.settings import Progress
 from sqltree.sources import Source, SparkFrame
 from sqltree.sql.dialects import SPARK
 from sqltree.sql.query import select
 from sqltree.sql.relation import SqlRelation
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
 if TYPE_CHECKING:

@@ -1,23 +1,20 @@
 """The method that trains a model."""
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from sqltree.display.progress import progress_bar
-from sqltree.errors import InputError, warn
+from sqltree.errors import warn
 from sqltree.estimators.columns import ColumnChoice
-from sqltree.estimators.monotonic import with_directions
-from sqltree.estimators.ordinals import saved_orders, with_orders
-from sqltree.estimators.pairs import with_pairs
 from sqltree.estimators.state import EstimatorState
-from sqltree.model import values
 from sqltree.model.classes import warn_of_assumed_class
-from sqltree.model.columns import Kind
-from sqltree.model.matching import name_matcher
-from sqltree.model.model import Task
-from sqltree.parameters.settings import PARAMETERS, BoostingSettings, Settings, parse_settings
+from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.settings import (
+    BoostingSettings,
+    Settings,
+    parameters_to_json,
+    parse_settings,
+)
 from sqltree.training.keys import Problem
 
 if TYPE_CHECKING:
@@ -54,11 +51,7 @@ class FitMethods(EstimatorState):
 
         shows_progress = PARAMETERS["progress"].check(self.progress)
         settings, data, problem = self._open_problem(X, y, sample_weight, groups)
-        if (earlier := getattr(self, "model_", None)) and earlier.unshared_settings:
-            warn(
-                f"the imported model was fitted by {earlier.imported_from} with settings that "
-                f"this fit cannot keep: {', '.join(earlier.unshared_settings)}"
-            )
+        self._warn_of_lost_settings()
         with (
             rows_to_fit(self, settings, data, problem, table, groups, time) as (source, problem),
             self._engine(source) as engine,
@@ -66,13 +59,11 @@ class FitMethods(EstimatorState):
         ):
             preparer = engine.preparer(source, problem, report)
             model = fit_model(self._public_name, preparer, problem, settings, report)
-        saved = {
-            name: PARAMETERS[name].to_json(value, model.target)
-            for name, value in vars(settings).items()
-            if name in self.get_params() and PARAMETERS[name].is_saved(value)
-        }
-        weight = problem.weight.name if problem.weight and data.roles.weight_is_named else None
+        taken = self.get_params()
+        own = {name: value for name, value in vars(settings).items() if name in taken}
+        saved = parameters_to_json(own, model.target)
         saved |= model.parameters  # what the fit chose for an "auto"
+        weight = problem.weight.name if problem.weight and data.roles.weight_is_named else None
         model = replace(model, parameters=saved, weight_column=weight)
         if problem.directions:
             warn_of_assumed_class(model, None, "monotonic_cst", takes_label=False)
@@ -85,45 +76,32 @@ class FitMethods(EstimatorState):
     ) -> tuple[Settings, "TrainingData", Problem]:
         """Check every parameter, and only then open the data and choose its columns."""
         from sqltree.estimators.inputs import open_training_data
+        from sqltree.estimators.resolution import resolve
 
-        settings = parse_settings(self._kind, self._task, self.get_params())
-        settings.check_all_have_effect()
-        choice = self._column_choice()
-        if isinstance(groups, str):
-            choice = replace(choice, groups=groups)
+        given = parse_settings(self._kind, self._task, self.get_params())
+        given.check_all_have_effect()
+        choice = self._choose_columns(given, groups)
         self._resources()
         data = open_training_data(X, y, sample_weight, choice)
-        if choice.paired and (pairs := settings.pair_features):
-            match = name_matcher(data.source.schema.names)
-            spelt = [
-                (match(left), operator, match(right)) for left, operator, right in map(tuple, pairs)
-            ]
-            settings = replace(settings, pair_features=PARAMETERS["pair_features"].check(spelt))
-        problem = data.problem(is_classifier=self._task is Task.CLASSIFICATION)
-        if isinstance(weights := settings.class_weight, Mapping):
-            kind = problem.target.usable_kind
-            settings.class_weight = {_as_class(label, kind): w for label, w in weights.items()}
-        if problem.exposure and isinstance(settings, BoostingSettings):
-            settings.exposure = problem.exposure.name  # in the letter case that the data has
-        problem = with_orders(problem, settings.ordinal_features, data)
-        settings.ordinal_features = saved_orders(problem)
-        problem = with_directions(problem, settings.monotonic_cst)
-        settings.monotonic_cst = dict(problem.directions) or None
-        return settings, data, with_pairs(problem, settings.pair_features)
+        settings, problem = resolve(given, data, self._task)
+        return settings, data, problem
 
-    def _column_choice(self) -> ColumnChoice:
-        choice = ColumnChoice.parse(self.features, self.exclude, self.categorical_features)
-        exposure = PARAMETERS["exposure"].check(self.get_params().get("exposure"))
-        choice = replace(choice, exposure=exposure)
-        pairs = PARAMETERS["pair_features"].check(self.get_params().get("pair_features"))
-        if pairs is None or isinstance(pairs, str):
-            return choice
-        return replace(choice, paired=tuple(name for pair in pairs for name in pair[::2]))
+    def _choose_columns(self, settings: Settings, groups: object = None) -> ColumnChoice:
+        paired: list[str] = []
+        if not isinstance(settings.pair_features, str):
+            for left, _, right in settings.pair_features or ():
+                paired += [left, right]
+        return replace(
+            ColumnChoice.parse(self.features, self.exclude, self.categorical_features),
+            paired=tuple(paired),
+            exposure=settings.exposure if isinstance(settings, BoostingSettings) else None,
+            groups=groups if isinstance(groups, str) else None,
+        )
 
-
-def _as_class(label: object, kind: Kind) -> object:
-    """A date or time in the one type that training knows a class by. NumPy's hash differently."""
-    if kind.has_clock or kind is Kind.DATE:
-        with suppress(InputError):  # training reports it, with the classes
-            return values.to_python(values.from_label(label, kind), kind)
-    return label
+    def _warn_of_lost_settings(self) -> None:
+        earlier = getattr(self, "model_", None)
+        if earlier and earlier.unshared_settings:
+            warn(
+                f"the imported model was fitted by {earlier.imported_from} with settings that "
+                f"this fit cannot keep: {', '.join(earlier.unshared_settings)}"
+            )

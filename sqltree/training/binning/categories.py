@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Field
-from sqltree.parameters.settings import MAX_CATEGORIES, Settings
+from sqltree.parameters.limits import MAX_CATEGORIES
+from sqltree.parameters.settings import Settings
 from sqltree.training.binning.codings import Categories
 from sqltree.training.binning.ordinals import CountValues
 from sqltree.training.weighting import Weighting

@@ -10,7 +10,7 @@ from itertools import count
 from sqltree.errors import InputError
 from sqltree.expr.algebra import EXACT, Algebra, Layer, T, choose_by
 from sqltree.model.tree import Node, Tree
-from sqltree.parameters.settings import BoostingSettings, Progress
+from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.criteria import Newton
 from sqltree.training.draws import DRAW, TAKEN, edge, redrawn
 from sqltree.training.ensemble.aggregates import Aggregation
@@ -21,7 +21,9 @@ from sqltree.training.ensemble.leaf_refit import LEAF, refitted
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.monotonic import clipped
 from sqltree.training.nodes import GrowingNode
+from sqltree.training.objectives import make_objective
 from sqltree.training.objectives.base import LOSS, gradient_name, score_name
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import TREE, RowUpdate, StagedRows, TreeBatch, leaf_name
 from sqltree.training.statistics import GRADIENT, OUTCOME, UNITS, GradientStatistics
 from sqltree.training.tree.builder import GrownTree, TreeBuilder, update_groups
@@ -54,7 +56,7 @@ class Booster:
             settings = replace(settings, min_samples_leaf=aggregation.leaf_rows)
         self.settings = settings
         self._builder = TreeBuilder(staged, settings, problem.features)
-        self._objective = objective = settings.objective(rows)
+        self._objective = objective = make_objective(settings, rows)
         self.link, self.baselines = objective.link, objective.baselines
         self._columns = [*self._fixed, LOSS, *objective.constant_columns, *objective.kept_columns]
         self._columns += [

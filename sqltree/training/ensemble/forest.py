@@ -7,10 +7,11 @@ from functools import partial
 from sqltree.errors import InputError
 from sqltree.expr.algebra import EXACT, Algebra, Layer, T, step
 from sqltree.model.tree import Tree
-from sqltree.parameters.settings import ForestSettings, Progress
+from sqltree.parameters.settings import ForestSettings
 from sqltree.training.draws import COPIES_BITS, TAKEN, poisson_edges, redrawn
 from sqltree.training.ensemble.out_of_bag import OutOfBag
 from sqltree.training.plan import Plan
+from sqltree.training.progress import Progress
 from sqltree.training.protocol import TREE, StagedRows, TreeBatch
 from sqltree.training.statistics import UNITS
 from sqltree.training.tree.builder import TreeBuilder

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sqltree.model.columns import Field
 from sqltree.model.tree import Tree
-from sqltree.parameters.settings import MAX_NODES, Settings
+from sqltree.parameters.limits import MAX_NODES
+from sqltree.parameters.settings import Settings
 from sqltree.training.monotonic import clipped
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan

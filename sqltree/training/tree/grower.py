@@ -16,7 +16,8 @@ from typing import TypeAlias
 
 from sqltree.errors import InputError
 from sqltree.expr.algebra import INTEGERS, Exact
-from sqltree.parameters.settings import MAX_DEPTH, MAX_NODES, EnsembleSettings, Settings
+from sqltree.parameters.limits import MAX_DEPTH, MAX_NODES
+from sqltree.parameters.settings import EnsembleSettings, Settings
 from sqltree.training.draws import drawn_features
 from sqltree.training.monotonic import bound_children
 from sqltree.training.nodes import CutRule, Fork, GrowingNode

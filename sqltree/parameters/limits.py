@@ -1,0 +1,10 @@
+"""The largest tables and models that a fit accepts."""
+
+MAX_FEATURES = 2_000
+MAX_CLASSES = 1_000
+MAX_BINS = 65_535
+MAX_CATEGORIES = 65_535
+MAX_SMOOTHING = 10**12
+MAX_DEPTH = 10_000
+MAX_NODES = 2_000_000
+MAX_ESTIMATORS = 100_000
