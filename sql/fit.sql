@@ -12,12 +12,12 @@ SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown,filt
 SET perfect_ht_threshold = 18;
 
 WITH keyed AS (
-    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans)
+    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans) AS scanned
 )
     SELECT count(*) AS total, count(*) AS positive, count(y) AS kept FROM keyed;
 
 WITH keyed AS (
-    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans)
+    SELECT CAST(in0 AS BIGINT) AS y FROM (SELECT defaulted AS in0 FROM loans) AS scanned
 ),
 kept AS MATERIALIZED (
     SELECT y FROM keyed
@@ -30,7 +30,7 @@ kept AS MATERIALIZED (
 
 WITH keyed AS (
     SELECT in0 AS x1, CAST(in1 AS BIGINT) AS y
-    FROM (SELECT purpose AS in0, defaulted AS in1 FROM loans)
+    FROM (SELECT purpose AS in0, defaulted AS in1 FROM loans) AS scanned
 ),
 kept AS MATERIALIZED (
     SELECT x1 FROM keyed
@@ -45,7 +45,7 @@ WITH keyed AS (
     SELECT
         nullif(CAST(in0 AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE)) AS x0,
         CAST(in1 AS BIGINT) AS y
-    FROM (SELECT income AS in0, defaulted AS in1 FROM loans)
+    FROM (SELECT income AS in0, defaulted AS in1 FROM loans) AS scanned
 ),
 kept AS MATERIALIZED (
     SELECT x0 FROM keyed
@@ -54,18 +54,18 @@ kept AS MATERIALIZED (
     FROM kept
     GROUP BY x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0);
 
-CREATE TYPE categories1 AS ENUM (SELECT value
+CREATE TYPE sqltree_fit_categories1 AS ENUM (SELECT value
     FROM (SELECT CAST(value AS VARCHAR) AS value, CAST(code AS INTEGER) AS code
-    FROM (VALUES ('boat', 1), ('car', 2), ('home', 3), ('study', 4)) AS given(value, code))
+    FROM (VALUES ('boat', 1), ('car', 2), ('home', 3), ('study', 4)) AS given(value, code)) AS listed
     ORDER BY code);
 
-CREATE TEMPORARY TABLE staged1 AS
+CREATE TEMPORARY TABLE sqltree_fit_staged1 AS
 WITH keyed AS (
     SELECT
         nullif(CAST(in0 AS DOUBLE) + 0e0, CAST('nan' AS DOUBLE)) AS x0,
         in1 AS x1,
         CAST(in2 AS BIGINT) AS y
-    FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans)
+    FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans) AS scanned
 ),
 arrays AS (
     SELECT CAST(array0 AS UTINYINT[]) AS array0
@@ -76,14 +76,15 @@ prepared AS (
 )
     SELECT
         CAST(array0[CAST(floor(coalesce(x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) - 18e0, (-1.2421875e0)) * 1.2075471698113207e0 + 1.9999999999999998e0) + 1e0 AS BIGINT)] AS UTINYINT) AS c0,
-        CAST(coalesce(enum_code(TRY_CAST(x1 AS categories1)) + 1, 0) AS UTINYINT) AS c1,
+        CAST(coalesce(enum_code(TRY_CAST(x1 AS sqltree_fit_categories1)) + 1, 0) AS UTINYINT) AS c1,
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
     FROM prepared;
 
-SELECT 0 AS node, count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1 FROM staged1;
+SELECT 0 AS node, count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1
+    FROM sqltree_fit_staged1;
 
 WITH step0 AS (
-    SELECT CAST(0 AS UTINYINT) AS slot, c0, c1, outcome FROM staged1
+    SELECT CAST(0 AS UTINYINT) AS slot, c0, c1, outcome FROM sqltree_fit_staged1
 ),
 arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
@@ -302,7 +303,7 @@ WITH step0 AS (
         c0,
         c1,
         outcome
-    FROM staged1
+    FROM sqltree_fit_staged1
 ),
 arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1

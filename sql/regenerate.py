@@ -50,7 +50,10 @@ class WrittenOut(DuckDBDatabase):
 def files() -> dict[str, str]:
     with Session(Resources()) as session, recording() as statements:
         session.execute(LOANS)
-        preparer = SqlPreparer(WrittenOut(session, PROBLEM, read_loans))
+        database = WrittenOut(session, PROBLEM, read_loans)
+        database.scratch.prefix = "sqltree_fit"  # in place of a random one
+        database.configure()
+        preparer = SqlPreparer(database)
         model = fit_model("DecisionTreeClassifier", preparer, PROBLEM, SETTINGS, lambda *_: None)
     return {
         "fit.sql": "".join(f"{statement};\n\n" for statement in statements).rstrip() + "\n",

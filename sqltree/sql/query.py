@@ -8,9 +8,9 @@ import numpy as np
 
 from sqltree.sql.algebra import SqlAlgebra
 
-_LINE = 92
+_LINE_WIDTH = 92
 # Text is indented as it is built. Indenting it later would alter literals with line breaks.
-_CLAUSE, _ITEM = "\n    ", "\n        "
+_NEW_CLAUSE, _NEW_ITEM = "\n    ", "\n        "
 
 SmallTable: TypeAlias = Mapping[str, tuple[str, Sequence[Any]]]
 """Each column's SQL type and its values."""
@@ -35,48 +35,85 @@ class Query:
         self._uses[name] += 1
         if self._uses[name] > 1:
             name += f"_{self._uses[name]}"
-        self._steps.append(f"{name} AS {self.a.syntax.materialized * shared}(\n    {select}\n)")
+        keyword = self.a.syntax.materialized if shared else ""
+        self._steps.append(f"{name} AS {keyword}({_NEW_CLAUSE}{select}\n)")
         return name
 
     def select(
         self, name: str, items: Iterable[object], source: str, *clauses: str, shared: bool = False
     ) -> str:
-        """`add` a CTE that is one SELECT."""
+        """Add a CTE that is one SELECT, and return its name."""
         return self.add(name, select(items, source, *clauses), shared=shared)
 
     def add_layers(
         self, source: str, columns: Iterable[str], layers: Iterable[Mapping[str, object]]
     ) -> str:
         """Add a CTE for each layer of new columns, and return the name of the last."""
+        terms = unchanged(columns)
         for layer in layers:
-            items = same(columns) | dict(layer)
-            source, columns = self.add("computed", select(named(items), source)), items
+            terms |= layer
+            source = self.select("computed", named(terms), source)
+            terms = unchanged(terms)
         return source
 
+    def join_arrays(self, source: str, supply: Supply) -> str:
+        """Join to a table any arrays in which the algebra has looked values up."""
+        if not self.a.arrays:
+            return source
+        return f"{source} CROSS JOIN {self.add('arrays', supply(self.a.arrays))}"
+
     def finish(self, select: str) -> str:
-        return "WITH " + ",\n".join(self._steps) + f"\n    {select}" if self._steps else select
+        """The whole statement: the CTEs, and then this SELECT."""
+        if not self._steps:
+            return select
+        return "WITH " + ",\n".join(self._steps) + _NEW_CLAUSE + select
+
+
+# Select items
+
+
+def named(terms: Mapping[str, object]) -> list[str]:
+    """Select items that give each term its name."""
+    return [name if str(term) == name else f"{term} AS {name}" for name, term in terms.items()]
+
+
+def named_sums(a: SqlAlgebra, terms: Mapping[str, object]) -> list[str]:
+    """Select items that give each term's sum its name. The sums must fit in 64 bits."""
+    return named({name: a.sum_as_int64(term) for name, term in terms.items()})
+
+
+def unchanged(columns: Iterable[str]) -> dict[str, object]:
+    """Terms that pass these columns on under their own names."""
+    return {name: name for name in columns}
+
+
+# Clauses
 
 
 def select(items: Iterable[object], source: str, *clauses: str) -> str:
     """A SELECT, on one line if it fits. Empty clauses are left out."""
     texts = [str(item) for item in items]
-    on_one_line = f"SELECT {', '.join(texts)}"
-    head = on_one_line if len(on_one_line) <= _LINE else f"SELECT{_ITEM}" + f",{_ITEM}".join(texts)
+    head = f"SELECT {', '.join(texts)}"
+    if len(head) > _LINE_WIDTH:
+        head = "SELECT" + ",".join(_NEW_ITEM + text for text in texts)
     parts = [head, f"FROM {source}", *filter(None, clauses)]
-    return " ".join(parts) if sum(map(len, parts)) <= _LINE else _CLAUSE.join(parts)
+    separator = " " if sum(map(len, parts)) <= _LINE_WIDTH else _NEW_CLAUSE
+    return separator.join(parts)
 
 
-def named(terms: Mapping[str, object]) -> list[str]:
-    return [name if str(term) == name else f"{term} AS {name}" for name, term in terms.items()]
+def subquery(sql: str, name: str) -> str:
+    """A query as a table to select from. Some engines refuse one that has no name."""
+    return f"({sql}) AS {name}"
 
 
-def summed(terms: Mapping[str, object]) -> list[str]:
-    """Sums that are known to fit in 64 bits, cast back from the type that engines widen to."""
-    return [f"CAST(sum({term}) AS BIGINT) AS {name}" for name, term in terms.items()]
+def semi_join(a: SqlAlgebra, left: str, right: str, keys: Sequence[str]) -> str:
+    """The rows of `left` whose keys are in `right`. No join or WHERE may follow."""
+    return a.syntax.semi_join.format(left=left, right=right, keys=", ".join(keys))
 
 
-def same(names: Iterable[str]) -> dict[str, object]:
-    return {name: name for name in names}
+def anti_join(a: SqlAlgebra, left: str, right: str, keys: Sequence[str]) -> str:
+    """The rows of `left` whose keys are not in `right`. No join or WHERE may follow."""
+    return a.syntax.anti_join.format(left=left, right=right, keys=", ".join(keys))
 
 
 def where(*conditions: object | None) -> str:
@@ -90,23 +127,38 @@ def group_by(*names: str) -> str:
 
 
 def union_all(selects: Iterable[str]) -> str:
-    return f"{_CLAUSE}UNION ALL{_CLAUSE}".join(selects)
+    return f"{_NEW_CLAUSE}UNION ALL{_NEW_CLAUSE}".join(selects)
 
 
-def integers(**columns: Sequence[int | None]) -> SmallTable:
-    return {name: ("INTEGER", values) for name, values in columns.items()}
+# Small tables
 
 
-def inline(a: SqlAlgebra, columns: SmallTable) -> str:
-    """A small table written out in the statement."""
-    rows = zip(*(values for _, values in columns.values()), strict=True)
-    written = ", ".join(f"({', '.join(_written(a, value) for value in row)})" for row in rows)
-    typed = named({name: a.cast(name, type_name) for name, (type_name, _) in columns.items()})
-    return select(typed, f"(VALUES {written}) AS given({', '.join(columns)})")
+def integer_table(a: SqlAlgebra, **columns: Sequence[int | None]) -> SmallTable:
+    return {name: (a.int32_type, values) for name, values in columns.items()}
 
 
-def _written(a: SqlAlgebra, value: Any) -> str:
+def inline(a: SqlAlgebra, table: SmallTable) -> str:
+    """A query that has a small table written out in it."""
+    columns = {name: values for name, (_, values) in table.items()}
+    return select(cast_columns(a, table), write_values(a, "given", columns))
+
+
+def cast_columns(a: SqlAlgebra, table: SmallTable) -> list[str]:
+    """Select items that give each column of a small table its type."""
+    return named({name: a.cast(name, type_name) for name, (type_name, _) in table.items()})
+
+
+def write_values(a: SqlAlgebra, name: str, columns: Mapping[str, Sequence[Any]]) -> str:
+    """A table of literals to select from. The engine chooses their types."""
+    rows = []
+    for row in zip(*columns.values(), strict=True):
+        literals = ", ".join(_write_value(a, value) for value in row)
+        rows.append(f"({literals})")
+    return a.syntax.values.format(rows=", ".join(rows), name=name, columns=", ".join(columns))
+
+
+def _write_value(a: SqlAlgebra, value: Any) -> str:
     if isinstance(value, tuple | np.ndarray):
         items = value.tolist() if isinstance(value, np.ndarray) else value
-        return str(a.array(_written(a, item) for item in items))
+        return str(a.array(_write_value(a, item) for item in items))
     return str(a.constant(value))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sqltree.engines.duckdb.database import DuckDBDatabase, key_of, open_database
+from sqltree.engines.duckdb.database import DuckDBDatabase, open_database
+from sqltree.engines.duckdb.keys import key_of
 from sqltree.engines.duckdb.nanoseconds import for_reading, for_writing
 from sqltree.engines.duckdb.scan import naming_files, scan
 from sqltree.engines.duckdb.session import Session

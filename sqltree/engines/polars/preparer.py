@@ -104,6 +104,9 @@ class PolarsPreparer:
         table = StagedTable(self._session, self._staged_parts(plan), plan)
         return PolarsStagedRows(self._session, plan, table, self._dictionaries)
 
+    def close(self) -> None:
+        self._dictionaries.clear()
+
     def _staged_parts(self, plan: Plan) -> Iterator[pl.LazyFrame]:
         """The staged table in groups of columns, each with its rows in the source's order."""
         statistics, features = plan.statistics, range(len(plan.codings))

@@ -104,6 +104,10 @@ class PolarsStagedRows:
     def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
         return {(feature, code): self._dictionaries[feature][code - 1] for feature, code in codes}
 
+    def close(self) -> None:
+        self._kept_histograms.clear()
+        self._table.close()
+
 
 def _of_nodes(histogram: pl.LazyFrame, nodes: Sequence[GrowingNode]) -> pl.LazyFrame:
     return histogram.filter(pl.col(NODE).is_in([node.number for node in nodes]))

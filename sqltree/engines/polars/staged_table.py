@@ -4,6 +4,8 @@ Rows are read a chunk at a time. Polars has no memory limit, and its aggregates 
 buffer in proportion to their input, so only a bounded input bounds them.
 """
 
+import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle
 
@@ -33,6 +35,7 @@ class StagedTable:
         """The `parts` are groups of columns of the same rows."""
         self._session = session
         self._plan = plan
+        self._directory = session.directory / f"staged-{uuid.uuid4().hex}"
         self._turns = cycle((0, 1))
         self._chunks: list[pl.LazyFrame]
         self._codes: list[pl.LazyFrame]
@@ -99,9 +102,15 @@ class StagedTable:
         """Run a query and store its result: in memory, or as the file `name` if rows spill."""
         if not self.is_spilled:
             return self._session.collect(query).lazy()
-        path = self._session.directory / f"{name}.arrow"
+        self._session.run(lambda: self._directory.mkdir(exist_ok=True))
+        path = self._directory / f"{name}.arrow"
         self._session.sink(query, path)
         return pl.scan_ipc(path, glob=False, hive_partitioning=False)
+
+    def close(self) -> None:
+        """Let go of the rows, and delete their files."""
+        self._set_chunks([])
+        shutil.rmtree(self._directory, ignore_errors=True)
 
     def _set_chunks(self, chunks: Iterable[pl.LazyFrame]) -> None:
         self._chunks = list(chunks)

@@ -16,19 +16,19 @@ from sqltree.engines.spark.keys import key_of
 from sqltree.engines.spark.scan import scan
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession, LostRowsError
 from sqltree.engines.spark.storage import Storage
-from sqltree.engines.sql.database import Database
+from sqltree.engines.sql.database import Database, TableHints
 from sqltree.engines.sql.preparer import SqlPreparer
 from sqltree.engines.sql.staged_rows import SqlStagedRows
 from sqltree.errors import InputError
 from sqltree.sources import Source
 from sqltree.sql.dialects import SPARK
-from sqltree.sql.query import SmallTable, inline, named, select
+from sqltree.sql.query import SmallTable, inline, named, select, subquery
 from sqltree.sql.training.category_lookup import MapLookup
 from sqltree.sql.training.explode import Explode
 from sqltree.sql.training.keys import input_names
 from sqltree.sql.training.routing import FoldRouter
 from sqltree.sql.training.strategies import Strategies
-from sqltree.training.keys import Problem
+from sqltree.training.keys import Problem, key_fields
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import Candidate, Capacity, LeafLimits, NodeBatch
@@ -40,7 +40,7 @@ _MAX_RECOVERIES = 3
 _OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer"
 
 FIT_SETTINGS = ANSI_SETTINGS | {
-    # What the statements mean.
+    # The statements would mean something else, or not parse, under other values of these.
     "spark.sql.ansi.enforceReservedKeywords": "false",
     "spark.sql.groupByOrdinal": "true",
     "spark.sql.crossJoin.enabled": "true",
@@ -77,17 +77,19 @@ _SEARCH_SETTINGS = {
 
 def open_preparer(session: BorrowedSession, source: Source, problem: Problem) -> SqlPreparer:
     session.configure(FIT_SETTINGS)
-    return _SparkPreparer(_SparkDatabase(session, source, problem))
+    names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
+    scanned = _keep_off_driver(session, scan(session, source, names))
+    return _SparkPreparer(_SparkDatabase(session, problem, scanned, input_names(names)))
 
 
-def _on_executors(session: BorrowedSession, sql: str) -> str:
+def _keep_off_driver(session: BorrowedSession, sql: str) -> str:
     """Keep Spark from evaluating a scan of local rows on the driver, while it plans.
 
     There it would parse each look-up table once for every row. The hint has no other effect.
     """
     if session.run(lambda: session.query(sql).inputFiles()):
         return sql
-    return select([f"/*+ COALESCE({2**31 - 1}) */ *"], f"({sql})")
+    return select([f"/*+ COALESCE({2**31 - 1}) */ *"], subquery(sql, "local_rows"))
 
 
 class _SparkPreparer(SqlPreparer):
@@ -96,7 +98,8 @@ class _SparkPreparer(SqlPreparer):
     def _staged_rows(self, plan: Plan, table: str) -> SqlStagedRows:
         self._database.session.configure(_SEARCH_SETTINGS)
         [(rows,)] = self._database.rows(f"SELECT count(*) FROM {table}")
-        if rows != (surveyed := plan.statistics.weighting.rows):
+        surveyed = plan.statistics.weighting.rows
+        if rows != surveyed:
             raise InputError(
                 f"the input changed: it had {surveyed:,} usable rows at first and {rows:,} later; "
                 "a fit reads it several times, so persist it or write it to a table first"
@@ -108,7 +111,7 @@ class _SparkStagedRows(SqlStagedRows):
     _database: "_SparkDatabase"
 
     @cached_property
-    def _held(self) -> WeakSet[GrowingNode]:
+    def _nodes_with_histograms(self) -> WeakSet[GrowingNode]:
         """The nodes whose histograms were kept, and have not been lost since."""
         return WeakSet()
 
@@ -117,23 +120,24 @@ class _SparkStagedRows(SqlStagedRows):
     ) -> Mapping[int, Sequence[Candidate]]:
         for _ in range(_MAX_RECOVERIES):
             try:
-                return self._search_with_held_histograms(batch, limits)
+                return self._search_once(batch, limits)
             except LostRowsError:
-                self._held.clear()
+                self._nodes_with_histograms.clear()
                 assert self._search
                 self._search.drop_histograms()
-        return self._search_with_held_histograms(batch, limits)
+        return self._search_once(batch, limits)
 
-    def _search_with_held_histograms(
+    def _search_once(
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
-        if not all(node.parent in self._held for node in batch.derived):
+        # A node can be derived only while its parent's histogram is there.
+        if not all(node.parent in self._nodes_with_histograms for node in batch.derived):
             batch = replace(batch, scanned=[*batch.scanned, *batch.derived], derived=[])
         values = sum(node.rows for node in batch.scanned) * len(self.plan.codings)
         partitions = 1 + max(batch.size // _BYTES_PER_PARTITION, values // _VALUES_PER_PARTITION)
         self._database.session.configure({"spark.sql.shuffle.partitions": partitions})
         found = super().find_candidates(batch, limits)
-        self._held.update(batch.kept)
+        self._nodes_with_histograms.update(batch.kept)
         return found
 
 
@@ -141,18 +145,20 @@ class _SparkDatabase(Database):
     memory_bytes = 2**29  # it is spread over the executors, and it spills
     # One pass serves all the features.
     capacity = Capacity(memory_bytes, features=sys.maxsize)
-    surveys_at_once = joins_at_once = columns_at_once = sys.maxsize
 
-    def __init__(self, session: BorrowedSession, source: Source, problem: Problem) -> None:
+    def __init__(
+        self, session: BorrowedSession, problem: Problem, scanned: str, inputs: Mapping[str, str]
+    ) -> None:
+        """`scanned` is a query for the source's columns, and `inputs` has its name for each."""
         super().__init__(session, SPARK, problem)
         self.session = session
         self._storage = Storage(session)
-        fields = self._fields
-        inputs = input_names(dict.fromkeys(field.name for field in fields.values()))
-        self._keys = {key: key_of(inputs[field.name], field) for key, field in fields.items()}
-        self._source = _on_executors(session, scan(session, source, list(inputs)))
+        self._scanned = scanned
+        self._keys = {
+            name: key_of(inputs[field.name], field) for name, field in self._fields.items()
+        }
         self.strategies = Strategies(
-            aggregation=Explode(lambda rows: rows >= _MIN_ROWS_PER_SCAN and self._is_columnar),
+            aggregation=Explode(self._scans_grids_apart),
             category_lookup=MapLookup(),
             # The JVM does not compile a method of over 8,000 bytes, as a deeper CASE would be.
             router=partial(FoldRouter, case_depth=4, splits_per_lookup=1),
@@ -160,32 +166,30 @@ class _SparkDatabase(Database):
             sorts_by_node=True,
         )
 
-    def _source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
-        return select(named({name: self._keys[name] for name in names}), f"({self._source})")
+    def supply(self, columns: SmallTable) -> str:
+        return select(["/*+ BROADCAST(small) */ *"], subquery(inline(self.a, columns), "small"))
+
+    def _select_source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
+        keys = {name: self._keys[name] for name in names}
+        return select(named(keys), subquery(self._scanned, "scanned"))
+
+    def _create_table(self, name: str, sql: str, hints: TableHints) -> None:
+        """None of Spark's strategies needs the rows in order."""
+        keep = self._storage.checkpoint if hints.detached else self._storage.cache
+        if not hints.last_codes:
+            keep(name, sql)
+            return
+        packing = BitPacking(hints.last_codes)
+        packed = self.scratch.reserve_name("packed", self._drop_table_if_exists)
+        keep(packed, select(packing.pack(), subquery(sql, "codes")))
+        self._storage.view_over(name, packed, select(packing.unpack(), packed))
+
+    def _drop_table_if_exists(self, name: str) -> None:
+        self._storage.drop(name)
+
+    def _scans_grids_apart(self, rows: int) -> bool:
+        return rows >= _MIN_ROWS_PER_SCAN and self._is_columnar
 
     @cached_property
     def _is_columnar(self) -> bool:
-        return is_columnar(self.session, self._source)
-
-    def supply(self, columns: SmallTable) -> str:
-        return select(["/*+ BROADCAST(small) */ *"], f"({inline(self.a, columns)}) AS small")
-
-    def store(
-        self,
-        name: str,
-        sql: str,
-        *,
-        ordered: bool = False,
-        detached: bool = False,
-        last_codes: Mapping[str, int] | None = None,
-    ) -> str:
-        """No statement that runs here needs the rows in order."""
-        keep = self._storage.checkpoint if detached else self._storage.cache
-        if not last_codes:
-            return keep(sql)
-        words = BitPacking(last_codes)
-        packed = keep(select(words.packed(), f"({sql})"))
-        return self._storage.view_over(packed, select(words.unpacked(), packed))
-
-    def drop(self, table: str) -> None:
-        self._storage.drop(table)
+        return is_columnar(self.session, self._scanned)

@@ -13,16 +13,18 @@ def key_of(column: str, field: Field) -> str:
     match field.kind:
         case Kind.STRING:
             return column
-        case Kind.FLOAT:
+        case Kind.FLOAT:  # adding zero turns -0.0 into 0.0
             return f"nanvl(CAST({column} AS DOUBLE) + 0e0, NULL)"
         case Kind.DATE:
-            column = f"unix_date({column})"
+            integer = f"unix_date({column})"
         case Kind.TIMESTAMPTZ:
             return f"unix_micros({column})"
         case Kind.TIME | Kind.TIMESTAMP:
-            column = f"CAST({column} - {_ZEROS[field.kind]} AS DECIMAL(19, 6)) * {10**6}"
+            integer = f"CAST({column} - {_ZEROS[field.kind]} AS DECIMAL(19, 6)) * {10**6}"
         case Kind.DECIMAL if field.digits + field.scale + 2 <= _MAX_DIGITS:
-            column = f"{column} * {10**field.scale}BD"
+            integer = f"{column} * {10**field.scale}BD"
         case Kind.DECIMAL:  # the type of a product could not hold it
-            column = f"replace(CAST({column} AS STRING), '.', '')"
-    return f"CAST({column} AS {key_type(field, SPARK)})"
+            integer = f"replace(CAST({column} AS STRING), '.', '')"
+        case _:
+            integer = column
+    return f"CAST({integer} AS {key_type(field, SPARK)})"

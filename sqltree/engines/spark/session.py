@@ -6,7 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -54,6 +54,7 @@ class BorrowedSession:
         self._names = (f"{self._tag}_{number}" for number in itertools.count())
         self._thread = threading.local()
         self._original: dict[str, str | None] = {}
+        """Each setting that has been changed, with its value before. None if it had none."""
         self._applied: dict[str, str] = {}
         self._views: list[str] = []
 
@@ -62,16 +63,19 @@ class BorrowedSession:
             self._cleanup = cleanup
             self.directory = Path(cleanup.enter_context(self._resources.scratch_directory()))
             self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
-            self.run(self._claim_thread)
+            self.run(self._tag_runner_thread)
             self.on_exit(lambda: self._set(self._original))
             self.on_exit(self._drop_views)
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
-        # Cleaning up after a Spark that has died fails too, which must not hide why it died.
-        with suppress(*([SqltreeError] if failure else [])):
+        try:
             self._cleanup.close()
+        except SqltreeError:
+            # Cleaning up after a Spark that has died fails too, which must not hide why it died.
+            if failure is None:
+                raise
 
     def on_exit(self, release: Callable[[], object]) -> None:
         self._cleanup.callback(self.run, release)
@@ -90,14 +94,18 @@ class BorrowedSession:
     def view(self, dataframe: "DataFrame") -> str:
         """Give a DataFrame a fresh table name."""
         name = next(self._names)
-        self._views.append(name)
-        self.run(lambda: dataframe.createTempView(name))
+        self.create_view(name, dataframe)
         return name
 
+    def create_view(self, name: str, dataframe: "DataFrame") -> None:
+        self._views.append(name)
+        self.run(lambda: dataframe.createTempView(name))
+
     def drop_view(self, name: str) -> None:
-        """This releases its cache. Views that were made from it stay good."""
-        self.run(lambda: self.spark.catalog.dropTempView(name))
-        self._views.remove(name)
+        """Drop a view of ours, if it exists, with its cache. Views made from it stay good."""
+        if name in self._views:
+            self.run(lambda: self.spark.catalog.dropTempView(name))
+            self._views.remove(name)
 
     def adopt(self, derive: Callable[[], "DataFrame"]) -> str:
         """A view of something derived from the caller's DataFrame, with the caller's meaning.
@@ -107,7 +115,8 @@ class BorrowedSession:
         """
         self._set(self._original)
         # Dropping a view releases any cache of an equal plan, so ours must equal no other.
-        name = self.view(self.run(lambda: derive().selectExpr("*", f"'{self._tag}' AS owner")))
+        marked = self.run(lambda: derive().selectExpr("*", f"'{self._tag}' AS owner"))
+        name = self.view(marked)
         self._applied = {k: v for k, v in self._applied.items() if k not in READER_SETTINGS}
         self._set(self._applied)
         return name
@@ -129,19 +138,20 @@ class BorrowedSession:
         """Call into Spark, and translate its failures. `sql` is the statement, if there is one."""
         if sql:
             log_statement(sql)
-        if getattr(self._thread, "is_runner", False):
-            return _translating(work, sql)
+        if getattr(self._thread, "is_runner", False):  # the call comes from other `work`
+            return _run_and_translate(work, sql)
         # Another thread waits for Spark, so that this one is free to take Ctrl-C, and so that the
         # tag, which belongs to a thread, marks none of the caller's jobs.
-        return wait_or_cancel(self._runner.submit(_translating, work, sql), self._cancel)
+        return wait_or_cancel(self._runner.submit(_run_and_translate, work, sql), self._cancel)
 
     def _drop_views(self) -> None:
         while self._views:
             self.drop_view(self._views[-1])
 
-    def _claim_thread(self) -> None:
+    def _tag_runner_thread(self) -> None:
         self._thread.is_runner = True
-        if is_classic(self.spark):  # where no other thread can interrupt a session's tag
+        # In classic Spark another thread can cancel by a job's tag, but not by a session's.
+        if is_classic(self.spark):
             self.spark.sparkContext.addJobTag(self._tag)
         else:
             self.spark.addTag(self._tag)
@@ -163,7 +173,7 @@ class BorrowedSession:
         self.run(assign)
 
 
-def _translating(work: Callable[[], _Result], sql: str | None) -> _Result:
+def _run_and_translate(work: Callable[[], _Result], sql: str | None) -> _Result:
     """The type of a failure is open: it may be PySpark's, Py4J's, gRPC's or Arrow's."""
     try:
         return work()
@@ -174,7 +184,8 @@ def _translating(work: Callable[[], _Result], sql: str | None) -> _Result:
 
 
 def _translate(report: str, sql: str | None) -> SqltreeError:
-    message = summary(Exception(re.split(r"\n\s+at |\nJVM stacktrace", report)[0]))
+    before_stack_trace = re.split(r"\n\s+at |\nJVM stacktrace", report)[0]
+    message = summary(Exception(before_stack_trace))
     if any(sign in report for sign in NO_SPACE):
         return disk_full(message)
     if any(sign in report for sign in _SERVERLESS_SIGNS):

@@ -14,38 +14,40 @@ class Storage:
     def __init__(self, session: BorrowedSession) -> None:
         self._session = session
         self._checkpoints: dict[str, DataFrame] = {}
-        self._under_views: dict[str, str] = {}
+        self._tables_under_views: dict[str, str] = {}
         session.on_exit(self._release_checkpoints)
 
-    def cache(self, sql: str) -> str:
+    def cache(self, name: str, sql: str) -> None:
         """The table keeps its plan, from which Spark rebuilds whatever a lost executor held."""
-        return self._cached(self._session.view(self._session.query(sql)))
+        self._session.create_view(name, self._session.query(sql))
+        self._fill_cache(name)
 
-    def checkpoint(self, sql: str) -> str:
+    def checkpoint(self, name: str, sql: str) -> None:
         """The table has no plan. It outlives an executor only in a checkpoint directory."""
-        session, frame = self._session, self._session.query(sql)
+        session = self._session
+        frame = session.query(sql)
         is_reliable = session.run(lambda: _has_checkpoint_directory(session.spark))
         saved = session.run(lambda: frame.checkpoint() if is_reliable else frame.localCheckpoint())
-        table = session.view(saved)
-        self._checkpoints[table] = saved
-        return self._cached(table) if is_reliable else table
+        self._checkpoints[name] = saved
+        session.create_view(name, saved)
+        if is_reliable:
+            self._fill_cache(name)
 
-    def view_over(self, table: str, sql: str) -> str:
-        """A view that is read, and dropped, in place of the table."""
-        view = self._session.view(self._session.query(sql))
-        self._under_views[view] = table
-        return view
+    def view_over(self, name: str, table: str, sql: str) -> None:
+        """Create a view that is read, and dropped, in place of the table."""
+        self._tables_under_views[name] = table
+        self._session.create_view(name, self._session.query(sql))
 
-    def drop(self, table: str) -> None:
-        self._session.drop_view(table)
-        if table in self._under_views:
-            self.drop(self._under_views.pop(table))
-        if table in self._checkpoints:
-            self._session.run(lambda: _release(self._checkpoints.pop(table)))
+    def drop(self, name: str) -> None:
+        """Nothing happens if there is no such table."""
+        self._session.drop_view(name)
+        if name in self._tables_under_views:
+            self.drop(self._tables_under_views.pop(name))
+        if name in self._checkpoints:
+            self._session.run(lambda: _release(self._checkpoints.pop(name)))
 
-    def _cached(self, table: str) -> str:
-        self._session.rows(f"CACHE TABLE {table} OPTIONS ('storageLevel' = 'MEMORY_AND_DISK')")
-        return table
+    def _fill_cache(self, name: str) -> None:
+        self._session.rows(f"CACHE TABLE {name} OPTIONS ('storageLevel' = 'MEMORY_AND_DISK')")
 
     def _release_checkpoints(self) -> None:
         with ExitStack() as releases:
@@ -60,8 +62,9 @@ def _has_checkpoint_directory(spark: "SparkSession") -> bool:
 
 
 def _release(checkpoint: "DataFrame") -> None:
-    """No public call does this: Spark waits for the JVM to collect it, and even then keeps files.
+    """Free a checkpoint's blocks and files.
 
+    No public call does this: Spark waits for the JVM to collect it, and even then keeps the files.
     A Connect client can only let go of the frame, which tells the server to do the same.
     """
     spark = checkpoint.sparkSession
@@ -69,7 +72,8 @@ def _release(checkpoint: "DataFrame") -> None:
         return
     blocks = checkpoint._jdf.logicalPlan().rdd()
     blocks.unpersist(False)
-    if (directory := blocks.getCheckpointFile()).isDefined():
+    directory = blocks.getCheckpointFile()
+    if directory.isDefined():
         assert spark._jvm
         path = spark._jvm.org.apache.hadoop.fs.Path(directory.get())
         path.getFileSystem(spark._jsc.hadoopConfiguration()).delete(path, True)

@@ -1,16 +1,16 @@
 """What a fit needs of an engine that speaks SQL."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
-from decimal import Decimal
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from sqltree.expr.algebra import Key
+from sqltree.engines.sql.scratch import Scratch
 from sqltree.sql.algebra import SqlAlgebra
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.query import SmallTable, named, select
+from sqltree.sql.query import SmallTable, inline, named, select, subquery
 from sqltree.sql.training.strategies import Strategies
 from sqltree.training.keys import Problem, key_fields, key_terms, source_keys
 from sqltree.training.protocol import Capacity
@@ -24,34 +24,41 @@ class Connection(Protocol):
     def fetch(self, sql: str) -> pa.Table: ...
 
 
+class TableHints(NamedTuple):
+    """What is known of a table that is to be stored. An engine heeds those that matter to it."""
+
+    ordered: bool
+    """The rows are to keep the query's order."""
+    detached: bool
+    """It is to keep nothing of the tables that it was made from, not even their plans, so that it
+    can be rewritten from its predecessor any number of times."""
+    last_codes: Mapping[str, int] | None
+    """The greatest value of each column of codes, for an engine that does not compress them."""
+
+
 class Database(ABC):
-    """The little that differs between running a fit in one SQL engine and in another."""
+    """One fit's way into an engine that speaks SQL. It owns the tables that the fit stores.
+
+    An engine's subclass chooses the `strategies` and the sizes, and says how to read the source's
+    keys and how to create and drop a table. All other syntax comes from its dialect.
+    """
 
     strategies: Strategies
     memory_bytes: int
     capacity: Capacity
-    surveys_at_once: int
-    joins_at_once: int
-    """How many features one statement may survey and join: each takes a hash table."""
-    columns_at_once: int
-    """How many it may stage if none needs a join."""
+    surveys_at_once = sys.maxsize
+    """How many features one statement may survey. Each takes a hash table."""
+    joins_at_once = sys.maxsize
+    """How many one statement may stage, if any needs a join. More are staged in parts."""
+    columns_at_once = sys.maxsize
+    """The same if none needs a join."""
 
     def __init__(self, connection: Connection, dialect: Dialect, problem: Problem) -> None:
         self.connection = connection
         self.problem = problem
         self.a = SqlAlgebra(dialect)
+        self.scratch = Scratch()
         self._fields = key_fields(problem)
-
-    def keyed(self, names: Sequence[str], raw: Container[str] = ()) -> str:
-        """A query for these key columns of the source.
-
-        In those that are `raw`, NaN and -0.0 may stay as they are.
-        """
-        needed = source_keys(self.problem, names)
-        rows = self._source_keys(needed, raw)
-        if needed == list(names):
-            return rows
-        return select(named(key_terms(self.a, self.problem, names)), f"({rows})")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.rows(sql)
@@ -59,38 +66,51 @@ class Database(ABC):
     def fetch(self, sql: str) -> pa.Table:
         return self.connection.fetch(sql)
 
-    def expect_sums(self, count: int) -> None:  # noqa: B027
-        """Histograms will have so many sums, which add to the memory that a fit needs."""
+    def select_keys(self, names: Sequence[str], raw: Container[str] = ()) -> str:
+        """A query for these key columns of the source; see `sqltree.training.keys`.
 
-    @abstractmethod
-    def _source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
-        """As `keyed`, for keys that are not of pairs."""
+        In those that are `raw`, NaN and -0.0 may stay as they are.
+        """
+        needed = source_keys(self.problem, names)
+        sql = self._select_source_keys(needed, raw)
+        if needed == list(names):
+            return sql
+        return select(named(key_terms(self.a, self.problem, names)), subquery(sql, "source_keys"))
 
-    @abstractmethod
     def supply(self, columns: SmallTable) -> str:
         """A query for a small table, good until the next statement has run."""
+        return inline(self.a, columns)
 
-    @abstractmethod
+    def expect_sums(self, count: int) -> None:  # noqa: B027
+        """Take note that histograms will have so many sums, which add to the memory needed."""
+
     def store(
         self,
-        name: str,
+        stem: str,
         sql: str,
         *,
         ordered: bool = False,
         detached: bool = False,
         last_codes: Mapping[str, int] | None = None,
     ) -> str:
-        """Keep a query's result, and return the name to read it by.
+        """Keep a query's result, and return the table's name. `TableHints` explains the options."""
+        name = self.scratch.reserve_name(stem, self._drop_table_if_exists)
+        self._create_table(name, sql, TableHints(ordered, detached, last_codes))
+        return name
 
-        A `detached` table keeps nothing of the tables that it was made from, not even their
-        plans, so it can be rewritten from its predecessor any number of times. `last_codes` has the
-        greatest value of each column of codes, for an engine that does not compress them itself.
-        """
+    def drop(self, table: str) -> None:
+        self.scratch.drop(table)
+
+    def close(self) -> None:
+        """Drop all that the fit has made and has not yet dropped."""
+        self.scratch.drop_all()
 
     @abstractmethod
-    def drop(self, table: str) -> None: ...
+    def _select_source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
+        """As `select_keys`, for keys that each come from one column, and not from a pair."""
 
+    @abstractmethod
+    def _create_table(self, name: str, sql: str, hints: TableHints) -> None: ...
 
-def as_key(value: Key | Decimal) -> Key:
-    """Some drivers return their widest integers as decimals."""
-    return int(value) if isinstance(value, Decimal) else value
+    @abstractmethod
+    def _drop_table_if_exists(self, name: str) -> None: ...

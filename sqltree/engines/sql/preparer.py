@@ -1,22 +1,23 @@
 """Surveying a source and staging its rows, in any engine that speaks SQL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.engines.cells import read_cells
-from sqltree.engines.sql.database import Database, as_key
+from sqltree.engines.sql.database import Database
 from sqltree.engines.sql.staged_rows import SqlStagedRows
 from sqltree.expr.algebra import Key, Layers
 from sqltree.model.columns import Field
+from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import staging, survey
 from sqltree.sql.training.keys import key_type
 from sqltree.training.binning.codings import (
     Bins,
+    Coding,
     Ranks,
     code_name,
     features_at_once,
@@ -28,122 +29,144 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import StagedRows, Summary
 from sqltree.training.weighting import Weighting
 
-_Item = TypeVar("_Item")
+_Column = TypeVar("_Column")
 
 
 class SqlPreparer:
+    """The `RowPreparer` of every engine that speaks SQL."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._problem = problem = database.problem
+        self._problem = database.problem
         self._a = database.a
+        self._strategies = database.strategies
         self._aggregation = database.strategies.aggregation
-        self._row_keys = list(problem.row_fields)
-        self._serial = count(1)
         self._dictionaries: dict[int, str] = {}
+        """For each feature that is coded by its ranks, the table that has the key of each."""
 
     def summarize(self) -> Summary:
-        [row] = self._database.rows(survey.summary(self._a, self._keyed([]), self._problem.weight))
+        sql = survey.select_summary(self._a, self._select_keys([]), self._problem.weight)
+        [row] = self._database.rows(sql)
         return Summary(*row)
 
     def count_values(
         self, fields: Mapping[str, Field], limit: int, weighting: Weighting
     ) -> Mapping[str, Mapping[Key, int]]:
         counts: dict[str, dict[Key, int]] = {name: {} for name in fields}
-        for names in self._alike(fields, lambda name: self._key_type(fields[name])):
-            kept = survey.kept_rows(self._a, self._keyed(names), names, weighting)
-            sql = kept.finish(self._aggregation.frequent_values(kept, names, limit))
+        size = self._database.surveys_at_once
+        for names in self._group_by_key_type(fields, lambda name: fields[name], size):
+            query = survey.start_with_kept_rows(self._a, self._select_keys(names), names, weighting)
+            sql = query.finish(self._aggregation.select_frequent_values(query, names, limit))
             for index, key, rows in self._database.rows(sql):
-                counts[names[index]][as_key(key)] = rows
+                counts[names[index]][decimal_to_int(key)] = rows
         return counts
 
     def count_cells(
         self, grids: Sequence[Grid], weighting: Weighting
     ) -> Iterator[tuple[Grid, Cells]]:
-        for group in self._alike(grids, lambda grid: self._key_type(grid.field)):
-            keyed = self._keyed([grid.column for grid in group])
-            sql = survey.cell_counts(self._a, self._aggregation, keyed, group, weighting)
-            counted = read_cells(self._database.connection.fetch(sql), group, weighting)
+        size = self._database.surveys_at_once
+        for group in self._group_by_key_type(grids, lambda grid: grid.field, size):
+            keyed = self._select_keys([grid.column for grid in group])
+            sql = survey.select_cell_counts(self._a, self._aggregation, keyed, group, weighting)
+            counted = read_cells(self._database.fetch(sql), group, weighting)
             yield from zip(group, counted, strict=True)
 
     def sample_keys(
         self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
     ) -> Mapping[str, NDArray[np.float64]]:
-        sql = survey.sample(self._a, self._keyed(names, raw=names), names, layers, limit, weighting)
+        keyed = self._select_keys(names, raw=names)
+        sql = survey.select_sample(self._a, keyed, names, layers, limit, weighting)
         sample = self._database.fetch(sql)
         return {name: np.asarray(sample[name]) for name in names}
 
     def stage(self, plan: Plan) -> StagedRows:
         return self._stage_in_sql(plan)
 
+    def close(self) -> None:
+        self._database.close()
+
     def _stage_in_sql(self, plan: Plan) -> SqlStagedRows:
-        a, database, fields = self._a, self._database, self._problem.features
-        database.expect_sums(len(plan.statistics.names))
-        strategies = database.strategies
-        lookup = strategies.category_lookup
-        for feature, coding in enumerate(plan.codings):
-            if lookup.handles(coding) and (
-                ddl := lookup.declaration(feature, coding, database.supply)
-            ):
-                database.rows(ddl)
-        ranked = [
-            feature for feature, coding in enumerate(plan.codings) if isinstance(coding, Ranks)
-        ]
-        size = database.columns_at_once if strategies.unnests_ranks else None
-        for features in self._alike(ranked, lambda feature: self._key_type(fields[feature]), size):
-            names, weighting = list(map(key_name, features)), plan.statistics.weighting
-            kept = survey.kept_rows(a, self._keyed(names), names, weighting)
-            sql = staging.ranks(kept, self._aggregation, features, weighting.rows)
-            table = self._store("ranks", sql)
-            self._dictionaries |= dict.fromkeys(features, table)
-            counts = database.rows(staging.rank_counts(table))
-            plan = plan.with_ranks(dict.fromkeys(features, 0) | dict(counts))
-        looked_up = (Bins, Ranks) if strategies.unnests_ranks else (Bins,)
-        joins = not all(isinstance(c, looked_up) or lookup.handles(c) for c in plan.codings)
-        limit = database.joins_at_once if joins else database.columns_at_once
-        groups = features_at_once(plan.codings, limit)
-        raw = {key_name(i) for i, coding in enumerate(plan.codings) if takes_raw_keys(coding)}
-        parts = []
-        for features in groups:
-            keyed = self._keyed(map(key_name, features), raw)
-            chosen = {feature: fields[feature] for feature in features}
-            sql = staging.staged(
-                a.dialect, strategies, keyed, chosen, plan, self._dictionaries, database.supply
-            )
-            last_codes = {code_name(i): plan.codings[i].last_code for i in features}
-            parts.append(self._store("staged", sql, len(groups) > 1, last_codes))
-        table = parts[0]
-        if len(parts) > 1:
-            table = self._store("staged", staging.side_by_side(parts), ordered=True)
-            for part in parts:
-                database.drop(part)
-        return self._staged_rows(plan, table)
+        self._database.expect_sums(len(plan.statistics.names))
+        self._prepare_category_lookups(plan)
+        rank_counts = self._store_dictionaries(plan)
+        plan = plan.with_ranks(rank_counts)
+        return self._staged_rows(plan, self._store_codes(plan))
 
     def _staged_rows(self, plan: Plan, table: str) -> SqlStagedRows:
         return SqlStagedRows(self._database, plan, table, self._dictionaries)
 
-    def _keyed(self, names: Iterable[str], raw: Container[str] = ()) -> str:
-        return self._database.keyed(list(dict.fromkeys([*names, *self._row_keys])), raw)
+    def _prepare_category_lookups(self, plan: Plan) -> None:
+        lookup = self._strategies.category_lookup
+        for feature, coding in enumerate(plan.codings):
+            if lookup and lookup.handles(coding):
+                lookup.prepare(self._a, feature, coding, self._database.supply)
 
-    def _key_type(self, field: Field) -> str:
-        return key_type(field, self._a.dialect)
+    def _store_dictionaries(self, plan: Plan) -> dict[int, int]:
+        """Number the distinct keys of each feature that is coded by ranks, and count them."""
+        database, fields = self._database, self._problem.features
+        weighting = plan.statistics.weighting
+        ranked = [i for i, coding in enumerate(plan.codings) if isinstance(coding, Ranks)]
+        counts = dict.fromkeys(ranked, 0)
+        size = database.surveys_at_once
+        if self._strategies.unnests_ranks:
+            size = database.columns_at_once
+        for features in self._group_by_key_type(ranked, lambda feature: fields[feature], size):
+            names = list(map(key_name, features))
+            query = survey.start_with_kept_rows(self._a, self._select_keys(names), names, weighting)
+            sql = staging.select_dictionary(query, self._aggregation, features, weighting.rows)
+            table = database.store("ranks", sql)
+            self._dictionaries |= dict.fromkeys(features, table)
+            counts.update(database.rows(staging.select_rank_counts(table)))
+        return counts
 
-    def _store(
-        self,
-        stem: str,
-        sql: str,
-        ordered: bool = False,
-        last_codes: Mapping[str, int] | None = None,
-    ) -> str:
-        name = f"{stem}{next(self._serial)}"
-        return self._database.store(name, sql, ordered=ordered, last_codes=last_codes)
+    def _store_codes(self, plan: Plan) -> str:
+        """Store the staged table. If it is too wide for one statement, its parts come first."""
+        database = self._database
+        has_joins = any(map(self._needs_own_join, plan.codings))
+        limit = database.joins_at_once if has_joins else database.columns_at_once
+        groups = features_at_once(plan.codings, limit)
+        if len(groups) == 1:
+            return self._store_codes_of(groups[0], plan, ordered=False)
+        parts = [self._store_codes_of(features, plan, ordered=True) for features in groups]
+        table = database.store("staged", staging.select_side_by_side(self._a, parts), ordered=True)
+        for part in parts:
+            database.drop(part)
+        return table
 
-    def _alike(
-        self, items: Iterable[_Item], kind: Callable[[_Item], Hashable], size: int | None = None
-    ) -> Iterator[Sequence[_Item]]:
-        """Groups of columns whose keys have one type, so that one statement can survey them."""
-        groups = defaultdict(list)
-        for item in items:
-            groups[kind(item)].append(item)
-        size = size or self._database.surveys_at_once
-        for group in groups.values():
-            yield from (group[start : start + size] for start in range(0, len(group), size))
+    def _store_codes_of(self, features: Sequence[int], plan: Plan, *, ordered: bool) -> str:
+        raw = {key_name(i) for i in features if takes_raw_keys(plan.codings[i])}
+        sql = staging.select_codes(
+            self._a.dialect,
+            self._strategies,
+            self._select_keys(map(key_name, features), raw),
+            {feature: self._problem.features[feature] for feature in features},
+            plan,
+            self._dictionaries,
+            self._database.supply,
+        )
+        last_codes = {code_name(i): plan.codings[i].last_code for i in features}
+        return self._database.store("staged", sql, ordered=ordered, last_codes=last_codes)
+
+    def _needs_own_join(self, coding: Coding) -> bool:
+        if isinstance(coding, Bins):
+            return False
+        if isinstance(coding, Ranks):
+            return not self._strategies.unnests_ranks
+        lookup = self._strategies.category_lookup
+        return not (lookup and lookup.handles(coding))
+
+    def _select_keys(self, names: Iterable[str], raw: Container[str] = ()) -> str:
+        """A query for these keys, and for those that are no feature, such as the target."""
+        names = [*names, *self._problem.row_fields]
+        return self._database.select_keys(list(dict.fromkeys(names)), raw)
+
+    def _group_by_key_type(
+        self, columns: Iterable[_Column], field_of: Callable[[_Column], Field], size: int
+    ) -> Iterator[Sequence[_Column]]:
+        """Groups of up to `size` columns with one type of key, which one statement can survey."""
+        by_type = defaultdict(list)
+        for column in columns:
+            by_type[key_type(field_of(column), self._a.dialect)].append(column)
+        for alike in by_type.values():
+            for start in range(0, len(alike), size):
+                yield alike[start : start + size]

@@ -26,7 +26,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.query import named, select
+from sqltree.sql.query import named, select, subquery, where
 from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
 from sqltree.training.draws import HASH, NUMBER
@@ -55,8 +55,10 @@ class SqlScorer(ABC):
             names = with_used_columns(names, model)
             sql = self._scored(model, source, names, outputs, items, ())
         else:
-            sql = select(items, f"({self._scan(source, names)})")
-        return SqlRelation.of(self.dialect, sql, [*keys, *outputs], self.session.rows, self._store)
+            sql = select(items, subquery(self._scan(source, names), "input"))
+        return SqlRelation.from_query(
+            self.dialect, sql, [*keys, *outputs], self.session.rows, self._store
+        )
 
     def _store(self, sql: str) -> str:
         """A query for the same rows that can be run many times, if this one cannot."""
@@ -90,7 +92,7 @@ class SqlScorer(ABC):
         check_writable([*inputs, *outputs])
         results, order = numbered(outputs.values()), self._order_columns(source)
         scored = self._scored(model, source, names, results, list(inputs.values()), order)
-        added = (_storable(name, output) for name, output in results.items())
+        added = (_cast_for_writing(name, output, self.dialect) for name, output in results.items())
         columns = inputs | dict(zip(outputs, added, strict=True))
         return scored, {name: columns[name] for name in (*kept, *outputs, *last)}
 
@@ -99,8 +101,10 @@ class SqlScorer(ABC):
         inputs, keys = input_names(assignment.names), assignment.keys
         kept = list(inputs.values())
         items = [*kept, *named(self._keys(keys, list(inputs)))]
-        sql = select(items, f"({self._scan(source, list(inputs))})")
-        rows = SqlRelation.of(self.dialect, sql, [*kept, *keys], self.session.rows, self._store)
+        sql = select(items, subquery(self._scan(source, list(inputs)), "input"))
+        rows = SqlRelation.from_query(
+            self.dialect, sql, [*kept, *keys], self.session.rows, self._store
+        )
         if assignment.draws_rows:
             rows = rows.with_columns({HASH: assignment.hash(rows.a)})
             rows = rows.numbered(NUMBER, HASH, list(keys))
@@ -138,15 +142,16 @@ class SqlScorer(ABC):
         return {key: self._key(inputs[field.name], field) for key, field in fields.items()}
 
     def _is_all_missing(self, source: Source, field: Field) -> bool:
-        present = self.dialect.not_nan if field.kind is Kind.FLOAT else "{} IS NOT NULL"
-        rows = self._scan(source, [field.name])
+        is_present = self.dialect.not_nan if field.kind is Kind.FLOAT else "{} IS NOT NULL"
+        rows = subquery(self._scan(source, [field.name]), "input")
         return not self.session.rows(
-            f"SELECT 1 FROM ({rows}) WHERE {present.format('in0')} LIMIT 1"
+            select(["1"], rows, where(is_present.format("in0")), "LIMIT 1")
         )
 
 
-def _storable(sql: str, output: Output) -> str:
+def _cast_for_writing(sql: str, output: Output, dialect: Dialect) -> str:
     """Integer labels get a type that does not vary with their size, and that Parquet holds."""
     if output.kind is not Kind.INTEGER:
         return sql
-    return f"CAST({sql} AS {'BIGINT' if fits_int64(output) else 'DECIMAL(38, 0)'})"
+    type_name = dialect.type_names[Kind.INTEGER] if fits_int64(output) else "DECIMAL(38, 0)"
+    return f"CAST({sql} AS {type_name})"

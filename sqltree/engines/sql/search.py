@@ -1,14 +1,18 @@
 """Running the split search for one batch of trees, and keeping the tables between its levels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sqltree.engines.sql.database import Database
-from sqltree.sql.query import Query, integers, select
-from sqltree.sql.training import histograms
-from sqltree.sql.training import nodes as node_statements
+from sqltree.sql.query import Query, integer_table, select, semi_join
 from sqltree.sql.training.cuts import Cuts
+from sqltree.sql.training.histograms import add_histogram, select_counts
+from sqltree.sql.training.nodes import (
+    select_root_sums,
+    select_rows_with_nodes,
+    select_target_summaries,
+)
 from sqltree.sql.training.rows import Rows, SampledRows
 from sqltree.sql.training.screening import screened
 from sqltree.sql.training.search import SplitQuery, read_finalist
@@ -20,84 +24,107 @@ from sqltree.training.tree.routing import Route, find_route
 _CELLS_PER_STREAM = 30_000
 
 
+class _KeptHistograms(NamedTuple):
+    """A table of one batch's histograms, from which the next level subtracts."""
+
+    features: range
+    table: str
+
+
 class SqlSearch:
     def __init__(self, database: Database, plan: Plan, rows: Rows) -> None:
-        """The search owns stored rows: it may replace their table, and drops it on `close`."""
+        """Unless the rows are a sample, the search may replace their table, and drops it."""
         self._database = database
         self._plan = plan
         self._rows = rows
         self._a = database.a
         self._strategies = database.strategies
         self._router = database.strategies.router(self._a, plan, database.supply)
-        self._serial = count(1)
-        self._histograms: defaultdict[int, list[tuple[range, str]]] = defaultdict(list)
+        self._roots: list[GrowingNode] = []
+        self._kept_by_level: defaultdict[int, list[_KeptHistograms]] = defaultdict(list)
         self._stored_at: set[GrowingNode] = set()
+        """The nodes whose numbers are stored beside the rows. Routes start there, if any are."""
         self._reached: dict[int, float] = {}
+        """By node number, a score that the best cut in the batches so far is sure to reach."""
 
     def start_trees(self) -> Sequence[GrowingNode]:
-        rows = self._database.rows(node_statements.totals(self._a, self._plan, self._rows))
-        self._roots = [GrowingNode(root, tuple(sums)) for root, *sums in sorted(rows) if sums[0]]
+        rows = self._database.rows(select_root_sums(self._a, self._plan, self._rows))
+        roots = [GrowingNode(number, tuple(sums)) for number, *sums in sorted(rows)]
+        self._roots = [root for root in roots if root.rows]
         return self._roots
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
-        a, supply = self._a, self._database.supply
-        self._drop(table for _, table in self._histograms.pop(batch.level - 2, ()))
+        self._drop_histograms_of_level(batch.level - 2)
         pairs = batch.allowed_pairs
-        if pairs == [] and not batch.kept:
-            return {}
-        query, spent = Query(a), []
-        histogram = self._add_histogram(query, batch)
-        if batch.kept or not self._strategies.reuses_ctes:  # the search reads it several times
-            sql = query.finish(f"SELECT * FROM {histogram}")
-            histogram = self._store("histograms", sql, detached=True)
-            query = Query(a)
+        if pairs == []:  # no node may split on these features
             if batch.kept:
-                self._histograms[batch.level].append((batch.features, histogram))
-            else:
-                spent.append(histogram)
-        if pairs == []:
+                self._store_histograms(batch)
             return {}
-        if pairs:
-            nodes, features = zip(*pairs, strict=True)
-            query.add("drawn", supply(integers(node=nodes, feature=features)))
-            histogram += " SEMI JOIN drawn USING (node, feature)"
-        elif len(batch.searched) < len(batch.scanned) + len(batch.derived):
-            query.add("open_nodes", supply(integers(node=[n.number for n in batch.searched])))
-            histogram += " SEMI JOIN open_nodes USING (node)"
-        found = self._finalists(query, select(["*"], histogram), batch, limits)
-        self._drop(spent)
-        return found
+        query = Query(self._a)
+        # The search reads the histograms several times.
+        must_store = bool(batch.kept) or not self._strategies.reuses_ctes
+        table = self._store_histograms(batch) if must_store else self._add_histograms(query, batch)
+        searched = self._select_searched_cells(query, table, batch, pairs)
+        candidates = self._search(query, searched, batch, limits)
+        if must_store and not batch.kept:
+            self._database.drop(table)
+        return candidates
 
     def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]:
-        route = self._route(nodes, is_last=True)
-        sql = node_statements.target_summaries(self._router, self._rows, route)
-        rows = self._database.rows(sql)
-        return [TargetSummary(low, high, tuple(sums)) for _, low, high, *sums in rows]
+        route = self._prepare_route(nodes, is_last=True)
+        rows = self._database.rows(select_target_summaries(self._router, self._rows, route))
+        return [TargetSummary(low, high, tuple(squares)) for _, low, high, *squares in rows]
 
     def drop_histograms(self) -> None:
-        while self._histograms:
-            self._drop(table for _, table in self._histograms.popitem()[1])
+        for level in list(self._kept_by_level):
+            self._drop_histograms_of_level(level)
 
     def close(self) -> None:
         self.drop_histograms()
         self._drop_rows()
 
-    def _add_histogram(self, query: Query, batch: NodeBatch) -> str:
-        route = self._route(batch.scanned)
-        counts = histograms.count(query, self._router, self._strategies, self._rows, route, batch)
-        parents = [t for group, t in self._histograms[batch.level - 1] if group == batch.features]
-        return histograms.with_derived(query, self._router, counts, batch, parents)
+    def _add_histograms(self, query: Query, batch: NodeBatch) -> str:
+        route = self._prepare_route(batch.scanned)
+        counts = select_counts(query, self._router, self._strategies, self._rows, route, batch)
+        level_before = self._kept_by_level[batch.level - 1]
+        parents = [kept.table for kept in level_before if kept.features == batch.features]
+        return add_histogram(query, self._router, counts, batch, parents)
 
-    def _finalists(
-        self, query: Query, histogram: str, batch: NodeBatch, limits: LeafLimits
+    def _store_histograms(self, batch: NodeBatch) -> str:
+        query = Query(self._a)
+        sql = query.finish(select(["*"], self._add_histograms(query, batch)))
+        table = self._database.store("histograms", sql, detached=True)
+        if batch.kept:
+            self._kept_by_level[batch.level].append(_KeptHistograms(batch.features, table))
+        return table
+
+    def _select_searched_cells(
+        self, query: Query, table: str, batch: NodeBatch, pairs: list[tuple[int, int]] | None
+    ) -> str:
+        """The cells of the allowed (node, feature) pairs, or else of the nodes that may split."""
+        a, supply = self._a, self._database.supply
+        if pairs:
+            nodes, features = zip(*pairs, strict=True)
+            query.add("drawn", supply(integer_table(a, node=nodes, feature=features)))
+            return select(["*"], semi_join(a, table, "drawn", ["node", "feature"]))
+        if len(batch.searched) < len(batch.scanned) + len(batch.derived):
+            numbers = [node.number for node in batch.searched]
+            query.add("open_nodes", supply(integer_table(a, node=numbers)))
+            return select(["*"], semi_join(a, table, "open_nodes", ["node"]))
+        return select(["*"], table)
+
+    def _search(
+        self, query: Query, cells: str, batch: NodeBatch, limits: LeafLimits
     ) -> dict[int, list[Candidate]]:
-        plan, supply, streams = self._plan, self._database.supply, self._streams(batch)
-        if reuses_ctes := self._strategies.reuses_ctes:  # otherwise its shuffles cost too much
-            histogram = screened(
+        plan, supply = self._plan, self._database.supply
+        streams = self._count_streams(batch)
+        reuses_ctes = self._strategies.reuses_ctes
+        if reuses_ctes:  # otherwise screening's shuffles cost too much
+            cells = screened(
                 query,
-                histogram,
+                cells,
                 plan,
                 batch,
                 limits,
@@ -106,39 +133,40 @@ class SqlSearch:
                 reached=self._reached,
             )
         cuts = Cuts(plan, batch.searched, batch.features, supply, streams)
-        sql = SplitQuery(plan, cuts, reuses_ctes).statement(query, histogram, limits)
-        found = defaultdict(list)
+        sql = SplitQuery(plan, cuts, reuses_ctes).select_finalists(query, cells, limits)
+        candidates = defaultdict(list)
         for node, candidate, cutoff in map(read_finalist, self._database.rows(sql)):
-            found[node].append(candidate)
+            candidates[node].append(candidate)
             self._reached[node] = max(cutoff, self._reached.get(node, cutoff))
-        return found
+        return candidates
 
-    def _streams(self, batch: NodeBatch) -> int:
+    def _count_streams(self, batch: NodeBatch) -> int:
+        """How many sorted streams are to take the running sums."""
         if batch.size > self._database.memory_bytes // 2:
             return 0  # a partitioned window is slower, but spills well
         return min(self._strategies.sorted_streams, 1 + batch.cells // _CELLS_PER_STREAM)
 
-    def _route(self, nodes: Sequence[GrowingNode], *, is_last: bool = False) -> Route:
+    def _prepare_route(self, nodes: Sequence[GrowingNode], *, is_last: bool = False) -> Route:
         """The route to the nodes. If it is long, the rows are first stored with their leaves."""
         route = find_route(nodes, self._stored_at)
         if self._router.is_cheap(route, from_roots=not self._stored_at, is_last=is_last):
             return route
-        leaves = [leaf for root in self._roots for leaf in root.leaves()]
-        route = find_route(leaves, self._stored_at)
-        sql = node_statements.rows_with_nodes(self._router, self._rows, route, leaves)
-        table = self._store("rows_with_nodes", sql, ordered=True)
-        self._drop_rows()
-        self._rows, self._stored_at = Rows(table, has_nodes=True), set(leaves)
+        self._store_rows_with_leaves()
         return find_route(nodes, self._stored_at)
 
-    def _store(self, stem: str, sql: str, *, ordered: bool = False, detached: bool = False) -> str:
-        name = f"{stem}{next(self._serial)}"
-        return self._database.store(name, sql, ordered=ordered, detached=detached)
+    def _store_rows_with_leaves(self) -> None:
+        leaves = [leaf for root in self._roots for leaf in root.leaves()]
+        route = find_route(leaves, self._stored_at)
+        sql = select_rows_with_nodes(self._router, self._rows, route, leaves)
+        table = self._database.store("rows_with_nodes", sql, ordered=True)
+        self._drop_rows()
+        self._rows = Rows(table, has_nodes=True)
+        self._stored_at = set(leaves)
 
     def _drop_rows(self) -> None:
         if not isinstance(self._rows, SampledRows):
             self._database.drop(self._rows.table)
 
-    def _drop(self, tables: Iterable[str]) -> None:
-        for table in tables:
-            self._database.drop(table)
+    def _drop_histograms_of_level(self, level: int) -> None:
+        for kept in self._kept_by_level.pop(level, ()):
+            self._database.drop(kept.table)

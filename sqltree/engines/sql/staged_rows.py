@@ -1,12 +1,12 @@
 """The staged rows of an engine that speaks SQL: one table, which each row update replaces."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count
 
 from sqltree.engines.cells import read_groups
-from sqltree.engines.sql.database import Database, as_key
+from sqltree.engines.sql.database import Database
 from sqltree.engines.sql.search import SqlSearch
 from sqltree.expr.algebra import Formula, Key, Layers
+from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import row_updates, staging
 from sqltree.sql.training.rows import Rows, SampledRows
 from sqltree.training.binning.codings import code_name
@@ -26,6 +26,8 @@ from sqltree.training.statistics import Sums
 
 
 class SqlStagedRows:
+    """The `StagedRows` of every engine that speaks SQL."""
+
     def __init__(
         self, database: Database, plan: Plan, table: str, dictionaries: Mapping[int, str]
     ) -> None:
@@ -37,26 +39,26 @@ class SqlStagedRows:
         self._dictionaries = dictionaries
         self._a = database.a
         self._columns = [*plan.code_names, *plan.statistics.staged_names]
-        self._serial = count(1)
         self._search: SqlSearch | None = None
 
     def number_rows(self, row_hash: Formula) -> None:
-        sql = row_updates.with_numbers(self._a, self.table, self._columns, row_hash)
-        self._restage(sql, [*self._columns, HASH, NUMBER])
+        sql = row_updates.select_numbered_rows(self._a, self.table, self._columns, row_hash)
+        self._replace_table(sql, [*self._columns, HASH, NUMBER])
 
     def update_rows(self, update: RowUpdate) -> None:
         self._end_search()
         router = self._database.strategies.router(self._a, self.plan, self._database.supply)
-        sql = row_updates.updated(router, self.table, self._columns, update)
-        self._restage(sql, [*self.plan.code_names, *update.columns])
+        sql = row_updates.select_updated_rows(router, self.table, self._columns, update)
+        self._replace_table(sql, [*self.plan.code_names, *update.columns])
 
     def sum_rows(self, addends: Layers) -> Sums:
-        [sums] = self._database.rows(row_updates.sums(self._a, self.table, self._columns, addends))
+        sql = row_updates.select_sums(self._a, self.table, self._columns, addends)
+        [sums] = self._database.rows(sql)
         return sums
 
     def summarize_groups(self, layers: Layers, groups: int) -> GroupSummaries:
         database = self._database
-        sql = row_updates.group_summaries(
+        sql = row_updates.select_group_summaries(
             self._a.dialect, self.table, self._columns, layers, database.supply
         )
         return read_groups(database.fetch(sql))
@@ -83,21 +85,24 @@ class SqlStagedRows:
         keys: dict[tuple[int, int], Key] = {}
         for table in dict.fromkeys(self._dictionaries[feature] for feature, _ in codes):
             wanted = [pair for pair in codes if self._dictionaries[pair[0]] == table]
-            rows = self._database.rows(
-                staging.ranked_keys(self._a, table, wanted, self._database.supply)
-            )
-            keys |= {(feature, code): as_key(key) for feature, code, key in rows}
+            sql = staging.select_ranked_keys(self._a, table, wanted, self._database.supply)
+            for feature, code, key in self._database.rows(sql):
+                keys[feature, code] = decimal_to_int(key)
         return keys
 
+    def close(self) -> None:
+        self._end_search()
+        self.drop()
+
     def drop(self) -> None:
+        """Drop the rows. `ranked_keys` still works."""
         self._database.drop(self.table)
 
-    def _restage(self, sql: str, columns: list[str]) -> None:
+    def _replace_table(self, sql: str, columns: list[str]) -> None:
         last_codes = {code_name(i): coding.last_code for i, coding in enumerate(self.plan.codings)}
-        name = f"updated{next(self._serial)}"
-        staged = self._database.store(name, sql, detached=True, last_codes=last_codes)
+        updated = self._database.store("updated", sql, detached=True, last_codes=last_codes)
         self.drop()
-        self.table, self._columns = staged, columns
+        self.table, self._columns = updated, columns
 
     def _end_search(self) -> None:
         if self._search:

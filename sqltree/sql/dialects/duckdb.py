@@ -18,8 +18,8 @@ from sqltree.sql.dialects.record import (
     Limits,
     Quoting,
     TableSyntax,
-    TrainingSyntax,
 )
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 # The old table is refilled, so that its indexes and constraints stay. A misfit is found before
 # BEGIN, since an error after it leaves the connection waiting for ROLLBACK. `held` is a row with
@@ -78,7 +78,7 @@ DUCKDB = Dialect(
     not_nan="(isfinite({0}) OR isinf({0}))",
     operands={
         Kind.STRING: 'CAST({} AS VARCHAR) COLLATE "binary"',
-        Kind.TIME: "CAST({} AS TIME_NS)",
+        Kind.TIME: "CAST({} AS TIME_NS)",  # times of different units do not compare
     },
     rounds_integers_to_float=True,
     # From five values up, each IN or `list_contains` becomes a join that every row passes through.
@@ -106,18 +106,20 @@ DUCKDB = Dialect(
         ),
         wide_integer="HUGEINT",
         has_wide_sums=True,
-        long_literal="{}",
         word="UBIGINT",
         is_word_signed=False,
-        floor="floor({})",
-        floor_to_integer="CAST(floor({}) AS BIGINT)",
+        quotient="{0} // {1}",
         flags_type="BIT",
         flag_is_set="get_bit({flags}, CAST({position} AS INTEGER)) = 1",
         array="[{}]",
-        array_type="{}[]",
         element="{array}[CAST({index} AS BIGINT) + 1]",
         element_at_double="{array}[CAST({index} + 1e0 AS BIGINT)]",
+        semi_join="{left} SEMI JOIN {right} USING ({keys})",
+        anti_join="{left} ANTI JOIN {right} USING ({keys})",
         materialized="MATERIALIZED ",
         enum_code="enum_code(TRY_CAST({key} AS {type}))",
+        unnest="unnest({})",
+        sorted_array="list({value} ORDER BY {key})",
+        positional_join="POSITIONAL JOIN",
     ),
 )

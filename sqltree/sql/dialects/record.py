@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Literal
 
 from sqltree.model.columns import Kind
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 
 @dataclass(frozen=True)
@@ -155,53 +156,6 @@ class TableSyntax:
     """Whether spent `{columns}` are dropped afterwards, since a query cannot leave them out."""
     excluding: str | None = None
     """Where neither is possible, a table function over the `{query}`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingSyntax:
-    """What the statements of a fit need, beyond what an exported model does."""
-
-    small_integers: tuple[tuple[int, str], ...]
-    """Integer types, narrowest first, each with the greatest value that it holds."""
-    wide_integer: str
-    has_wide_sums: bool
-    """Whether a sum of 64-bit integers has 128 bits at no extra cost."""
-    long_literal: str
-    """Makes a small integer literal 64 bits wide, so that a product with it cannot overflow."""
-    word: str
-    """The type of a 64-bit mask."""
-    is_word_signed: bool
-    floor: str
-    """Takes a double of any size, and gives a double."""
-    floor_to_integer: str
-    flags_type: str
-    """The type of a bit string, which is cast from the text of its ones and zeros."""
-    flag_is_set: str
-    array: str
-    array_type: str
-    element: str
-    """The item of an `{array}` at an `{index}` that counts from 0."""
-    element_at_double: str | None = None
-    """The same for a whole double, where that saves the overflow check of an integer sum."""
-    json_array: str | None = None
-    """A constant array of a `{type}`. Without it, arrays are joined as a table of one row."""
-    materialized: str = ""
-    """The keyword that makes a CTE run once, however often it is read."""
-
-    # Each of these is needed only by one strategy of `sqltree.sql.training.strategies`.
-    enum_code: str = ""
-    """The position, from 0, of a `{key}` in an enum `{type}`, or NULL."""
-    map_lookup: str = ""
-    """The position, from 1, of a `{key}` in a constant `{array}` of `{size}` items, or NULL."""
-    explode: str = ""
-    """Follows a table, and gives a row of `place` and `value` for each item of an array."""
-    sort_within_tasks: str = ""
-    fold: str = ""
-    """Applies `{step}`, an expression of `branch`, to `{start}` so many `{times}`."""
-
-    def integer_holding(self, greatest: int) -> str:
-        """The narrowest type for the integers from 0 to `greatest`."""
-        return next(name for limit, name in self.small_integers if greatest <= limit)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,8 +18,8 @@ from sqltree.sql.dialects.record import (
     Limits,
     Quoting,
     TableSyntax,
-    TrainingSyntax,
 )
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 _SPECIAL = CONTROLS + "'\\$"
 _UNQUOTABLE = rf"\$\{{|{UNSAFE_IN_NAMES}"
@@ -77,24 +77,26 @@ SPARK = Dialect(
             (2**31 - 1, "INTEGER"),
             (2**63 - 1, "BIGINT"),
         ),
-        wide_integer="DECIMAL(38, 0)",
-        has_wide_sums=False,
         long_literal="{}L",
-        word="BIGINT",
-        is_word_signed=True,
         # Spark's floor gives a BIGINT. A double too large for one is whole already.
         floor="CASE WHEN abs({0}) < 1e18 THEN CAST(floor({0}) AS DOUBLE) ELSE {0} END",
         floor_to_integer="floor({})",
+        quotient="{0} div {1}",
         flags_type="STRING",
         flag_is_set="substr(CAST({flags} AS BINARY), {position} + 1, 1) = X'31'",
         array="`array`({})",  # after the bare word, Spark reads `>>` as the end of a type
         array_type="ARRAY<{}>",
         element="{array}[CAST({index} AS INTEGER)]",
         json_array="from_json({json}, 'ARRAY<{type}>')",
+        semi_join="{left} SEMI JOIN {right} USING ({keys})",
+        anti_join="{left} ANTI JOIN {right} USING ({keys})",
         map_lookup="try_element_at(map_from_arrays({array}, sequence(1, {size})), {key})",
         explode="LATERAL VIEW posexplode({}) AS place, value",
+        hash="hash({})",
         sort_within_tasks="SORT BY {}",
         fold="aggregate(sequence(1, {times}), {start}, (branch, unused) -> {step})",
+        struct_type="STRUCT<{}>",
+        struct_field="{name}: {type}",
     ),
 )
 

@@ -42,6 +42,7 @@ TRINO = Dialect(
         join="CROSS JOIN UNNEST(ARRAY[ARRAY[\n{values}\n]]) AS {name}_row ({name})",
         max_bound=254,
     ),
+    # An expression is compiled into one JVM method of at most 64 KB, but a lambda gets its own.
     own_method="transform(ARRAY[0], sqltree_unused ->\n{}\n)[1]",
     compact=CompactSyntax(
         bit="bitwise_left_shift(BIGINT '1', {})",

@@ -1,9 +1,10 @@
 """Ways to turn a category into its code that are quicker than a join, each in some engine."""
 
+from collections.abc import Callable
 from typing import Protocol, TypeGuard
 
 from sqltree.sql.algebra import Sql, SqlAlgebra
-from sqltree.sql.query import SmallTable, Supply, select
+from sqltree.sql.query import SmallTable, Supply, select, subquery
 from sqltree.training.binning.codings import MISSING, Coding, Listed
 from sqltree.training.keys import key_name
 
@@ -12,8 +13,8 @@ class CategoryLookup(Protocol):
     def handles(self, coding: Coding) -> TypeGuard[Listed]:
         """Whether to look this feature up. Otherwise it is joined to a table of its codes."""
 
-    def declaration(self, feature: int, coding: Listed, supply: Supply) -> str | None:
-        """A statement that must run before `code` is used."""
+    def prepare(self, a: SqlAlgebra, feature: int, coding: Listed, supply: Supply) -> None:
+        """Run any statement that must come before `code` is used."""
         return None
 
     def code(self, a: SqlAlgebra, feature: int, coding: Listed, key_type: str) -> Sql: ...
@@ -22,19 +23,23 @@ class CategoryLookup(Protocol):
 class EnumCast(CategoryLookup):
     """Casts to an enum, which is a thousand times slower for a value that the enum lacks."""
 
+    def __init__(self, create_enum: Callable[[str], str]) -> None:
+        """`create_enum` makes a type from a query for its values, and returns the type's name."""
+        self._create_enum = create_enum
+        self._types: dict[int, str] = {}
+
     def handles(self, coding: Coding) -> TypeGuard[Listed]:
         if not (isinstance(coding, Listed) and coding.lists_all):
             return False
         return any(isinstance(key, str) for key in coding.keys)
 
-    def declaration(self, feature: int, coding: Listed, supply: Supply) -> str | None:
-        listed = f"({supply(category_codes(coding, 'VARCHAR', 'INTEGER'))})"
-        values = select(["value"], listed, "ORDER BY code")
-        return f"CREATE TYPE categories{feature} AS ENUM ({values})"
+    def prepare(self, a: SqlAlgebra, feature: int, coding: Listed, supply: Supply) -> None:
+        listed = subquery(supply(category_codes(coding, a.text_type, a.int32_type)), "listed")
+        self._types[feature] = self._create_enum(select(["value"], listed, "ORDER BY code"))
 
     def code(self, a: SqlAlgebra, feature: int, coding: Listed, key_type: str) -> Sql:
         # Only a cast that cannot raise is run once for a page's dictionary, not for each row.
-        index = Sql(a.syntax.enum_code.format(key=key_name(feature), type=f"categories{feature}"))
+        index = Sql(a.syntax.enum_code.format(key=key_name(feature), type=self._types[feature]))
         return a.or_else(index + a.constant(1), a.constant(MISSING))
 
 

@@ -1,13 +1,15 @@
 """How rows become the sums of a histogram's cell, in as few aggregates as will do.
 
-Every aggregate is paid for once for each row and feature, so the count shares one where it can.
+Every aggregate is paid for once for each row and feature. So, where both fit, a cell's count shares
+an integer with its first sum: each row adds `addend * 2 ** row_bits + 1`. The low bits of the total
+are then the count, and the high bits the sum.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import named, same, summed
+from sqltree.sql.algebra import Sql, SqlAlgebra
+from sqltree.sql.query import named, named_sums, unchanged
 from sqltree.training.protocol import NodeBatch
 from sqltree.training.statistics import ROWS, ClassStatistics, MeanStatistics, Statistics
 
@@ -15,49 +17,85 @@ _PACKED = "packed"
 
 
 class CellSums(NamedTuple):
-    classes: int
-    """If over 1, each class of a node is counted apart, and `statistics` sums over `OUTCOME`."""
-    addends: Mapping[str, object]
-    """What each row adds to its cell."""
-    statistics: Sequence[str]
-    """The select items that unpack the statistics from the `aggregates`."""
-    is_wide: bool = False
-    """Whether an aggregate needs over 64 bits."""
+    """Three steps: what a row adds, how a cell sums that, and how the statistics are read back."""
 
-    def slots(self, batch: NodeBatch) -> int:
+    addends: Mapping[str, object]
+    aggregates: Sequence[str]
+    """Select items over the `addends`."""
+    statistics: Sequence[str]
+    """Select items over the `aggregates`."""
+    classes: int = 1
+    """If over 1, each class of a node is counted apart, and `statistics` sums over the classes."""
+
+    def slot_count(self, batch: NodeBatch) -> int:
+        """How many histograms of each feature are counted: one for each node, or node and class."""
         return len(batch.scanned) * self.classes
 
-    @property
-    def aggregates(self) -> list[str]:
-        if self.is_wide:
-            return [f"sum({_PACKED}) AS {_PACKED}"]
-        count = [] if _PACKED in self.addends else [f"count(*) AS {ROWS}"]
-        return [*count, *summed(same(self.addends))]
 
-
-def cell_sums(a: SqlAlgebra, statistics: Statistics) -> CellSums:
-    classes = len(statistics.classes) if isinstance(statistics, ClassStatistics) else 0
-    if isinstance(statistics, ClassStatistics) and classes > 2:
-        weights = statistics.weight_addends(a)
-        parts = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
-        return CellSums(classes, weights, summed(same([ROWS, *weights]) | parts))
+def choose_cell_sums(a: SqlAlgebra, statistics: Statistics) -> CellSums:
+    if isinstance(statistics, ClassStatistics) and len(statistics.classes) > 2:
+        return _count_classes_apart(a, statistics)
     addends = statistics.addends(a)
-    if not addends:
-        return CellSums(1, addends, statistics.names)
-    weighting, row_bits = statistics.weighting, statistics.weighting.rows.bit_length()
+    row_bits = statistics.weighting.rows.bit_length()
+    if addends and _packs_into_64_bits(statistics, row_bits):
+        return _pack_into_64_bits(a, addends, row_bits)
+    if len(addends) == 1 and a.syntax.has_wide_sums and _packs_into_128_bits(statistics, row_bits):
+        return _pack_into_128_bits(a, addends, row_bits)
+    return CellSums(addends, _count_and_sum(a, addends), statistics.names)
+
+
+def _count_and_sum(a: SqlAlgebra, addends: Mapping[str, Sql]) -> list[str]:
+    return [f"count(*) AS {ROWS}", *named_sums(a, unchanged(addends))]
+
+
+def _count_classes_apart(a: SqlAlgebra, statistics: ClassStatistics) -> CellSums:
+    """With the class in the key, the number of aggregates does not grow with the classes."""
+    weights = statistics.weight_addends(a)
+    by_class = statistics.by_class(a, [a.column(name) for name in statistics.weight_names])
+    totals = named_sums(a, unchanged([ROWS, *weights]) | by_class)
+    return CellSums(weights, _count_and_sum(a, weights), totals, len(statistics.classes))
+
+
+def _packs_into_64_bits(statistics: Statistics, row_bits: int) -> bool:
+    """The first addend must be a class's 0 or 1, or a weight: not negative, and of a known size."""
+    weighting = statistics.weighting
+    if weighting.is_uniform:
+        is_bounded = isinstance(statistics, ClassStatistics) and len(statistics.classes) == 2
+    else:
+        is_bounded = weighting.limbs.count == 1
+    return is_bounded and 2 * row_bits + weighting.bits <= 63
+
+
+def _packs_into_128_bits(statistics: Statistics, row_bits: int) -> bool:
+    """Each row's packed target must still fit in 64 bits."""
+    if not (isinstance(statistics, MeanStatistics) and statistics.weighting.is_uniform):
+        return False
+    return statistics.bits + row_bits < 63
+
+
+def _pack_into_64_bits(a: SqlAlgebra, addends: Mapping[str, Sql], row_bits: int) -> CellSums:
     first, *others = addends
-    packed: dict[str, object] = {_PACKED: f"{a.whole(addends[first])} * {2**row_bits} + 1"}
+    packed = {_PACKED: _pack(a, addends[first], row_bits)}
     packed |= {name: addends[name] for name in others}
-    count = f"{_PACKED} & {2**row_bits - 1}"
-    # The first addend is then a class's flag or a weight: never negative, and of a known size.
-    is_bounded = classes == 2 if weighting.is_uniform else weighting.limbs.count == 1
-    if is_bounded and 2 * row_bits + weighting.bits <= 63:
-        unpacked = named({ROWS: count, first: f"{_PACKED} >> {row_bits}"})
-        return CellSums(1, packed, [*unpacked, *others])
-    is_small = isinstance(statistics, MeanStatistics) and statistics.bits + row_bits < 63
-    if is_small and weighting.is_uniform and not others and a.syntax.has_wide_sums:
-        # A wide negative number cannot be shifted. No sum of limbs is as far from zero as this.
-        shifted = f"(({_PACKED} + {2 ** (62 + row_bits)}) >> {row_bits}) - {2**62}"
-        sums = {ROWS: a.cast(count, "BIGINT"), first: a.cast(shifted, "BIGINT")}
-        return CellSums(1, packed, named(sums), is_wide=True)
-    return CellSums(1, addends, statistics.names)
+    total = a.shift_right(a.column(_PACKED), row_bits)
+    unpacked = named({ROWS: _unpack_count(a, row_bits), first: total})
+    return CellSums(packed, named_sums(a, unchanged(packed)), [*unpacked, *others])
+
+
+def _pack_into_128_bits(a: SqlAlgebra, addends: Mapping[str, Sql], row_bits: int) -> CellSums:
+    [(name, addend)] = addends.items()
+    # A wide negative number cannot be shifted, so the sum is first raised by more than its size.
+    offset = 2**62
+    raised = a.column(_PACKED) + a.constant(offset << row_bits)
+    total = a.shift_right(raised, row_bits) - a.constant(offset)
+    unpacked = named({ROWS: a.whole(_unpack_count(a, row_bits)), name: a.whole(total)})
+    packed = {_PACKED: _pack(a, addend, row_bits)}
+    return CellSums(packed, [f"sum({_PACKED}) AS {_PACKED}"], unpacked)
+
+
+def _pack(a: SqlAlgebra, addend: Sql, row_bits: int) -> Sql:
+    return a.whole(addend) * a.constant(2**row_bits) + a.constant(1)
+
+
+def _unpack_count(a: SqlAlgebra, row_bits: int) -> Sql:
+    return a.bit_and(a.column(_PACKED), a.constant(2**row_bits - 1))

@@ -6,11 +6,12 @@ The plan has one stage however many columns there are, which suits Spark.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, group_by, select
+from sqltree.sql.query import Query, group_by, named, select
 from sqltree.sql.training.cell_sums import CellSums
-from sqltree.sql.training.union_all import cells_of_each_grid, grid_aggregates
+from sqltree.sql.training.union_all import grid_aggregates, select_cells_of_each_grid
 from sqltree.training.binning.codings import code_name
 from sqltree.training.binning.grid import Grid
 from sqltree.training.plan import Plan
@@ -19,84 +20,100 @@ from sqltree.training.protocol import NodeBatch
 
 @dataclass(frozen=True)
 class Explode:
-    """An `Aggregation`."""
+    """The `Aggregation` for an engine that pays for each stage of a plan."""
 
     scans_grids_apart: Callable[[int], bool]
     """Whether, with so many rows, a scan and a small hash table for each grid is quicker."""
 
-    def distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
-        query.add("exploded", _exploded(query.a, "kept", columns))
+    def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
+        _add_exploded(query, "kept", columns)
         return "SELECT DISTINCT feature, value FROM exploded"
 
-    def frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
-        query.add("exploded", _exploded(query.a, "kept", dict(enumerate(columns))))
-        clauses = "WHERE value IS NOT NULL", group_by("feature", "value")
+    def select_frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
+        _add_exploded(query, "kept", dict(enumerate(columns)))
+        clauses = ["WHERE value IS NOT NULL", group_by("feature", "value")]
         query.select("counted", ["feature", "value", "count(*) AS n"], "exploded", *clauses)
         rank = "row_number() OVER (PARTITION BY feature ORDER BY n DESC, value) AS position"
         query.select("ranked", ["*", rank], "counted")
         return select(["feature", "value", "n"], "ranked", f"WHERE position <= {limit}")
 
-    def grid_cells(
+    def select_grid_cells(
         self, query: Query, grids: Sequence[Grid], weights: Sequence[str], rows: int
     ) -> str:
+        a = query.a
         if self.scans_grids_apart(rows):
-            return cells_of_each_grid(query.a, grids, weights, _group_by_hash)
+            return select_cells_of_each_grid(a, grids, weights, partial(_group_by_hash, a))
         columns = {index: grid.column for index, grid in enumerate(grids)}
-        query.add("exploded", _exploded(query.a, "kept", columns, weights))
-        cells = _group_by_hash("feature", *_cell_terms(query.a, grids))
-        return select(["feature", *grid_aggregates("value", weights)], "exploded", cells)
+        _add_exploded(query, "kept", columns, weights)
+        by_cell = _group_by_hash(a, "feature", *_cell_terms(a, grids))
+        return select(["feature", *grid_aggregates(a, "value", weights)], "exploded", by_cell)
 
-    def histogram_cells(self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums) -> str:
+    def select_histogram_cells(
+        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+    ) -> str:
+        a = query.a
+        columns = {feature: code_name(feature) for feature in batch.features}
+        _add_exploded(query, "routed", columns, ["slot", *sums.addends])
+
         # A cell's slot, feature and code are the digits of one integer. Spark hashes an
         # integer to itself, so these never collide, where several small keys nearly always do.
-        a = query.a
-        max_codes = 1 + max(coding.last_code for coding in plan.codings)
-        radices = {"feature": len(plan.codings), "value": max_codes}
-        cell = a.whole(a.column("slot"))
-        for name, radix in radices.items():
-            cell = cell * a.constant(radix) + a.column(name)
-        codes = {feature: code_name(feature) for feature in batch.features}
-        query.add("exploded", _exploded(a, "routed", codes, ["slot", *sums.addends]))
-        query.select("numbered", [f"{cell} AS cell", *sums.addends], "exploded")
-        digits, unit = [], 1
-        for name, radix in reversed(radices.items()):
-            digits.append(f"cell div {unit} % {radix} AS {'code' if name == 'value' else name}")
-            unit *= radix
-        items = [f"cell div {unit} AS slot", *reversed(digits), *sums.aggregates]
-        return select(items, "numbered", group_by("cell"))
+        features = len(plan.codings)
+        codes = 1 + max(coding.last_code for coding in plan.codings)
+        histogram = a.whole(a.column("slot")) * a.constant(features) + a.column("feature")
+        number = histogram * a.constant(codes) + a.column("value")
+        query.select("numbered", [f"{number} AS cell", *sums.addends], "exploded")
+
+        cell = a.column("cell")
+        digits = {
+            "slot": a.quotient(cell, features * codes),
+            "feature": a.quotient(cell, codes) % a.constant(features),
+            "code": cell % a.constant(codes),
+        }
+        return select([*named(digits), *sums.aggregates], "numbered", group_by("cell"))
 
 
-def _exploded(
-    a: SqlAlgebra, source: str, columns: Mapping[int, str], carried: Iterable[str] = ()
-) -> str:
-    """A row of `feature` and `value` for each of the columns, which are given by feature."""
-    features, feature = list(columns), a.column("place")
+def _add_exploded(
+    query: Query, source: str, columns: Mapping[int, str], carried: Iterable[str] = ()
+) -> None:
+    """Add `exploded`: a row of `feature` and `value` for each of the columns, given by feature."""
+    a, features = query.a, list(columns)
+    feature = a.column("place")
     if features != list(range(len(features))):
         feature = a.element(a.array(features), feature)
-    values = a.syntax.explode.format(a.array(columns.values()))
-    return select([f"{feature} AS feature", "value", *carried], source, values)
+    exploding = a.syntax.explode.format(a.array(columns.values()))
+    query.select("exploded", [f"{feature} AS feature", "value", *carried], source, exploding)
 
 
-def _group_by_hash(*terms: str) -> str:
+def _group_by_hash(a: SqlAlgebra, *terms: str) -> str:
     """Spark's hash table goes by a key's low bits, which rounding to a grid has cleared."""
-    return group_by(f"hash({', '.join(terms)})", *terms)
+    if not a.syntax.hash:
+        return group_by(*terms)
+    return group_by(a.syntax.hash.format(", ".join(terms)), *terms)
 
 
 def _cell_terms(a: SqlAlgebra, grids: Sequence[Grid]) -> list[str]:
-    """The terms that name the cell of an exploded value. Most grids have the same ones."""
-    origins, distances = defaultdict(list), defaultdict(list)
-    for index, grid in enumerate(grids):
-        *origin, distance = replace(grid, column="value").place(a)
-        distances[str(distance)].append(index)
-        for term in origin:
-            origins[str(term)].append(index)
-    return [_by_feature(terms, len(grids)) for terms in (origins, distances) if terms]
+    """The terms that tell the cells of an exploded value apart, whichever grid it belongs to.
+
+    A grid places a value by its distance from an origin, for which only some grids have a term.
+    """
+    features_by_origin, features_by_distance = defaultdict(list), defaultdict(list)
+    for feature, grid in enumerate(grids):
+        *origins, distance = replace(grid, column="value").place(a)
+        features_by_distance[str(distance)].append(feature)
+        for origin in origins:
+            features_by_origin[str(origin)].append(feature)
+    terms = []
+    if features_by_origin:
+        terms.append(_choose_by_feature(features_by_origin, len(grids)))
+    terms.append(_choose_by_feature(features_by_distance, len(grids)))
+    return terms
 
 
-def _by_feature(terms: dict[str, list[int]], features: int) -> str:
+def _choose_by_feature(features_by_term: Mapping[str, list[int]], feature_count: int) -> str:
+    """An expression that is each feature's own term. Often they all have the same."""
     cases = []
-    for term, users in terms.items():
-        if len(users) == features:
+    for term, features in features_by_term.items():
+        if len(features) == feature_count:
             return term
-        cases.append(f"WHEN feature IN ({', '.join(map(str, users))}) THEN {term}")
+        cases.append(f"WHEN feature IN ({', '.join(map(str, features))}) THEN {term}")
     return f"CASE {' '.join(cases)} END"

@@ -12,7 +12,8 @@ def input_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def key_type(field: Field, dialect: Dialect) -> str:
+    """The SQL type of a column's keys."""
     assert dialect.training
     if field.kind in (Kind.FLOAT, Kind.STRING):
         return dialect.type_names[field.usable_kind]
-    return dialect.training.wide_integer if field.is_wide else "BIGINT"
+    return dialect.training.wide_integer if field.is_wide else dialect.type_names[Kind.INTEGER]

@@ -9,6 +9,7 @@ still holds many rows. An engine picks how the later ones are taken: by a `JoinR
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 
 from sqltree.sql.algebra import Sql, SqlAlgebra
@@ -43,13 +44,13 @@ class Router(ABC):
     def _add_later_steps(self, query: Query, table: str, route: Route, columns: list[str]) -> str:
         """Take the rows of a table with a `slot` along the route, and name the last CTE."""
 
-    def add(self, query: Query, rows: Rows, route: Route, columns: Sequence[str]) -> str:
+    def add_route(self, query: Query, rows: Rows, route: Route, columns: Sequence[str]) -> str:
         """Add the steps, and name the last: the `columns` of the wanted rows, with their `slot`.
 
         On the way, rows that are not wanted get the slot `route.width`, which nothing joins.
         """
         tested = {code_name(rule.feature) for step in route.steps for rule, _, _ in step if rule}
-        inputs = list(rows.inputs(columns))
+        inputs = list(rows.input_columns(columns))
         carried = list(dict.fromkeys([*inputs, *sorted(tested)]))
         found = None
         if route.steps and self.plan.statistics.weighting.rows >= _MIN_ROWS_FOR_BITMASKS:
@@ -62,13 +63,13 @@ class Router(ABC):
         else:
             grouped = query.select("grouped", ["*"], last, wanted)
             last = self._add_bitmasks(query, grouped, found[1], inputs)
-        return rows.complete(query, last, ["slot", *inputs])
+        return rows.add_remaining_columns(query, last, ["slot", *inputs])
 
     def _add_steps(self, query: Query, rows: Rows, route: Route, columns: list[str]) -> str:
         steps, nowhere = route.steps, route.width
-        table = rows.add(query, route.starts)
+        table = rows.add_source(query, route.starts)
         if rows.has_nodes and any(node.parent for node in route.starts):
-            starts = slots_of(self.a, route.starts, nowhere)
+            starts = slot_table(self.a, route.starts, nowhere)
             table += f" JOIN {query.add('starts', self.supply(starts))} USING (node)"
             slot = "slot"
         else:
@@ -96,8 +97,8 @@ class Router(ABC):
             a.look_up(words, in_group(CODES, a.column(code_name(feature))))
             for feature, words in masks.words.items()
         )
-        word = " & ".join(map(str, words))
-        bit, wanted = "bit_count(word - 1)", "WHERE word > 0"
+        word = reduce(a.bit_and, words)
+        bit, wanted = str(a.bit_count(Sql("word - 1"))), "WHERE word > 0"
         if a.syntax.is_word_signed:
             bit, wanted = f"CASE WHEN word < 0 THEN {BITS - 1} ELSE {bit} END", "WHERE word <> 0"
         slot = a.look_up(masks.slots, in_group(BITS, Sql(bit)))
@@ -154,6 +155,7 @@ class Router(ABC):
         syntax = self.a.syntax
         slot_type = syntax.integer_holding(nowhere)
         code_type = syntax.integer_holding(max(coding.last_code for coding in self.plan.codings))
+        feature_type = syntax.integer_holding(len(self.plan.codings))
         rules = [branch.rule for branch in branches]
         cuts = [rule if isinstance(rule, CutRule) else None for rule in rules]
         flags = [self._flags(rule) if isinstance(rule, SetRule) else None for rule in rules]
@@ -162,7 +164,7 @@ class Router(ABC):
         rights = [branch.right if branch.rule else branch.left for branch in branches]
         return {
             "slot": (slot_type, range(len(branches))),
-            "tested": ("SMALLINT", [rule.feature if rule else None for rule in rules]),
+            "tested": (feature_type, [rule.feature if rule else None for rule in rules]),
             "first_left": (code_type, [cut and MISSING + (not cut.missing_left) for cut in cuts]),
             "last_left": (code_type, [cut and cut.last_left for cut in cuts]),
             "flags": (syntax.flags_type, flags),
@@ -229,18 +231,21 @@ class FoldRouter(Router):
         branches += [Branch(None, end, None) for end in range(first_end, last_end + 1)]
         splits = self._splits(branches, last_end)
         rows = zip(*(values for _, values in splits.values()), strict=True)
-        fields = ", ".join(f"{name}: {type_name}" for name, (type_name, _) in splits.items())
+        fields = ", ".join(
+            a.syntax.struct_field.format(name=name, type=type_name)
+            for name, (type_name, _) in splits.items()
+        )
         records = [dict(zip(splits, row, strict=True)) for row in rows]
-        array = a.json_array(records, f"STRUCT<{fields}>")
+        array = a.json_array(records, a.syntax.struct_type.format(fields))
         advance = a.element(array, self._next_slot(branches, "branch."))
         last = a.syntax.fold.format(times=len(steps), start=a.element(array, "slot"), step=advance)
         return f"{last}.slot - {first_end}"
 
 
-def slots_of(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> SmallTable:
+def slot_table(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> SmallTable:
     return {
         "slot": (a.syntax.integer_holding(width), range(len(nodes))),
-        "node": ("INTEGER", [node.number for node in nodes]),
+        "node": (a.int32_type, [node.number for node in nodes]),
     }
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, Supply, where
+from sqltree.expr.algebra import Layer
+from sqltree.sql.algebra import Sql, SqlAlgebra
+from sqltree.sql.query import Query, Supply, integer_table, where
 from sqltree.training.draws import TAKEN
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.protocol import TREE, TreeBatch
@@ -13,22 +14,26 @@ from sqltree.training.protocol import TREE, TreeBatch
 
 @dataclass
 class Rows:
-    """Rows as they are stored."""
+    """Rows as they are stored.
+
+    A statement calls `add_source`, routes the rows with their `input_columns`, and then calls
+    `add_remaining_columns`. So a computed column costs nothing for a row that routing drops.
+    """
 
     table: str
     has_nodes: bool
     """Whether a `node` column says where each row is. If not, all are at the one root."""
 
-    def add(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
+    def add_source(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
         """Name a table with the rows of at least these nodes, or of all. It has their codes."""
         return self.table
 
-    def inputs(self, wanted: Sequence[str]) -> Sequence[str]:
-        """The columns of that table from which `complete` gives the wanted ones."""
+    def input_columns(self, wanted: Sequence[str]) -> Sequence[str]:
+        """The columns of that table that are needed to give the wanted ones."""
         return wanted
 
-    def complete(self, query: Query, table: str, columns: Sequence[str]) -> str:
-        """Add the columns that the statistics read, once routing has dropped most rows."""
+    def add_remaining_columns(self, query: Query, table: str, columns: Sequence[str]) -> str:
+        """Name a table that has these columns of `table`, and those that the statistics read."""
         return table
 
 
@@ -40,24 +45,31 @@ class SampledRows(Rows):
     ) -> None:
         assert batch.sample
         super().__init__(table, has_nodes=batch.trees > 1)
-        self._trees, self._supply = range(batch.trees), supply
+        self._trees = range(batch.trees)
+        self._supply = supply
         self._columns = [*columns, TREE] if self.has_nodes else columns
-        # The layers that decide whether a row is taken run before routing, and the rest after it.
-        layers = list(batch.sample(a))
-        end = next((index + 1 for index, layer in enumerate(layers) if TAKEN in layer), 0)
-        self._deciding, self._remaining = layers[:end], layers[end:]
+        self._deciding_layers, self._remaining_layers = _split_after_taken(list(batch.sample(a)))
 
-    def add(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
-        source = self.table
+    def add_source(self, query: Query, starts: Sequence[GrowingNode] | None = None) -> str:
+        source, items = self.table, ["*"]
         if self.has_nodes:
-            trees = [root.number for root in starts] if starts else self._trees
-            source += f" CROSS JOIN {query.add('trees', self._supply({TREE: ('INTEGER', trees)}))}"
-        source = query.add_layers(source, self._columns, self._deciding)
-        items = ["*", f"{TREE} AS node"] if self.has_nodes else ["*"]
-        return query.select("sampled", items, source, where(TAKEN if self._deciding else None))
+            numbers = [root.number for root in starts] if starts else self._trees
+            trees = query.add("trees", self._supply(integer_table(query.a, **{TREE: numbers})))
+            source += f" CROSS JOIN {trees}"
+            items.append(f"{TREE} AS node")
+        source = query.add_layers(source, self._columns, self._deciding_layers)
+        return query.select("sampled", items, source, where(TAKEN) if self._deciding_layers else "")
 
-    def inputs(self, wanted: Sequence[str]) -> Sequence[str]:
-        return list(dict.fromkeys(chain(self._columns, *self._deciding)))
+    def input_columns(self, wanted: Sequence[str]) -> Sequence[str]:
+        return list(dict.fromkeys(chain(self._columns, *self._deciding_layers)))
 
-    def complete(self, query: Query, table: str, columns: Sequence[str]) -> str:
-        return query.add_layers(table, columns, self._remaining)
+    def add_remaining_columns(self, query: Query, table: str, columns: Sequence[str]) -> str:
+        return query.add_layers(table, columns, self._remaining_layers)
+
+
+def _split_after_taken(layers: list[Layer[Sql]]) -> tuple[list[Layer[Sql]], list[Layer[Sql]]]:
+    """The layers that decide whether a tree takes a row, and the rest."""
+    for count, layer in enumerate(layers, start=1):
+        if TAKEN in layer:
+            return layers[:count], layers[count:]
+    return [], layers

@@ -17,29 +17,33 @@ from sqltree.training.plan import Plan
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 
 
-def ranks(kept: Query, aggregation: Aggregation, features: Sequence[int], rows: int) -> str:
+def select_dictionary(
+    kept: Query, aggregation: Aggregation, features: Sequence[int], rows: int
+) -> str:
     """Rows of (feature, value, code): the dictionary of features whose keys have one type."""
-    kept.add("seen", aggregation.distinct_values(kept, {f: key_name(f) for f in features}))
+    kept.add("seen", aggregation.select_distinct_values(kept, {f: key_name(f) for f in features}))
     code = kept.a.narrow("row_number() OVER (PARTITION BY feature ORDER BY value)", rows)
     items = ["feature", "value", f"{code} AS code"]
     return kept.finish(select(items, "seen", "WHERE value IS NOT NULL"))
 
 
-def rank_counts(dictionary: str) -> str:
+def select_rank_counts(dictionary: str) -> str:
     return select(["feature", "count(*)"], dictionary, group_by("feature"))
 
 
-def ranked_keys(
+def select_ranked_keys(
     a: SqlAlgebra, dictionary: str, codes: Sequence[tuple[int, int]], supply: Supply
 ) -> str:
     query = Query(a)
     features, wanted = zip(*codes, strict=True)
-    query.add("wanted", supply({"feature": ("INTEGER", features), "code": ("BIGINT", wanted)}))
+    query.add(
+        "wanted", supply({"feature": (a.int32_type, features), "code": (a.int64_type, wanted)})
+    )
     joined = f"{dictionary} JOIN wanted USING (feature, code)"
     return query.finish(select(["feature", "code", "value"], joined))
 
 
-def staged(
+def select_codes(
     dialect: Dialect,
     strategies: Strategies,
     keyed: str,
@@ -51,7 +55,7 @@ def staged(
     """The kept rows as these features' codes. The first feature brings what the statistics need.
 
     `dictionaries` names the table of each ranked feature. If `fields` are only some of the
-    features, the rows keep the source's order, for `side_by_side`.
+    features, the rows keep the source's order, for `select_side_by_side`.
     """
     a, statistics, lookup = SqlAlgebra(dialect), plan.statistics, strategies.category_lookup
     query = Query(a, keyed=keyed)
@@ -73,7 +77,7 @@ def staged(
             code = edge_lookup.code(a, a.column(f"below{feature}"))
         elif feature in listed_ranks:
             code = listed_ranks[feature]
-        elif lookup.handles(coding):
+        elif lookup and lookup.handles(coding):
             code = lookup.code(a, feature, coding, key_type(field, dialect))
         else:
             if isinstance(coding, Listed):
@@ -92,8 +96,8 @@ def staged(
         columns |= statistics.staged(a)
         if isinstance(statistics, ClassStatistics):
             columns[OUTCOME] = a.narrow(columns[OUTCOME], len(statistics.classes))
-    arrays = f"CROSS JOIN {query.add('arrays', supply(a.arrays))}" if a.arrays else ""
-    query.select("prepared", items, source, arrays, where(statistics.weighting.keeps(a)))
+    source = query.join_arrays(source, supply)
+    query.select("prepared", items, source, where(statistics.weighting.keeps(a)))
     order = "ORDER BY number" if is_part else ""
     return query.finish(select(named(columns), "prepared", *joins, order))
 
@@ -107,7 +111,8 @@ def _add_rank_lists(
     for table in dict.fromkeys(dictionaries.values()):
         keys = {feature: key_name(feature) for feature, own in dictionaries.items() if own == table}
         values = query.add("unnested", unnested(a, "numbered", keys, "value", ["number"]))
-        items = ["number", f"list(coalesce(code, {MISSING}) ORDER BY feature) AS codes"]
+        listed = a.syntax.sorted_array.format(value=f"coalesce(code, {MISSING})", key="feature")
+        items = ["number", f"{listed} AS codes"]
         source = f"{values} LEFT JOIN {table} USING (feature, value)"
         name = query.select("rank_lists", items, source, group_by("number"))
         joins.append(f"JOIN {name} USING (number)")
@@ -115,5 +120,5 @@ def _add_rank_lists(
     return codes, joins
 
 
-def side_by_side(parts: Sequence[str]) -> str:
-    return select(["*"], " POSITIONAL JOIN ".join(parts))
+def select_side_by_side(a: SqlAlgebra, parts: Sequence[str]) -> str:
+    return select(["*"], f" {a.syntax.positional_join} ".join(parts))

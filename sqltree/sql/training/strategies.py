@@ -25,18 +25,20 @@ class Aggregation(Protocol):
     methods read the CTE `kept`, whose columns have one type.
     """
 
-    def distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
+    def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
         """Each `value` of the columns, which are given by feature."""
 
-    def frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
+    def select_frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
         """Each column's most frequent values, with their counts. Ties go to the lower value."""
 
-    def grid_cells(
+    def select_grid_cells(
         self, query: Query, grids: Sequence[Grid], weights: Sequence[str], rows: int
     ) -> str:
         """Each cell's `low` and `high` value, and the sums of the `weights` or else its count."""
 
-    def histogram_cells(self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums) -> str:
+    def select_histogram_cells(
+        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+    ) -> str:
         """The aggregates of the CTE `routed`, by `slot` and `code`."""
 
 
@@ -45,10 +47,11 @@ class Strategies:
     """One engine's choices."""
 
     aggregation: Aggregation
-    category_lookup: CategoryLookup
     router: Callable[[SqlAlgebra, Plan, Supply], Router]
     reuses_ctes: bool
     """Whether a CTE that is read twice runs once. If not, it is stored or read only once."""
+    category_lookup: CategoryLookup | None = None
+    """Without one, staging joins each categorical feature to a table of its codes."""
     unnests_ranks: bool = False
     """Whether staging finds all the ranks of a row in one join, and not in one for each."""
     sorts_by_node: bool = False

@@ -1,4 +1,7 @@
-"""The survey: statements that count rows, values and grid cells, so that bins can be chosen."""
+"""The survey: statements that count rows, values and grid cells, so that bins can be chosen.
+
+Each is given `keyed`, a query for the source's columns as the keys of `sqltree.training.keys`.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,37 +16,39 @@ from sqltree.training.keys import TARGET, WEIGHT, as_double
 from sqltree.training.weighting import Weighting
 
 
-def summary(a: SqlAlgebra, keyed: str, weight: Field | None) -> str:
+def select_summary(a: SqlAlgebra, keyed: str, weight_field: Field | None) -> str:
     """One row, with the fields of a `Summary`."""
     query = Query(a, keyed=keyed)
-    if weight is None:
+    if weight_field is None:
         counts = {"total": "count(*)", "positive": "count(*)", "kept": f"count({TARGET})"}
         return query.finish(select(named(counts), "keyed"))
-    query.select(
-        "weighed", [TARGET, f"{as_double(a, a.column(WEIGHT), weight)} AS weight"], "keyed"
-    )
-    kept = f"FILTER (WHERE weight > 0 AND {TARGET} IS NOT NULL)"
+    weight = as_double(a, a.column(WEIGHT), weight_field)
+    query.select("weighed", [TARGET, f"{weight} AS weight"], "keyed")
+    of_kept_rows = f"FILTER (WHERE weight > 0 AND {TARGET} IS NOT NULL)"
     is_valid = f"weight >= 0 AND weight < {a.constant(float('inf'))}"
+    is_fractional = f"weight > {a.floor(a.column('weight'))}"
     counts = {
         "total": "count(*)",
         "positive": "count(*) FILTER (WHERE weight > 0)",
-        "kept": f"count(*) {kept}",
+        "kept": f"count(*) {of_kept_rows}",
         "bad": f"count(*) - count(*) FILTER (WHERE {is_valid})",
-        "fractional": f"count(CASE WHEN weight > {a.floor(a.column('weight'))} THEN 1 END) {kept}",
-        "lightest": f"min(weight) {kept}",
-        "heaviest": f"max(weight) {kept}",
+        "fractional": f"count(CASE WHEN {is_fractional} THEN 1 END) {of_kept_rows}",
+        "lightest": f"min(weight) {of_kept_rows}",
+        "heaviest": f"max(weight) {of_kept_rows}",
     }
     return query.finish(select(named(counts), "weighed"))
 
 
-def kept_rows(a: SqlAlgebra, keyed: str, items: Iterable[str], weighting: Weighting) -> Query:
-    """A query that has the CTE `kept`, which an `Aggregation` reads."""
+def start_with_kept_rows(
+    a: SqlAlgebra, keyed: str, items: Iterable[str], weighting: Weighting
+) -> Query:
+    """Start a query with the CTE `kept`: the rows that have a target and a positive weight."""
     query = Query(a, keyed=keyed)
     query.select("kept", items, "keyed", where(weighting.keeps(a)), shared=True)
     return query
 
 
-def sample(
+def select_sample(
     a: SqlAlgebra,
     keyed: str,
     names: Sequence[str],
@@ -51,13 +56,14 @@ def sample(
     limit: int,
     weighting: Weighting,
 ) -> str:
+    """The named keys of up to `limit` kept rows, of those that the layers mark as `TAKEN`."""
     query = Query(a, keyed=keyed)
     kept = query.select("kept", names, "keyed", where(weighting.keeps(a)))
     drawn = query.add_layers(kept, names, layers(a))
     return query.finish(select(names, drawn, where(TAKEN), f"LIMIT {limit}"))
 
 
-def cell_counts(
+def select_cell_counts(
     a: SqlAlgebra, aggregation: Aggregation, keyed: str, grids: Sequence[Grid], weighting: Weighting
 ) -> str:
     """Rows of (position in `grids`, low, high, weight limbs...).
@@ -65,5 +71,6 @@ def cell_counts(
     The keys have one type. The cell of missing keys has a NULL low.
     """
     weights = weighting.limb_terms(a)
-    query = kept_rows(a, keyed, [*(grid.column for grid in grids), *named(weights)], weighting)
-    return query.finish(aggregation.grid_cells(query, grids, list(weights), weighting.rows))
+    columns = [grid.column for grid in grids]
+    query = start_with_kept_rows(a, keyed, [*columns, *named(weights)], weighting)
+    return query.finish(aggregation.select_grid_cells(query, grids, list(weights), weighting.rows))

@@ -6,7 +6,7 @@ Each hash table is small, and DuckDB indexes it as an array when its keys are na
 from collections.abc import Callable, Mapping, Sequence
 
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, group_by, named, same, select, summed, union_all
+from sqltree.sql.query import Query, group_by, named, named_sums, select, unchanged, union_all
 from sqltree.sql.training.cell_sums import CellSums
 from sqltree.training.binning.codings import code_name
 from sqltree.training.binning.grid import Grid
@@ -15,61 +15,62 @@ from sqltree.training.protocol import NodeBatch
 
 
 class UnionAll:
-    """An `Aggregation`."""
+    """The `Aggregation` that needs no syntax of its own."""
 
-    def distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
+    def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
         return union_all(
             f"SELECT DISTINCT {feature} AS feature, {column} AS value FROM kept"
             for feature, column in columns.items()
         )
 
-    def frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
-        counts = (
-            select(
-                [f"{index} AS feature", name, "count(*) AS n"],
+    def select_frequent_values(self, query: Query, columns: Sequence[str], limit: int) -> str:
+        selects = []
+        for index, column in enumerate(columns):
+            counts = select(
+                [f"{index} AS feature", column, "count(*) AS n"],
                 "kept",
-                f"WHERE {name} IS NOT NULL",
-                group_by(name),
-                f"ORDER BY n DESC, {name} LIMIT {limit}",
+                f"WHERE {column} IS NOT NULL",
+                group_by(column),
+                f"ORDER BY n DESC, {column} LIMIT {limit}",
             )
-            for index, name in enumerate(columns)
-        )
-        return union_all(f"({count})" for count in counts)
+            selects.append(f"({counts})")
+        return union_all(selects)
 
-    def grid_cells(
+    def select_grid_cells(
         self, query: Query, grids: Sequence[Grid], weights: Sequence[str], rows: int
     ) -> str:
-        return cells_of_each_grid(query.a, grids, weights, group_by)
+        return select_cells_of_each_grid(query.a, grids, weights, group_by)
 
-    def histogram_cells(self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums) -> str:
-        # The remainder changes nothing, but tells DuckDB how small its array can be.
-        slot = f"slot % {sums.slots(batch)}"
-        # Even a constant key is paid for in every row.
-        slot, keys = (slot, [slot]) if sums.slots(batch) > 1 else ("0", [])
-        return union_all(
-            select(
-                [*named({"slot": slot, "feature": feature, "code": code}), *sums.aggregates],
-                "routed",
-                group_by(*keys, code),
-            )
-            for feature, code in zip(batch.features, map(code_name, batch.features), strict=True)
-        )
+    def select_histogram_cells(
+        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+    ) -> str:
+        slot_count = sums.slot_count(batch)
+        if slot_count > 1:
+            # The remainder changes nothing, but tells DuckDB how small its array can be.
+            slot = f"slot % {slot_count}"
+            slot_keys = [slot]
+        else:
+            slot, slot_keys = "0", []  # even a constant key is paid for in every row
+        selects = []
+        for feature in batch.features:
+            code = code_name(feature)
+            items = [*named({"slot": slot, "feature": feature, "code": code}), *sums.aggregates]
+            selects.append(select(items, "routed", group_by(*slot_keys, code)))
+        return union_all(selects)
 
 
-def cells_of_each_grid(
-    a: SqlAlgebra, grids: Sequence[Grid], weights: Sequence[str], group: Callable[..., str]
+def select_cells_of_each_grid(
+    a: SqlAlgebra, grids: Sequence[Grid], weights: Sequence[str], write_group_by: Callable[..., str]
 ) -> str:
-    """`group` writes the GROUP BY from the terms that name a cell."""
-    return union_all(
-        select(
-            [f"{index} AS feature", *grid_aggregates(grid.column, weights)],
-            "kept",
-            group(*map(str, grid.place(a))),
-        )
-        for index, grid in enumerate(grids)
-    )
+    """`write_group_by` is given the terms that tell a grid's cells apart."""
+    selects = []
+    for index, grid in enumerate(grids):
+        items = [f"{index} AS feature", *grid_aggregates(a, grid.column, weights)]
+        selects.append(select(items, "kept", write_group_by(*map(str, grid.place(a)))))
+    return union_all(selects)
 
 
-def grid_aggregates(column: str, weights: Sequence[str]) -> list[str]:
-    totals = summed(same(weights)) or ["count(*) AS weight0"]
+def grid_aggregates(a: SqlAlgebra, column: str, weights: Sequence[str]) -> list[str]:
+    """Select items for a cell's range and weight. Without `weights`, each row weighs 1."""
+    totals = named_sums(a, unchanged(weights)) if weights else ["count(*) AS weight0"]
     return [f"min({column}) AS low", f"max({column}) AS high", *totals]

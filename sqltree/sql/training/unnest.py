@@ -7,7 +7,7 @@ columns. That suits DuckDB on a table of few rows, where planning takes most of 
 from collections.abc import Iterable, Mapping
 
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, group_by, select
+from sqltree.sql.query import Query, group_by, named, select
 from sqltree.sql.training.cell_sums import CellSums
 from sqltree.sql.training.union_all import UnionAll
 from sqltree.training.binning.codings import code_name
@@ -18,11 +18,13 @@ from sqltree.training.protocol import NodeBatch
 class Unnest(UnionAll):
     """An `Aggregation`."""
 
-    def distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
+    def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
         query.add("unnested", unnested(query.a, "kept", columns, "value"))
         return "SELECT DISTINCT feature, value FROM unnested"
 
-    def histogram_cells(self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums) -> str:
+    def select_histogram_cells(
+        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+    ) -> str:
         codes = {feature: code_name(feature) for feature in batch.features}
         query.add("unnested", unnested(query.a, "routed", codes, "code", ["slot", *sums.addends]))
         cell = ["slot", "feature", "code"]
@@ -34,4 +36,5 @@ def unnested(
 ) -> str:
     """A row of `feature` and `name` for each of the columns, which are given by feature."""
     lists = {"feature": a.array(columns), name: a.array(columns.values())}
-    return select([*carried, *(f"unnest({each}) AS {n}" for n, each in lists.items())], source)
+    items = named({column: a.syntax.unnest.format(array) for column, array in lists.items()})
+    return select([*carried, *items], source)

@@ -27,10 +27,11 @@ def test_a_table_is_rewritten_from_its_predecessor(spark, is_reliable, tmp_path)
     before, plans = stored_rdds(spark), set()
     with BorrowedSession(Resources()) as session:
         storage = Storage(session)
-        table = storage.cache("SELECT id, 0L AS score FROM range(4)")
-        for _ in range(rewrites):
-            previous = table
-            table = storage.checkpoint(f"SELECT id, score + id AS score FROM {previous}")
+        table = "scores"
+        storage.cache(table, "SELECT id, 0L AS score FROM range(4)")
+        for rewrite in range(rewrites):
+            previous, table = table, f"scores{rewrite}"
+            storage.checkpoint(table, f"SELECT id, score + id AS score FROM {previous}")
             storage.drop(previous)
             plans.add(len(str(spark.table(table)._jdf.logicalPlan()).splitlines()))
         assert sorted(session.rows(f"SELECT * FROM {table}")) == [
@@ -46,7 +47,8 @@ def test_a_table_is_rewritten_from_its_predecessor(spark, is_reliable, tmp_path)
 def test_a_cache_is_used_by_statements_that_have_ctes_of_their_own(spark):
     with BorrowedSession(Resources()) as session:
         session.configure(FIT_SETTINGS)
-        table = Storage(session).cache("WITH r AS (SELECT * FROM range(4)) SELECT * FROM r")
+        table = "cached"
+        Storage(session).cache(table, "WITH r AS (SELECT * FROM range(4)) SELECT * FROM r")
         twice = f"WITH t AS (SELECT * FROM {table}) SELECT * FROM t JOIN {table} USING (id)"
         plan = spark.sql(twice)._jdf.queryExecution().optimizedPlan()
         leaves = plan.collectLeaves()
@@ -61,8 +63,9 @@ def test_words_give_back_their_columns_and_are_dropped_with_their_view(spark):
     with BorrowedSession(Resources()) as session:
         storage = Storage(session)
         before = state_of(spark)
-        packed = storage.cache(f"SELECT {', '.join(words.packed())} FROM ({sql})")
-        table = storage.view_over(packed, f"SELECT {', '.join(words.unpacked())} FROM {packed}")
+        packed, table = "packed", "unpacked"
+        storage.cache(packed, f"SELECT {', '.join(words.pack())} FROM ({sql})")
+        storage.view_over(table, packed, f"SELECT {', '.join(words.unpack())} FROM {packed}")
         assert len(spark.table(packed).columns) == 4
         assert sorted(session.rows(f"SELECT * FROM {table}")) == sorted(session.rows(sql))
         storage.drop(table)

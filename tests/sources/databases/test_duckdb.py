@@ -1,6 +1,7 @@
 """Tables of DuckDB files, and queries over them or over files."""
 
 import logging
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 import sqltree
 from sqltree import InputError, source
-from sqltree.engines.duckdb import database, queries
+from sqltree.engines.duckdb import database
 from sqltree.sources import open_source
 from tests.support.stores import expected_bytes, loans, model_bytes, rows_of
 
@@ -25,7 +26,7 @@ def files(tmp_path, monkeypatch):
     pq.write_table(loans().select(range(4)), "left.parquet")
     pq.write_table(loans().select([0, *range(4, 9)]).sort_by("seen"), "right.parquet")
     with duckdb.connect("the bank.db") as bank:
-        bank.from_arrow(loans()).create("staged1")  # as the fit calls one of its own tables
+        bank.from_arrow(loans()).create("staged1")
         bank.execute('CREATE SCHEMA "v1.2"; CREATE VIEW "v1.2".Loans AS FROM staged1')
 
 
@@ -42,7 +43,7 @@ def test_a_table_and_a_join_give_the_model_of_the_same_rows(backend, statements)
     before = Path("the bank.db").read_bytes()
     assert model_bytes(source("the bank.db", table="staged1"), backend) == expected_bytes()
     assert model_bytes(source(query=JOIN), backend) == expected_bytes()
-    assert queries._TABLE not in statements()
+    assert "_query_rows" not in statements()
     assert ("JOIN read_parquet" in statements()) == (backend != "polars")
     assert Path("the bank.db").read_bytes() == before
 
@@ -61,7 +62,7 @@ def test_a_table_and_a_join_give_the_model_of_the_same_rows(backend, statements)
 )
 def test_what_is_not_cheap_to_repeat_runs_once(data, statements):
     assert model_bytes(data) == expected_bytes()
-    assert statements().count(f"CREATE TEMPORARY TABLE {queries._TABLE}") == 1
+    assert len(re.findall(r"CREATE TEMPORARY TABLE \w+_query_rows", statements())) == 1
 
 
 @pytest.mark.parametrize(
