@@ -12,13 +12,14 @@ from typer.core import TyperGroup
 
 import sqltree
 from sqltree.cli.analyse import dependence, drift, explain, report
+from sqltree.cli.check import check
 from sqltree.cli.export import export
 from sqltree.cli.flags import StrictCommand, expand_groups
 from sqltree.cli.importing import import_model
 from sqltree.cli.score import evaluate, predict
 from sqltree.cli.show import show
 from sqltree.cli.signals import stopping_on_signals
-from sqltree.cli.train import check, train
+from sqltree.cli.train import train
 from sqltree.display.text import visible
 from sqltree.errors import SqltreeError, SqltreeWarning, each_warning_once
 from sqltree.masking import mask_secrets
@@ -74,7 +75,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    """Typer takes the flags that come before a command from this signature."""
 
 
 def main() -> None:
@@ -93,5 +94,5 @@ def main() -> None:
 
 
 def _report(severity: str, message: object) -> None:
-    line = " ".join(filter(None, map(str.strip, str(message).splitlines())))
+    line = " ".join(part.strip() for part in str(message).splitlines() if part.strip())
     print(f"{severity}: {visible(mask_secrets(line))}", file=sys.stderr)

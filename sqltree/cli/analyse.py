@@ -100,11 +100,6 @@ def dependence(
     reader: DataOptions,
 ) -> None:
     """Show how the mean prediction changes with one feature."""
-    import pyarrow as pa
-
-    from sqltree.display.phrases import label_text, number_text
-    from sqltree.display.tables import plain_table
-
     estimator, rows = sqltree.load(reader.at(model)).set_params(**engine), reader.source(data)
     if out:
         if as_json:
@@ -114,12 +109,22 @@ def dependence(
         return
     table = estimator.partial_dependence(rows, feature, label=label, sample=sample)
     if as_json:
-        return _print_json(table)
+        _print_json(table)
+    else:
+        _print_dependence(table)
+
+
+def _print_dependence(table: Any) -> None:
+    from sqltree.display.phrases import label_text, number_text
+    from sqltree.display.tables import plain_table
+
     *keys, means = table.columns
-    texts = (key.cast(pa.string()).to_pylist() for key in keys)
-    cells = [["(missing)" if text is None else label_text(text) for text in key] for key in texts]
-    lines = zip(*cells, map(number_text, means.to_pylist()), strict=True)
-    print(plain_table([table.column_names, *lines]), flush=True)
+    columns = []
+    for key in keys:
+        texts = key.cast("string").to_pylist()
+        columns.append(["(missing)" if text is None else label_text(text) for text in texts])
+    columns.append([number_text(mean) for mean in means.to_pylist()])
+    print(plain_table([table.column_names, *zip(*columns, strict=True)]), flush=True)
 
 
 def drift(
@@ -144,7 +149,8 @@ def drift(
     shifts = between(estimator._analysis, old, reader.source(data))
     table = as_table(shifts, estimator.model_)
     if as_json:
-        return _print_json(table)
+        _print_json(table)
+        return
     print(plain_table(shift_table(shifts)), flush=True)
     if "label" in table.column_names:
         label = label_text(table["label"][-1])

@@ -6,7 +6,7 @@ from typer import BadParameter, Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
-from sqltree.cli.flag_text import NAMES, read_repeated
+from sqltree.cli.flag_text import NAMES, read_kept_columns, read_repeated
 from sqltree.cli.options import Label, ModelPath, StorageOptions, Threshold
 from sqltree.storage.atomic import atomic_path
 
@@ -71,9 +71,9 @@ def export(
         table=table,
         name=name,
         alias=alias,
-        column_names=_renames(column_name, "--column-name"),
-        output_names=_renames(output_name, "--output-name"),
-        keep=[] if keep == [""] else read_repeated(keep, NAMES, "--keep"),
+        column_names=_read_renames(column_name, "--column-name"),
+        output_names=_read_renames(output_name, "--output-name"),
+        keep=read_kept_columns(keep),
         replace=replace,
     )
     script = as_script(sql, dialect=dialect, form=form)
@@ -84,7 +84,7 @@ def export(
         temporary.write_text(f"{script}\n", "utf-8", "surrogateescape", newline="\n")
 
 
-def _renames(pairs: list[str] | None, flag: str) -> dict[str, str] | None:
+def _read_renames(pairs: list[str] | None, flag: str) -> dict[str, str] | None:
     from sqltree.export.sql.names import split_names
 
     renames: dict[str, str] = {}

@@ -70,6 +70,11 @@ def read_repeated(texts: list[str] | None, spelling: Spelling, flag: str) -> Any
         raise BadParameter(str(error), param_hint=flag) from None
 
 
+def read_kept_columns(texts: list[str] | None) -> Any:
+    """The value of `--keep`, for which an empty text means no columns."""
+    return [] if texts == [""] else read_repeated(texts, NAMES, "--keep")
+
+
 def _spell_word(word: str, value: object) -> Spelling:
     return Spelling(word, partial(_read_word, word, value))
 

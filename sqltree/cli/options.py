@@ -140,7 +140,9 @@ class DataOptions(StorageOptions):
             given["delimiter"] = "\t"
         if given and (table, query) != (None, None):
             raise InputError(f"{flag_of(min(given))} is for CSV files, not for a table or a query")
-        location: Any = paths[0] if paths and len(paths) == 1 else paths or None
+        location: Any = paths or None
+        if paths and len(paths) == 1:
+            location = paths[0]
         return sqltree.source(
             sqltree.csv(location, **given) if given else location,
             table=table,
@@ -151,13 +153,19 @@ class DataOptions(StorageOptions):
 
     def inputs(self, *paths: str) -> list[Location]:
         """What no output may replace: these paths, and any file that holds the query."""
-        query_files = [self.query[1:]] if self.query and self.query.startswith("@") else []
-        return [*map(self.at, paths), *query_files]
+        inputs = [self.at(path) for path in paths]
+        if self._query_file is not None:
+            inputs.append(self._query_file)
+        return inputs
+
+    @property
+    def _query_file(self) -> str | None:
+        return self.query[1:] if self.query and self.query.startswith("@") else None
 
     def _query_text(self) -> str | None:
-        if not (self.query and self.query.startswith("@")):
+        if self._query_file is None:
             return self.query
         try:
-            return Path(self.query[1:]).expanduser().read_text("utf-8-sig")
+            return Path(self._query_file).expanduser().read_text("utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"cannot read the query in {self.query[1:]!r}: {error}") from None
+            raise InputError(f"cannot read the query in {self._query_file!r}: {error}") from None

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 import sqltree
-from sqltree.cli.flag_text import NAMES, read_repeated
+from sqltree.cli.flag_text import NAMES, read_kept_columns, read_repeated
 from sqltree.cli.flags import EngineParameters
 from sqltree.cli.options import (
     By,
@@ -86,7 +86,7 @@ def predict(
         probabilities=probabilities,
         threshold=threshold,
         for_spreadsheet=for_spreadsheet,
-        keep=[] if keep == [""] else read_repeated(keep, NAMES, "--keep"),
+        keep=read_kept_columns(keep),
         leaf=leaf,
         partition_by=read_repeated(partition_by, NAMES, "--partition-by"),
         reasons=reasons,

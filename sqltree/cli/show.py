@@ -36,7 +36,9 @@ def show(
     reader: DataOptions,
 ) -> None:
     """Print or draw the model, its rules or its importances."""
-    if dot + rules + importances > 1:
+    from sqltree.storage.model_files import load_model
+
+    if [dot, rules, importances].count(True) > 1:
         raise InputError("give only one of --dot, --rules and --importances")
     if out and (dot or rules):
         raise InputError("--out draws a picture; redirect the output of --dot or --rules instead")
@@ -48,7 +50,6 @@ def show(
         raise InputError("--label, --data and --query need --rules")
     if out:
         check_destination(reader.at(out), [reader.at(model)])
-    from sqltree.storage.model_files import load_model
 
     fitted = load_model(reader.at(model))
     if importances and out:

@@ -8,10 +8,11 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 from types import FrameType
 
 _RETRY_SECONDS = 0.05
+# Windows has no SIGHUP.
+_STOPS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -36,8 +37,9 @@ def stopping_on_signals() -> Iterator[None]:
 
     def forward() -> None:
         """Only the first is passed on, so that a second cannot interrupt the clean-up."""
-        while (number := reader.recv(1)[0]) == signal.SIGINT:
-            pass
+        number = reader.recv(1)[0]
+        while number == signal.SIGINT:
+            number = reader.recv(1)[0]
         received.append(number)
         os.kill(os.getpid(), signal.SIGINT)
 
@@ -45,8 +47,8 @@ def stopping_on_signals() -> Iterator[None]:
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
     signal.signal(signal.SIGINT, interrupt)
-    for stop in (stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")):
-        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+    for stop in _STOPS:
+        if signal.getsignal(stop) != signal.SIG_IGN:  # nohup, for one, has SIGHUP ignored
             signal.signal(stop, lambda *_: None)
     threading.Thread(target=forward, daemon=True).start()
     try:
@@ -58,5 +60,10 @@ def stopping_on_signals() -> Iterator[None]:
 
 def _is_importing(frame: FrameType | None) -> bool:
     """Whether the command itself is in the middle of an import."""
-    modules = (caller.f_globals.get("__name__") for caller, _ in traceback.walk_stack(frame))
-    return "importlib._bootstrap" in takewhile(lambda name: name != __package__, modules)
+    for caller, _ in traceback.walk_stack(frame):
+        module = caller.f_globals.get("__name__")
+        if module == __package__:  # what lies beyond is whatever started the command
+            return False
+        if module == "importlib._bootstrap":
+            return True
+    return False
