@@ -18,6 +18,13 @@ _VALIDATION_OPTIONS = ("validation", "X_val", "y_val", "sample_weight_val")
 
 def parse_options(document: str | None) -> dict[str, Any]:
     """Check all that can be checked without knowing the task."""
+    options = _read_json(document)
+    _check_names(options)
+    _check_values(options)
+    return options
+
+
+def _read_json(document: str | None) -> dict[str, Any]:
     expected = """options must be a JSON object such as '{"max_depth": 4}'"""
     # The text is repeated to show the mistake, unless it may hold credentials.
     got = "" if "storage_options" in (document or "") else f"; got {document!r}"
@@ -27,8 +34,12 @@ def parse_options(document: str | None) -> dict[str, Any]:
         raise InputError(f"{expected}{got} ({error})") from None
     if not isinstance(options, dict):
         raise InputError(f"{expected}{got}")
-    kind = parse_choice("model", options.get("model", Method.TREE), Method)
-    parameters = (name for task in Task for name in estimator_for(kind, task).get_params())
+    return options
+
+
+def _check_names(options: dict[str, Any]) -> None:
+    method = parse_choice("model", options.get("model", Method.TREE), Method)
+    parameters = (name for task in Task for name in estimator_for(method, task).get_params())
     known = dict.fromkeys(["model", "task", *_COLUMN_OPTIONS, *SOURCE_OPTIONS, *parameters])
     for name in options:
         if name in _VALIDATION_OPTIONS:
@@ -38,30 +49,36 @@ def parse_options(document: str | None) -> dict[str, Any]:
             )
         if name not in known:
             raise InputError(
-                f"option {name!r} is not known for model '{kind}'; {suggest(name, known)}"
+                f"option {name!r} is not known for model '{method}'; {suggest(name, known)}"
             )
+
+
+def _check_values(options: dict[str, Any]) -> None:
+    """The estimator checks its own parameters."""
     if options.get("task") is not None:
         parse_choice("task", options["task"], Task)
     for name in _COLUMN_OPTIONS:
-        if not isinstance(column := options.get(name), str | None):
+        column = options.get(name)
+        if not isinstance(column, str | None):
             raise InputError(f"{name} must be the name of a column; got {column!r}")
     for name in ("groups", "time"):
         if options.get(name) is not None and options.get("n_iter_no_change") is None:
             raise InputError(
                 f"{name} is for early stopping, which needs model 'boosting' and n_iter_no_change"
             )
-    return options
 
 
 def fit_with_options(data: object, target: str, options: dict[str, Any]) -> Model:
     parameters = {name: value for name, value in options.items() if name not in SOURCE_OPTIONS}
-    kind = Method(parameters.pop("model", Method.TREE))
+    method = Method(parameters.pop("model", Method.TREE))
     task = parameters.pop("task", None)
     weight, groups, time = (parameters.pop(name, None) for name in _COLUMN_OPTIONS)
     with opened_once(data, (target, weight, groups, time), options) as source:
-        if isinstance(weights := parameters.get("class_weight"), dict):
+        weights = parameters.get("class_weight")
+        if isinstance(weights, dict):
             parameters["class_weight"] = class_weight_from_text(weights, source, target)
-        estimator = estimator_for(kind, Task(task or infer_task(source, target, parameters)))
-        estimator.set_params(**parameters)
+        if task is None:
+            task = infer_task(source, target, parameters)
+        estimator = estimator_for(method, Task(task)).set_params(**parameters)
         fit_on_all_rows(estimator, source, target, weight, groups=groups, time=time)
         return estimator.model_

@@ -52,15 +52,16 @@ def install(connection: "DuckDBPyConnection") -> None:
         [(False, True)]
     """
     catalog = Catalog(connection)
-    if clash := find_clash(catalog, [function.name for function in _FUNCTIONS], [_COMMENT]):
+    clash = find_clash(catalog, [function.name for function in _FUNCTIONS], [_COMMENT])
+    if clash:
         raise InputError(f"sqltree.install would replace or hide {clash}; rename it first")
     if not catalog.is_read_only:
-        with _session(connection, SessionState.of(catalog)) as session:
+        with _open_session(connection, SessionState.read(catalog)) as session:
             Store(session).create()
     # The caller's connection is busy during a call, so sessions are opened from this one.
     spare = connection.cursor()
     for function in _FUNCTIONS:
-        _add(catalog, function, _Runner(spare, function))
+        _define(catalog, function, _Runner(spare, function))
 
 
 def _fit(
@@ -77,7 +78,7 @@ def _fit(
     store = Store(session)
     store.exists()  # so that a clash shows before the training and not after it
     with each_warning_once() as warnings:
-        source_options = {n: parsed[n] for n in SOURCE_OPTIONS if n in parsed}
+        source_options = {key: parsed[key] for key in SOURCE_OPTIONS if key in parsed}
         resolved = resolve_source(session, caller, source, source_options)
         with session.transaction():  # every pass reads the same rows
             model = fit_with_options(resolved.data, target, parsed)
@@ -131,10 +132,11 @@ class _Runner:
         self._outcomes: dict[tuple[str | None, ...], dict[str, object]] = {}
 
     def call(self, statement: int, state: str, arguments: list[str | None]) -> dict[str, object]:
+        key = tuple(arguments)
         with self._lock:
             if statement != self._statement:
                 self._statement, self._outcomes = statement, {}
-            if (key := tuple(arguments)) not in self._outcomes:
+            if key not in self._outcomes:
                 try:
                     self._outcomes[key] = {"result": self._run(state, key), "failure": None}
                 except SqltreeError as error:
@@ -143,15 +145,15 @@ class _Runner:
 
     def _run(self, state: str, arguments: Sequence[str | None]) -> object:
         for parameter, argument in zip(self._function.required, arguments, strict=False):
-            if argument is None and parameter != "source":  # which a query can stand for
+            if argument is None and parameter != "source":  # the option `query` can replace it
                 raise InputError(f"{parameter} is NULL; pass it as text")
         caller = SessionState.parse(state)
-        with _session(self._spare, caller) as session:
+        with _open_session(self._spare, caller) as session:
             return self._function.action(session, caller, *arguments)
 
 
 @contextmanager
-def _session(connection: "DuckDBPyConnection", caller: SessionState) -> Iterator[Catalog]:
+def _open_session(connection: "DuckDBPyConnection", caller: SessionState) -> Iterator[Catalog]:
     """A new session, in which names mean what they mean to the caller."""
     with connection.cursor() as cursor:
         session = Catalog(cursor)
@@ -159,7 +161,7 @@ def _session(connection: "DuckDBPyConnection", caller: SessionState) -> Iterator
         yield session
 
 
-def _add(catalog: Catalog, function: _Function, runner: _Runner) -> None:
+def _define(catalog: Catalog, function: _Function, runner: _Runner) -> None:
     # All connections to a database share its Python functions, but each needs its own.
     hidden = f"_{function.name}_{uuid.uuid4().hex}"
     types: Any = ["UBIGINT", "VARCHAR", "VARCHAR[]"]
@@ -167,10 +169,14 @@ def _add(catalog: Catalog, function: _Function, runner: _Runner) -> None:
     catalog.connection.create_function(hidden, runner.call, types, outcome, side_effects=True)
     parameters = [*function.required, *(f"{name} := NULL" for name in function.optional)]
     arguments = (f"CAST({name} AS VARCHAR)" for name in (*function.required, *function.optional))
+    call = f"{hidden}(current_query_id(), {SESSION_STATE}, [{', '.join(arguments)}])"
+    unwrap = (
+        "CASE WHEN outcome.failure IS NULL THEN outcome.result "
+        f"ELSE error('{function.name}: ' || outcome.failure) END"
+    )
+    # A lambda over a list of one gives the call's outcome a name, so that it is written once.
     catalog.run(
-        f"CREATE OR REPLACE TEMP MACRO {function.name}({', '.join(parameters)}) AS list_transform("
-        f"[{hidden}(current_query_id(), {SESSION_STATE}, [{', '.join(arguments)}])], "
-        "lambda outcome: CASE WHEN outcome.failure IS NULL THEN outcome.result "
-        f"ELSE error('{function.name}: ' || outcome.failure) END)[1]"
+        f"CREATE OR REPLACE TEMP MACRO {function.name}({', '.join(parameters)}) AS "
+        f"list_transform([{call}], lambda outcome: {unwrap})[1]"
     )
     catalog.run(f"COMMENT ON MACRO temp.main.{function.name} IS '{_COMMENT}'")

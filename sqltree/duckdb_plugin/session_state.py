@@ -70,10 +70,11 @@ class SessionState:
         return cls(found["settings"], frozenset(Entry(*entry) for entry in found["entries"]))
 
     @classmethod
-    def of(cls, catalog: Catalog) -> Self:
+    def read(cls, catalog: Catalog) -> Self:
         return cls.parse(catalog.value(f"SELECT {SESSION_STATE}"))
 
     def apply_settings(self, catalog: Catalog) -> None:
-        for name, current in self.of(catalog).settings.items():
-            if (value := self.settings.get(name, current)) != current:
+        for name, current in self.read(catalog).settings.items():
+            value = self.settings.get(name, current)
+            if value != current:
                 catalog.run(f"SET SESSION {identifier(name, DUCKDB)} = {text(value, DUCKDB)}")

@@ -5,7 +5,7 @@ from sqltree.engines.duckdb.macros import Origin, create_macros, drop_macros
 from sqltree.errors import InputError, suggest
 from sqltree.estimators.loading import AnyEstimator, estimator_of
 from sqltree.model import format as model_format
-from sqltree.model.model import Model, Task
+from sqltree.model.model import Model
 from sqltree.sql.dialects.common import ascii_lower
 
 _TABLE = "sqltree_models"
@@ -34,7 +34,7 @@ def load_from(connection: object, name: str) -> AnyEstimator:
         [True]
     """
     store = Store(Catalog(connection))
-    document = store.document(name)
+    document = store.read(name)
     try:
         return estimator_of(model_format.loads(document))
     except InputError as error:
@@ -70,28 +70,28 @@ class Store:
 
     def put(self, name: str, source: str, model: Model) -> dict[str, object]:
         """Store a model and create its macros. The result describes it."""
-        task = Task.CLASSIFICATION if model.is_classifier else Task.REGRESSION
-        rows = model.training_rows
+        task, rows = model.task.value, model.training_rows
+        values = name, task, source, model.target.name, rows, model_format.dumps(model)
         with self._catalog.transaction():
             self.create()
             self._delete(name)
             create_macros(self._catalog, name, model, Origin.FIT)
             self._catalog.run(
-                f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?, now(), ?)",
-                *(name, task.value, source, model.target.name, rows, model_format.dumps(model)),
+                f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?, now(), ?)", *values
             )
-        return {"name": name, "task": task.value, "source": source, "training_rows": rows}
+        return {"name": name, "task": task, "source": source, "training_rows": rows}
 
     def drop(self, name: str) -> None:
         """Remove a model, also one that has only macros."""
         with self._catalog.transaction():
             was_stored = self._delete(name)
             if not drop_macros(self._catalog, name) and not was_stored:
-                raise self._absence(name)
+                raise self._no_such_model(name)
 
-    def document(self, name: str) -> str:
-        if (stored := self._stored_name(name)) is None:
-            raise self._absence(name)
+    def read(self, name: str) -> str:
+        stored = self._stored_name(name)
+        if stored is None:
+            raise self._no_such_model(name)
         return str(self._catalog.value(f"SELECT model FROM {self._where_named}", stored))
 
     @property
@@ -99,7 +99,8 @@ class Store:
         return f'{self._table} WHERE name COLLATE "binary" = ?'
 
     def _delete(self, name: str) -> bool:
-        if (stored := self._stored_name(name)) is not None:
+        stored = self._stored_name(name)
+        if stored is not None:
             self._catalog.run(f"DELETE FROM {self._where_named}", stored)
         return stored is not None
 
@@ -110,10 +111,12 @@ class Store:
 
     def _stored_name(self, name: str) -> str | None:
         """The stored name that matches this one, ignoring case as DuckDB does for macros."""
-        return next(
-            (each for each in self._names() if ascii_lower(each) == ascii_lower(str(name))), None
-        )
+        for stored in self._names():
+            if ascii_lower(stored) == ascii_lower(str(name)):
+                return stored
+        return None
 
-    def _absence(self, name: str) -> InputError:
-        advice = suggest(name, names) if (names := self._names()) else "sqltree_fit makes one"
+    def _no_such_model(self, name: str) -> InputError:
+        names = self._names()
+        advice = suggest(name, names) if names else "sqltree_fit makes one"
         return InputError(f"there is no model {name!r} in {self._table}; {advice}")
