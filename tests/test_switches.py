@@ -224,10 +224,10 @@ SWITCHES = {
     "engines.native.search._BUFFER_BYTES": Switch(0, "native", f"{NATIVE_SEARCH}._column"),
     "engines.native.search._CELLS_WORTH_A_THREAD": Switch(1, "native", f"{NATIVE_SEARCH}._search"),
     "engines.polars.histograms._MIN_ROWS_COUNTED_APART": Switch(
-        0, "polars", "engines.polars.histograms.PolarsHistograms._stacked"
+        0, "polars", "engines.polars.histograms.PolarsHistograms._count_unpivoted"
     ),
     "engines.polars.preparer._MAX_STAGED_AT_ONCE": Switch(
-        5, "polars", "engines.polars.preparer.PolarsPreparer._codes"
+        5, "polars", "engines.polars.preparer.PolarsPreparer._select_codes"
     ),
     "engines.polars.staged_rows._MAX_AGGREGATES": Switch(5, "polars", POLARS_SEARCH),
     "engines.polars.staged_rows._MAX_HISTOGRAM_BYTES": Switch(1, "polars", POLARS_SEARCH),

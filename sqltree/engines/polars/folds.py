@@ -7,10 +7,10 @@ import polars as pl
 
 from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.polars.keys import key_columns
-from sqltree.engines.polars.numbering import numbered
+from sqltree.engines.polars.numbering import number_chunks
 from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import scan
-from sqltree.engines.polars.session import PolarsSession
+from sqltree.engines.polars.session import PolarsSession, scan_scratch
 from sqltree.engines.polars.staged_table import chunk_bytes
 from sqltree.export.polars.algebra import layered
 from sqltree.sources import Source
@@ -27,9 +27,10 @@ def write_folds(
     source = spool_locally(source, names, session.directory)
     if not source.rows:
         return {}
-    rows, keys = scan(source, names), key_columns(assignment.keys, names)
+    rows = scan(source, names)
+    keys = key_columns(assignment.keys, names)
     if assignment.draws_rows:
-        rows = _numbered(session, rows, source.rows, assignment, keys)
+        rows = _number_rows(session, rows, source.rows, assignment, keys)
     else:
         rows = rows.with_columns(**keys)
     assigned = assignment.with_folds(PolarsRelation(session, rows)).frame
@@ -39,22 +40,24 @@ def write_folds(
     return dict(session.collect(assigned.group_by(FOLD).len()).iter_rows())
 
 
-def _numbered(
+def _number_rows(
     session: PolarsSession,
     rows: pl.LazyFrame,
-    count: int,
+    row_count: int,
     assignment: FoldAssignment,
     keys: dict[str, pl.Expr],
 ) -> pl.LazyFrame:
     """Add `HASH` and `NUMBER` a chunk at a time, since the whole table may not fit in memory."""
     sample = session.collect(rows.head(_SAMPLE_ROWS))
-    row_bytes = int(sample.estimated_size()) // sample.height + 8 * sample.width
+    key_bytes = 8 * sample.width  # numbering adds a key for each column
+    row_bytes = int(sample.estimated_size()) // sample.height + key_bytes
     chunk_rows = max(1, chunk_bytes(session) // row_bytes)
     layers = [keys, {HASH: assignment.hash(PolarsRelation.a)}]
-    starts = range(0, count, chunk_rows)
+    starts = range(0, row_count, chunk_rows)
     hashed = [layered(rows.slice(start, chunk_rows), layers).drop(*keys) for start in starts]
-    files: list[Path] = []
-    for chunk in numbered(session, hashed, keys, chunk_rows):
-        files.append(file := session.directory / f"folds-{len(files)}.arrow")
+    files = []
+    for index, chunk in enumerate(number_chunks(session, hashed, keys, chunk_rows)):
+        file = session.directory / f"folds-{index}.arrow"
         session.sink(chunk.select(*sample.columns, *assignment.labels.fields, HASH, NUMBER), file)
-    return pl.scan_ipc(files, glob=False, hive_partitioning=False)
+        files.append(file)
+    return scan_scratch(files)

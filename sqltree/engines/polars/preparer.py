@@ -38,22 +38,24 @@ class PolarsPreparer:
         self._problem = problem
         self._keys = KeyReader(session, source, problem)
         self._dictionaries: dict[int, pl.Series] = {}
+        """The sorted keys of each feature that is coded by `Ranks`."""
 
     def summarize(self) -> Summary:
-        keys, field = self._keys.of_all_rows(), self._problem.weight
+        keys = self._keys.of_all_rows()
+        field = self._problem.weight
         if field is None:
             query = keys.select(rows=pl.len(), positive=pl.len(), kept=pl.col(TARGET).count())
         else:
             weight = pl.col(WEIGHT)
-            kept = pl.when(weight > 0, pl.col(TARGET).is_not_null()).then(weight)
+            kept_weight = pl.when(weight > 0, pl.col(TARGET).is_not_null()).then(weight)
             query = keys.with_columns(as_double(POLARS, weight, field).alias(WEIGHT)).select(
                 rows=pl.len(),
                 positive=(weight > 0).sum(),
-                kept=kept.count(),
+                kept=kept_weight.count(),
                 bad_weights=pl.len() - weight.is_between(0, math.inf, closed="left").sum(),
-                fractional_weights=(kept > kept.floor()).sum(),
-                lightest=kept.min(),
-                heaviest=kept.max(),
+                fractional_weights=(kept_weight > kept_weight.floor()).sum(),
+                lightest=kept_weight.min(),
+                heaviest=kept_weight.max(),
             )
         return Summary(*self._session.collect(query).row(0))
 
@@ -71,7 +73,9 @@ class PolarsPreparer:
         self, grids: Sequence[Grid], weighting: Weighting
     ) -> Iterator[tuple[Grid, Cells]]:
         weights = weighting.limb_terms(POLARS)
-        totals = {name: pl.sum(name) for name in weights} or {"weight0": pl.len().cast(pl.Int64)}
+        totals = {name: pl.sum(name) for name in weights}
+        if not weights:  # each row weighs 1
+            totals = {"weight0": pl.len().cast(pl.Int64)}
         for grid in grids:
             place = {f"place{i}": term for i, term in enumerate(grid.place(POLARS))}
             query = (
@@ -101,24 +105,26 @@ class PolarsPreparer:
                 keys = self._keys.of_kept_rows([name], weighting).select(name).unique().drop_nulls()
                 self._dictionaries[feature] = self._session.collect(keys.sort(name)).to_series()
         plan = plan.with_ranks({f: len(keys) for f, keys in self._dictionaries.items()})
-        table = StagedTable(self._session, self._staged_parts(plan), plan)
+        table = StagedTable(self._session, plan)
+        table.load(self._select_parts(plan))
         return PolarsStagedRows(self._session, plan, table, self._dictionaries)
 
     def close(self) -> None:
         self._dictionaries.clear()
 
-    def _staged_parts(self, plan: Plan) -> Iterator[pl.LazyFrame]:
+    def _select_parts(self, plan: Plan) -> Iterator[pl.LazyFrame]:
         """The staged table in groups of columns, each with its rows in the source's order."""
-        statistics, features = plan.statistics, range(len(plan.codings))
+        statistics = plan.statistics
         columns = statistics.staged(POLARS)
         if isinstance(statistics, ClassStatistics):
             columns[OUTCOME] = columns[OUTCOME].cast(integer_holding(len(statistics.classes)))
         kept = self._keys.of_kept_rows([], statistics.weighting)
         yield kept.with_columns(**columns).select(*columns)
-        for start in features[::_MAX_STAGED_AT_ONCE]:
-            yield self._codes(plan, features[start : start + _MAX_STAGED_AT_ONCE])
+        features = range(len(plan.codings))
+        for start in range(0, len(features), _MAX_STAGED_AT_ONCE):
+            yield self._select_codes(plan, features[start : start + _MAX_STAGED_AT_ONCE])
 
-    def _codes(self, plan: Plan, features: range) -> pl.LazyFrame:
+    def _select_codes(self, plan: Plan, features: range) -> pl.LazyFrame:
         edges_below, columns = {}, {}
         for feature in features:
             coding, key = plan.codings[feature], pl.col(key_name(feature))
@@ -129,19 +135,18 @@ class PolarsPreparer:
                 edges_below[f"below{feature}"] = edge_lookup.edges_below(POLARS)
                 code = edge_lookup.code(POLARS, pl.col(f"below{feature}"))
             elif isinstance(coding, Listed):
-                listed = _position(
-                    key, pl.Series(coding.keys, dtype=key_type(self._problem.features[feature]))
-                )
-                code = pl.when(key.is_not_null()).then(listed.fill_null(coding.last_code))
+                listed = pl.Series(coding.keys, dtype=key_type(self._problem.features[feature]))
+                position = _find_position(key, listed).fill_null(coding.last_code)
+                code = pl.when(key.is_not_null()).then(position)
             else:
-                code = _position(key, self._dictionaries[feature])
+                code = _find_position(key, self._dictionaries[feature])
             code_type = integer_holding(coding.last_code)
             columns[code_name(feature)] = code.cast(code_type).fill_null(MISSING)
         kept = self._keys.of_kept_rows(map(key_name, features), plan.statistics.weighting)
         return kept.with_columns(**edges_below).with_columns(**columns).select(*columns)
 
 
-def _position(key: pl.Expr, listed: pl.Series) -> pl.Expr:
+def _find_position(key: pl.Expr, listed: pl.Series) -> pl.Expr:
     """The key's position in `listed`, counted from 1, or null if it is not there."""
     if listed.dtype == pl.String:
         return key.cast(pl.Enum(listed), strict=False).to_physical().cast(pl.UInt32) + 1

@@ -28,11 +28,13 @@ class _RowAlgebra(PolarsAlgebra):
         return self.whole(self.array(terms).list.arg_max())
 
     def text_words(self, text: pl.Expr) -> Sequence[pl.Expr]:
+        """The length of the text in hexadecimal, and each end of that read as a decimal number."""
         digits = text.str.encode("hex")
-        ends = (digits.str.head(relation.END_DIGITS), digits.str.tail(relation.END_DIGITS))
-        letters, replacements = list(relation.HEX_LETTERS), list(relation.LETTER_DIGITS)
-        numbers = (("0" + end.str.replace_many(letters, replacements)) for end in ends)
-        return [self.whole(text.str.len_bytes()) * 2, *(n.cast(pl.Int64) for n in numbers)]
+        words = [self.whole(text.str.len_bytes()) * 2]
+        for end in (digits.str.head(relation.END_DIGITS), digits.str.tail(relation.END_DIGITS)):
+            decimal = end.str.replace_many(list(relation.HEX_LETTERS), list(relation.LETTER_DIGITS))
+            words.append(("0" + decimal).cast(pl.Int64))  # the zero is for an empty text
+        return words
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class PolarsRelation:
         # The terms become columns first, since a constant would be summed only once.
         terms = self.frame.with_columns(**{name: term for name, (_, term) in aggregates.items()})
         calls = {ROWS: pl.len().cast(pl.Int64)}
-        calls |= {name: getattr(pl.col(name), call)() for name, (call, _) in aggregates.items()}
+        for name, (function, _) in aggregates.items():
+            calls[name] = getattr(pl.col(name), function)()
         frame = terms.group_by(keys).agg(**calls) if keys else terms.select(**calls)
         return replace(self, frame=frame)
 
@@ -80,8 +83,7 @@ class PolarsRelation:
 
     def stored(self) -> Self:
         path = self.session.directory / f"stored-{uuid.uuid4().hex}.arrow"
-        self.session.sink(self.frame, path)
-        return replace(self, frame=pl.scan_ipc(path, glob=False, hive_partitioning=False))
+        return replace(self, frame=self.session.store(self.frame, path))
 
     def fetch(self, limit: int | None = None) -> list[dict[str, Any]]:
         frame = self.frame if limit is None else self.frame.head(limit)

@@ -29,10 +29,10 @@ class PolarsSession:
         self._resources = resources
         self.memory_bytes = resources.memory_limit or _DEFAULT_MEMORY
         """The memory that chunks and batches are sized for. Polars itself enforces no limit."""
-        self.threads = _start_threads()
-        self._report_unhonoured()
 
     def __enter__(self) -> Self:
+        self.threads = _start_threads()
+        self._warn_of_ignored_limits()
         self._scratch = self._resources.scratch_directory()
         self.directory = Path(self._scratch.name)
         return self
@@ -48,6 +48,11 @@ class PolarsSession:
         write = query.sink_parquet if path.suffix == ".parquet" else query.sink_ipc
         self.run(lambda: write(path, engine="streaming", **options))
 
+    def store(self, query: pl.LazyFrame, path: Path) -> pl.LazyFrame:
+        """Run a query into an Arrow file, and give a scan of that."""
+        self.sink(query, path)
+        return scan_scratch(path)
+
     def run(self, query: Callable[[], _Result]) -> _Result:
         """Call into Polars, and translate its failures."""
         try:
@@ -62,17 +67,23 @@ class PolarsSession:
         except _FAILURES as error:
             raise _translate(error) from None
 
-    def _report_unhonoured(self) -> None:
+    def _warn_of_ignored_limits(self) -> None:
         if self._resources.memory_limit:
             warn(
                 "Polars cannot enforce memory_limit, which only sizes its batches; "
                 "use backend 'duckdb' for a hard limit"
             )
-        if (threads := self._resources.threads) not in (None, self.threads):
+        threads = self._resources.threads
+        if threads is not None and threads != self.threads:
             warn(
                 f"threads={threads} has no effect on Polars, whose pool has {self.threads}; "
                 f"set the environment variable POLARS_MAX_THREADS={threads} before Python starts"
             )
+
+
+def scan_scratch(files: Path | list[Path]) -> pl.LazyFrame:
+    """Scan Arrow files by their exact paths, which may hold a `*` or a `key=value`."""
+    return pl.scan_ipc(files, glob=False, hive_partitioning=False)
 
 
 def _start_threads() -> int:
@@ -82,10 +93,13 @@ def _start_threads() -> int:
     """
     before = _thread_names()
     size = pl.thread_pool_size()
-    # The parent may have used Polars without sqltree. Then the pool is old, and has no threads.
-    is_old = bool(before) and _thread_names().keys() <= before.keys()
-    is_lost = is_old and "polars-0" not in before.values() and multiprocessing.parent_process()
-    if is_lost or _first_process() != os.getpid():
+    forked_after_sqltree = _first_process() != os.getpid()
+    # The parent may have used Polars without sqltree. Then a worker has a pool already, so that no
+    # thread starts above, and yet none of its threads is Polars'.
+    started_no_thread = bool(before) and _thread_names().keys() <= before.keys()
+    is_worker = multiprocessing.parent_process() is not None
+    forked_after_polars = is_worker and started_no_thread and "polars-0" not in before.values()
+    if forked_after_sqltree or forked_after_polars:
         raise EngineError(
             "Polars cannot run in a process that was forked after Polars had run in its parent; "
             "start workers with multiprocessing.get_context('spawn'), or use backend 'duckdb'"
@@ -95,6 +109,7 @@ def _start_threads() -> int:
 
 @cache
 def _first_process() -> int:
+    """The process that called this first. A fork inherits the cached answer."""
     return os.getpid()
 
 

@@ -12,7 +12,7 @@ from itertools import cycle
 import numpy as np
 import polars as pl
 
-from sqltree.engines.polars.numbering import numbered
+from sqltree.engines.polars.numbering import number_chunks
 from sqltree.engines.polars.routing import NODE, RoutingStep
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.export.polars.algebra import POLARS, gather, layered
@@ -30,53 +30,64 @@ def chunk_bytes(session: PolarsSession) -> int:
     return min(session.memory_bytes // 8, _MAX_CHUNK_BYTES)
 
 
+def side_by_side(parts: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
+    """Join groups of columns of the same rows."""
+    return pl.concat(parts, how="horizontal_extend")
+
+
 class StagedTable:
-    def __init__(self, session: PolarsSession, parts: Iterable[pl.LazyFrame], plan: Plan) -> None:
-        """The `parts` are groups of columns of the same rows."""
+    """The rows are in memory if they fit in one chunk, and otherwise spilled to files."""
+
+    def __init__(self, session: PolarsSession, plan: Plan) -> None:
         self._session = session
         self._plan = plan
         self._directory = session.directory / f"staged-{uuid.uuid4().hex}"
-        self._turns = cycle((0, 1))
-        self._chunks: list[pl.LazyFrame]
-        self._codes: list[pl.LazyFrame]
+        self._row_count = plan.statistics.weighting.rows
         self._chunk_rows = max(1, chunk_bytes(session) // plan.row_bytes)
-        starts = range(0, plan.statistics.weighting.rows, self._chunk_rows)
-        self.is_spilled = len(starts) > 1
-        stored = [self.keep(part, f"codes-{index}") for index, part in enumerate(parts)]
+        self.is_spilled = self._row_count > self._chunk_rows
+        self._chunks: list[pl.LazyFrame] = []
+        self._code_chunks: list[pl.LazyFrame] = []
+        """Each chunk's codes, which no update changes."""
+        # Two sets of files alternate, since a query cannot overwrite a file that it reads.
+        self._file_sets = cycle((0, 1))
+
+    def load(self, parts: Iterable[pl.LazyFrame]) -> None:
+        """Store the rows. Each of the `parts` is a group of their columns."""
+        stored = [self.store(part, f"codes-{index}") for index, part in enumerate(parts)]
         if not self.is_spilled:
-            stored = [session.collect(pl.concat(stored, how="horizontal_extend")).lazy()]
+            stored = [self._session.collect(side_by_side(stored)).lazy()]
         self._set_chunks(
-            pl.concat(
-                [part.slice(start, self._chunk_rows) for part in stored], how="horizontal_extend"
-            )
-            for start in starts
+            side_by_side([part.slice(start, self._chunk_rows) for part in stored])
+            for start in range(0, self._row_count, self._chunk_rows)
         )
 
     def number_rows(self, row_hash: Formula) -> None:
         names = [*self._plan.code_names, *self._plan.statistics.staged_names]
         hashed = [chunk.with_columns(row_hash(POLARS).alias(HASH)) for chunk in self._chunks]
         keys = {name: pl.col(name) for name in names}
+        numbered = number_chunks(self._session, hashed, keys, self._chunk_rows)
         self._set_chunks(
-            self.keep(chunk.select(*names, HASH, NUMBER), f"numbered-{index}")
-            for index, chunk in enumerate(numbered(self._session, hashed, keys, self._chunk_rows))
+            self.store(chunk.select(*names, HASH, NUMBER), f"numbered-{index}")
+            for index, chunk in enumerate(numbered)
         )
 
     def update_rows(self, update: RowUpdate) -> None:
-        walks = [self._walk(root, leaf_name(i)) for i, root in enumerate(update.trees)]
-        # Two sets of files alternate, since a query cannot overwrite a file that it reads.
-        turn, chunks = next(self._turns), []
-        for index, (codes, rows) in enumerate(zip(self._codes, self._chunks, strict=True)):
+        walks = [self._build_walk(root, leaf_name(i)) for i, root in enumerate(update.trees)]
+        file_set = next(self._file_sets)
+        chunks = []
+        for index, rows in enumerate(self._chunks):
             for walk in walks:
                 rows = walk(rows)
             rows = layered(rows, update.layers(POLARS)).select(update.columns)
-            updated = self.keep(rows, f"updated-{turn}-{index}")
-            chunks.append(pl.concat([codes, updated], how="horizontal_extend"))
+            updated = self.store(rows, f"updated-{file_set}-{index}")
+            chunks.append(side_by_side([self._code_chunks[index], updated]))
         self._chunks = chunks
 
     def sum_rows(self, addends: Layers) -> Sums:
         return sum_rows(self._session, self._chunks, addends)
 
     def summarize_groups(self, layers: Layers) -> pl.DataFrame:
+        """Each group's range and sums. A chunk's are merged into those of the chunks before it."""
         computed = list(layers(POLARS))
         names = [name for name in computed[-1] if name not in (ROW_GROUP, ROW_VALUE)]
         summary = [pl.min("lowest"), pl.max("highest"), pl.col(names).cast(pl.Int64).sum()]
@@ -98,14 +109,12 @@ class StagedTable:
                 rows = rows.filter(TAKEN)
             yield rows.select(names)
 
-    def keep(self, query: pl.LazyFrame, name: str) -> pl.LazyFrame:
+    def store(self, query: pl.LazyFrame, name: str) -> pl.LazyFrame:
         """Run a query and store its result: in memory, or as the file `name` if rows spill."""
         if not self.is_spilled:
             return self._session.collect(query).lazy()
         self._session.run(lambda: self._directory.mkdir(exist_ok=True))
-        path = self._directory / f"{name}.arrow"
-        self._session.sink(query, path)
-        return pl.scan_ipc(path, glob=False, hive_partitioning=False)
+        return self._session.store(query, self._directory / f"{name}.arrow")
 
     def close(self) -> None:
         """Let go of the rows, and delete their files."""
@@ -114,35 +123,42 @@ class StagedTable:
 
     def _set_chunks(self, chunks: Iterable[pl.LazyFrame]) -> None:
         self._chunks = list(chunks)
-        self._codes = [chunk.select(self._plan.code_names) for chunk in self._chunks]
+        self._code_chunks = [chunk.select(self._plan.code_names) for chunk in self._chunks]
 
-    def _walk(self, root: GrowingNode, name: str) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
+    def _build_walk(self, root: GrowingNode, name: str) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
         """A function that adds the column `name`: the row's index in `root.leaves()`."""
         leaves = root.leaves()
         numbers = [leaf.number for leaf in leaves]
-        indices = np.zeros(max(numbers) + 1, np.uint32)
-        indices[numbers] = range(len(leaves))
-        steps = [RoutingStep(forks, self._plan.codings, max(numbers)) for forks in _levels(root)]
+        last_node = max(numbers)
+        leaf_by_node = np.zeros(last_node + 1, np.uint32)
+        leaf_by_node[numbers] = range(len(leaves))
+        codings = self._plan.codings
+        steps = [RoutingStep(parents, codings, last_node) for parents in _splits_by_level(root)]
 
         def walk(rows: pl.LazyFrame) -> pl.LazyFrame:
             rows = rows.with_columns(pl.lit(root.number, pl.UInt32).alias(NODE))
             for step in steps:
-                rows = step.take(rows)
-            return rows.with_columns(gather(indices, pl.col(NODE)).alias(name))
+                rows = step.apply(rows)
+            return rows.with_columns(gather(leaf_by_node, pl.col(NODE)).alias(name))
 
         return walk
 
 
 def sum_rows(session: PolarsSession, chunks: Iterable[pl.LazyFrame], addends: Layers) -> Sums:
+    """Sum each column of the last layer over all the chunks."""
     layers = list(addends(POLARS))
     sums = [pl.col(name).cast(pl.Int64).sum() for name in layers[-1]]
-    totals = (session.collect(layered(chunk, layers).select(sums)).row(0) for chunk in chunks)
-    return tuple(map(sum, zip(*totals, strict=True)))
+    by_chunk = [session.collect(layered(chunk, layers).select(sums)).row(0) for chunk in chunks]
+    return tuple(sum(column) for column in zip(*by_chunk, strict=True))
 
 
-def _levels(root: GrowingNode) -> Iterator[list[GrowingNode]]:
+def _splits_by_level(root: GrowingNode) -> Iterator[list[GrowingNode]]:
     """The nodes that split, a level at a time."""
-    level = [root]
-    while level := [node for node in level if node.fork]:
+    level = [root] if root.fork else []
+    while level:
         yield level
-        level = [child for n in level if n.fork for child in (n.fork.left, n.fork.right)]
+        children = []
+        for node in level:
+            assert node.fork
+            children += [node.fork.left, node.fork.right]
+        level = [child for child in children if child.fork]
