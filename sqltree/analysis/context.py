@@ -134,10 +134,10 @@ class Analysis:
     @contextmanager
     def rereadable(self, source: "Source", names: Sequence[str]) -> Iterator["Source"]:
         """The source or, if it is a stream, a copy of those of these columns that it has."""
-        from sqltree.sources import ArrowStream, SparkFrame, spool
+        from sqltree.sources import spool
         from sqltree.sources.changes import unchanged
 
-        if isinstance(source, SparkFrame) or not isinstance(source, ArrowStream):
+        if not source.is_single_pass:
             yield source
             return
         present = [

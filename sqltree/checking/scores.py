@@ -17,9 +17,9 @@ from sqltree.engines.selection import open_engine
 from sqltree.expr.names import unused_name
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
-from sqltree.sources import ArrowTable, ParquetFiles
+from sqltree.sources import Source
 from sqltree.sources.arrow_types import common_type, converted
-from sqltree.sources.source import BATCH_ROWS
+from sqltree.sources.batches import BATCH_ROWS
 
 
 def compared_outputs(model: Model) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def compared_outputs(model: Model) -> tuple[str, ...]:
 
 def compare_scores(
     models: Mapping[str, Model],
-    source: ParquetFiles | ArrowTable,
+    source: Source,
     resources: Resources,
     directory: Path,
 ) -> Difference | None:
@@ -52,7 +52,7 @@ def compare_scores(
 
 
 def _write_scores(
-    backend: str, model: Model, source: ParquetFiles | ArrowTable, resources: Resources, path: Path
+    backend: str, model: Model, source: Source, resources: Resources, path: Path
 ) -> None:
     """The file holds the columns that the model tests, then the outputs."""
     names = [model.features[index].name for index in model.used_columns or [0]]

@@ -25,39 +25,34 @@ def open_engine(
     name: str, resources: Resources, source: "Source | None" = None, *, is_ensemble: bool = False
 ) -> AbstractContextManager[Engine]:
     """Open an engine to work on `source`. It is an error if the source changes meanwhile."""
-    if source is not None:
-        resources.impose_on(source)
-    engine = _engine(name, resources, source, is_ensemble)
-    return engine if source is None else _watching(engine, source)
+    backend = _choose_backend(name, source, is_ensemble)
+    engine = _open_backend(backend, resources, source)
+    if source is None:
+        return engine
+    resources.impose_on(source)
+    return _watch_for_changes(engine, source)
 
 
-@contextmanager
-def _watching(engine: AbstractContextManager[Engine], source: "Source") -> Iterator[Engine]:
-    from sqltree.sources.changes import unchanged
-
-    with unchanged(source), engine as opened:
-        yield opened
-
-
-def _engine(
-    name: str, resources: Resources, source: "Source | None", is_ensemble: bool
-) -> AbstractContextManager[Engine]:
-    """Rows that belong to a Spark session are read in that session, and by no other engine."""
+def _choose_backend(name: str, source: "Source | None", is_ensemble: bool) -> str:
+    """A table that stays in an engine is read by that engine, and by no other."""
     check_backend(name)
-    spark = source.spark if source else None
-    if name == "spark" or (name == "auto" and spark):
+    if source is not None:
+        name = source.choose_backend(name)
+    if name != "auto":
+        return name
+    return "native" if is_ensemble and can_compile() else "duckdb"
+
+
+def _open_backend(
+    name: str, resources: Resources, source: "Source | None"
+) -> AbstractContextManager[Engine]:
+    if name == "spark":
         from sqltree.engines.spark.launch import require_pyspark
 
         require_pyspark()
         from sqltree.engines.spark.engine import open_spark
 
-        return open_spark(resources, spark)
-    if spark:
-        from sqltree.sources.spark_frame import refuse_collecting
-
-        refuse_collecting()
-    if name == "auto" and is_ensemble and can_compile():
-        name = "native"
+        return open_spark(resources, source)
     if name == "native":
         if obstacle := _obstacle_to_compiling():
             raise EngineError(f"backend 'native' {obstacle}, or use backend 'duckdb'")
@@ -72,6 +67,16 @@ def _engine(
     from sqltree.engines.duckdb.engine import open_duckdb
 
     return open_duckdb(resources)
+
+
+@contextmanager
+def _watch_for_changes(
+    engine: AbstractContextManager[Engine], source: "Source"
+) -> Iterator[Engine]:
+    from sqltree.sources.changes import unchanged
+
+    with unchanged(source), engine as opened:
+        yield opened
 
 
 @cache  # so that the warning comes once

@@ -14,7 +14,7 @@ from sqltree.estimators.columns import ColumnChoice
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, Roles
 from sqltree.model.matching import name_matcher
-from sqltree.sources import ArrowTable, Source
+from sqltree.sources import Source
 from sqltree.sources.memory import check_dense
 from sqltree.sources.spooling import read_once
 from sqltree.training.keys import Problem
@@ -44,7 +44,7 @@ def open_training_data(
         )
     check_dense(X)
     source, wanted = choice.open(X, y, sample_weight), choice.wanted(y, sample_weight)
-    width = len(source.fields) if isinstance(source, ArrowTable) and source.positional else None
+    width = len(source.fields) if source.positional else None
     match = name_matcher(source.schema.names)
     choice = choice.spelt_by(match)
     asked_for = {*map(match, wanted), *choice.exclude, *choice.paired}

@@ -96,16 +96,6 @@ def _numbers(source: "Source", name: str) -> Iterator[Any]:
     """Every value of a column at least once, or else more values than labels can have."""
     from sqltree.sources.arrow_types import converted, readable_type
 
-    for chunk in _chunks(source, name):
+    limit = MAX_NUMERIC_CLASSES + 3  # NULL, NaN and one too many
+    for chunk in source.read_distinct(name, limit):
         yield from converted(chunk, readable_type(chunk.type)).unique().to_pylist()
-
-
-def _chunks(source: "Source", name: str) -> Iterator[Any]:
-    from sqltree.sources import SparkFrame
-
-    if isinstance(source, SparkFrame):
-        from sqltree.engines.spark.engine import distinct_values
-
-        yield distinct_values(source, name, MAX_NUMERIC_CLASSES + 3)  # NULL, NaN and one too many
-    else:
-        yield from (batch[name] for batch in source.batches([name]))

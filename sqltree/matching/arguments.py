@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sqltree.errors import InputError, warn
+from sqltree.expr.names import unused_name
 from sqltree.matching.columns import ColumnsByName, Roles
 from sqltree.model.columns import Field
 from sqltree.model.matching import name_matcher
@@ -42,10 +43,7 @@ def _as_column(
     """The source and the column's name. An argument that is an array is added as a new column."""
     if isinstance(argument, str):
         return source, str(argument)
-    taken = {name.lower() for name in (*source.schema.names, *reserved)}
-    name = role
-    while name in taken:
-        name += "_"
+    name = unused_name(role, [*source.schema.names, *reserved])
     return with_column(source, name, argument, role), name
 
 

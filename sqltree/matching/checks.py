@@ -1,7 +1,7 @@
 """The checks that every engine makes before it scores, so that all refuse the same things."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -10,7 +10,8 @@ from sqltree.model.columns import Field
 from sqltree.model.matching import check_fields, mismatch
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.sources import ArrowStream, Source
+from sqltree.sources import Source
+from sqltree.sources.batches import has_values
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier
 
@@ -19,7 +20,7 @@ def match_columns(
     model: Model, source: Source, is_all_missing: Callable[[Source, Field], bool]
 ) -> tuple[Source, dict[int, Field]]:
     """The source to scan, and the field of each column that the model uses, by its index."""
-    if isinstance(source, ArrowStream):
+    if source.is_single_pass:
         fields = check_fields(model, source.fields, is_all_missing=lambda field: True)
         return _verifying_missing(source, model, fields), fields
     return source, check_fields(model, source.fields, lambda field: is_all_missing(source, field))
@@ -58,23 +59,33 @@ def fits_int64(output: Output) -> bool:
     return all(-(2**63) <= int(value) < 2**63 for value in output.values.values())
 
 
-def _verifying_missing(
-    stream: ArrowStream, model: Model, matched: Mapping[int, Field]
-) -> ArrowStream:
-    """A stream allows no look ahead, so a column of the wrong kind fails at its first value."""
+def _verifying_missing(stream: Source, model: Model, matched: Mapping[int, Field]) -> Source:
     stored = {field.name: field for field in stream.fields}
     complaints = {
         field.name: mismatch(model.features[index], f"of type {stored[field.name].type_name}")
         for index, field in matched.items()
         if field != stored[field.name]
     }
+    return stream.check(_ExpectNoValues(complaints)) if complaints else stream
 
-    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for batch in stream.read(names):
-            for name, complaint in complaints.items():
-                if batch.column(name).is_null(nan_is_null=True).false_count:
+
+@dataclass(frozen=True)
+class _ExpectNoValues:
+    """Refuses a column of the wrong kind, unless it has no values."""
+
+    complaints: Mapping[str, str]
+    """The message for each such column."""
+
+    def look_ahead(self, source: Source) -> None:
+        for name, complaint in self.complaints.items():
+            if not source.find_empty([name]):
+                raise InputError(complaint)
+
+    def watch(
+        self, batches: Iterable[pa.RecordBatch], names: Sequence[str], description: str
+    ) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for name, complaint in self.complaints.items():
+                if name in names and has_values(batch[name]):
                     raise InputError(complaint)
             yield batch
-
-    # Without its frame, so that no engine reads around the check.
-    return replace(stream, read=read, frame=None) if complaints else stream

@@ -6,28 +6,20 @@ broken export or join, and the predictions are then wrong.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from sqltree.errors import warn
 from sqltree.model.matching import MIN_EMPTY_ROWS, never_missing, warn_of_no_values
 from sqltree.model.model import Model
+from sqltree.sources import Source
+from sqltree.sources.batches import has_values
 from sqltree.sources.file_streams import file_of
-from sqltree.sources.source import (
-    ArrowStream,
-    ArrowTable,
-    FileGroup,
-    ParquetFiles,
-    Source,
-    parquet_reader,
-)
-from sqltree.sources.spark_frame import SparkFrame
-from sqltree.storage.filesystem import concurrently
 
 
-def warning_of_empty_columns(source: Source, model: Model) -> Source:
-    """The source to score. A stream allows no look ahead, so it warns once it has been read."""
+def check_empty_columns(source: Source, model: Model) -> Source:
+    """The source to score. A stream warns only once it has been read."""
     for name in (model.features[index].name for index in model.used_columns):
         if files := source.lacking.get(name):
             where = _first_of([f"'{file}'" for file in files])
@@ -36,66 +28,34 @@ def warning_of_empty_columns(source: Source, model: Model) -> Source:
                 "those rows are scored as if its values were missing"
             )
     present = set(source.schema.names) - set(source.lacking)
-    if not (names := [name for name in never_missing(model) if name in present]):
-        return source
-    if isinstance(source, SparkFrame):
-        _warn({source.description: source.empty_columns(names, MIN_EMPTY_ROWS)})
-    elif isinstance(source, ArrowStream):
-        return _watched(source, names)
-    elif isinstance(source, ArrowTable):
-        _warn({source.description: _empty_columns(source, names)})
-    else:
-        _warn(dict(_empty_in_each_file(source, names)))
-    return source
+    expected = [name for name in never_missing(model) if name in present]
+    return source.check(_ExpectValues(expected)) if expected else source
 
 
-def _empty_in_each_file(
-    source: ParquetFiles, names: Sequence[str]
-) -> Iterator[tuple[str, list[str]]]:
-    """A column that has a least and a greatest value in the footer is not worth reading."""
+@dataclass(frozen=True)
+class _ExpectValues:
+    """Warns if one of these columns has no value in a whole file or table."""
 
-    def empty_in(single: FileGroup) -> list[str]:
-        with parquet_reader(single.files[0]) as reader:
-            footer = reader.metadata
-        if not any(footer.row_group(at).num_rows for at in range(footer.num_row_groups)):
-            return []
-        chunks = map(footer.row_group(0).column, range(footer.num_columns))
-        filled = {c.path_in_schema for c in chunks if c.statistics and c.statistics.has_min_max}
-        doubtful = [name for name in names if single.stored_names.get(name, name) not in filled]
-        return _empty_columns(source.only(single), doubtful)
+    expected: Sequence[str]
 
-    singles = [each for group in source.groups for each in group.one_by_one()]
-    found = concurrently(empty_in, singles, is_remote=source.is_remote)
-    return ((f"'{each.files[0]}'", empty) for each, empty in zip(singles, found, strict=True))
+    def look_ahead(self, source: Source) -> None:
+        _warn(source.find_empty_by_place(self.expected, MIN_EMPTY_ROWS))
 
-
-def _empty_columns(source: ArrowTable | ParquetFiles, names: Sequence[str]) -> list[str]:
-    """Each column is read only as far as its first value."""
-    if source.rows < MIN_EMPTY_ROWS:
-        return []
-    return [n for n in names if not any(_has_values(batch[0]) for batch in source.batches([n]))]
-
-
-def _watched(stream: ArrowStream, names: Sequence[str]) -> ArrowStream:
-    def read(wanted: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def watch(
+        self, batches: Iterable[pa.RecordBatch], names: Sequence[str], description: str
+    ) -> Iterator[pa.RecordBatch]:
+        watched = [name for name in self.expected if name in names]
         rows = 0
         empty: dict[str, list[str]] = {}
-        for batch in stream.read(wanted):
+        for batch in batches:
             if batch.num_rows:
-                place = file_of(batch) or stream.description
+                place = file_of(batch) or description
                 rows += batch.num_rows
-                so_far = empty.get(place, [name for name in names if name in wanted])
-                empty[place] = [name for name in so_far if not _has_values(batch[name])]
+                so_far = empty.get(place, watched)
+                empty[place] = [name for name in so_far if not has_values(batch[name])]
             yield batch
         if rows >= MIN_EMPTY_ROWS:
             _warn(empty)
-
-    # Without its frame, so that Polars does not read around the check.
-    return replace(stream, read=read, frame=None)
-
-
-def _has_values(column: pa.Array) -> bool:
-    return bool(column.is_null(nan_is_null=True).false_count)
 
 
 def _warn(empty: Mapping[str, Iterable[str]]) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping
 from sqltree.errors import InputError, listing
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, is_numeric
-from sqltree.matching.empty_columns import warning_of_empty_columns
+from sqltree.matching.empty_columns import check_empty_columns
 from sqltree.matching.scales import check_scales
 from sqltree.model.columns import Kind
 from sqltree.model.importers.booleans import with_booleans
 from sqltree.model.matching import is_compatible, name_matcher, spelt_as
 from sqltree.model.model import Model
-from sqltree.sources import ArrowTable, Source, open_source
+from sqltree.sources import Source, open_source
 from sqltree.sources.memory import check_dense
 from sqltree.training.counted_rows import Labels
 
@@ -41,7 +41,7 @@ def open_scoring_data(
     # A source that is already open is a part of the training data, such as a fold.
     if isinstance(X, Source):
         return source, model
-    return check_scales(warning_of_empty_columns(source, model), model), model
+    return check_scales(check_empty_columns(source, model), model), model
 
 
 def only_record(table: object, model: Model, array_width: int | None) -> Mapping[str, object]:
@@ -56,7 +56,7 @@ def only_record(table: object, model: Model, array_width: int | None) -> Mapping
 
 def with_names(source: Source, model: Model, array_width: int | None) -> Source:
     """Give the columns of an array the names of the model's."""
-    if not isinstance(source, ArrowTable) or not source.positional:
+    if not source.positional:
         return source
     if len(source.fields) == array_width:
         return source
@@ -72,7 +72,7 @@ def with_names(source: Source, model: Model, array_width: int | None) -> Source:
             f"the model's features are {listing(names)}, so an array's columns could be meant in "
             f"either order; pass a table with named columns"
         )
-    return open_source(source.table.rename_columns(names), model=model)
+    return open_source(source.read_table(source.schema.names).rename_columns(names), model=model)
 
 
 def open_evaluation_data(

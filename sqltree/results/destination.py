@@ -10,7 +10,7 @@ from sqltree.errors import InputError
 from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode, check_key
 from sqltree.results.stored import peek
-from sqltree.sources import ArrowTable, Source, SparkFrame
+from sqltree.sources import Source
 from sqltree.sources.lineage import check_apart, check_not_read, find_paths_behind, is_same_file
 from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import FileFormat
@@ -83,7 +83,7 @@ class Destination:
     ) -> Self:
         """The destination, once it is known to suit `source`, which was opened from `data`."""
         resolved = self
-        if isinstance(source, SparkFrame):
+        if source.is_in_engine:
             if columns.partition_by or self.table or scheme_of(self.location):
                 raise InputError(
                     "the predictions for a Spark DataFrame go to a local path, without "
@@ -139,7 +139,7 @@ class Destination:
         """
         found = peek(locate(self.location), self.form)
         names = set(found.names)
-        if isinstance(source, ArrowTable) and names <= set(columns.kept):
+        if source.is_in_memory and names <= set(columns.kept):
             return  # a file that was loaded, and is scored onto itself
         inputs = set(source.schema.names)
         is_like_input = target in names or names <= inputs or inputs <= names

@@ -16,7 +16,7 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.results.parts import new_part_pattern, parts_in
 from sqltree.results.spreadsheets import FormulaGuard
 from sqltree.results.stored import count_rows, peek
-from sqltree.sources import Source, SparkFrame
+from sqltree.sources import Source
 from sqltree.sources.arrow_types import holds, is_interval
 from sqltree.storage.atomic import atomic_path, stage_directory
 from sqltree.storage.file_kinds import FileFormat, FileKind
@@ -41,7 +41,7 @@ def write_scored(
         return write_table(table, source, columns.kept, resources, mode, key, score)
     guard = FormulaGuard(destination)
     if destination.is_directory:
-        in_tasks = isinstance(source, SparkFrame)
+        in_tasks = source.is_in_engine
         rows = _write_directory(score, destination, columns, resources, guard, in_tasks=in_tasks)
     else:
         rows = _write_file(score, destination, resources, guard)
@@ -112,7 +112,7 @@ def _score(
 ) -> None:
     """Write the scored rows. As the engine closes, it checks that the source has not changed."""
     kept_types = [source.schema.field(name).type for name in columns.kept]
-    if not source.spark and any(_would_spoil(backend, path, each) for each in kept_types):
+    if not source.is_in_engine and any(_would_spoil(backend, path, each) for each in kept_types):
         backend = "duckdb"  # every engine gives the same predictions
     is_ensemble = model.method is not Method.TREE
     with open_engine(backend, resources, source, is_ensemble=is_ensemble) as engine:

@@ -6,16 +6,23 @@ engine, so that every engine sees the same table. Start at `opening.open_source`
 
 from sqltree.sources.memory import with_column
 from sqltree.sources.opening import open_source
-from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
-from sqltree.sources.spark_frame import SparkFrame
+from sqltree.sources.source import (
+    ArrowStream,
+    ArrowTable,
+    EngineTable,
+    ParquetFiles,
+    Source,
+    SourceVisitor,
+)
 from sqltree.sources.spooling import spool
 
 __all__ = [
     "ArrowStream",
     "ArrowTable",
+    "EngineTable",
     "ParquetFiles",
     "Source",
-    "SparkFrame",
+    "SourceVisitor",
     "open_source",
     "spool",
     "with_column",

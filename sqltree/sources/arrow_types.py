@@ -137,7 +137,8 @@ def _common_number(first: pa.DataType, second: pa.DataType) -> pa.DataType | Non
         return _decimal(max(map(_whole_digits, both)), scale)
     if types.is_signed_integer(first) == types.is_signed_integer(second):
         return first if first.bit_width > second.bit_width else second
-    return _SIGNED[max(t.bit_width * (1 if types.is_signed_integer(t) else 2) for t in both)]
+    signed, unsigned = both if types.is_signed_integer(first) else (second, first)
+    return _SIGNED[max(signed.bit_width, 2 * unsigned.bit_width)]
 
 
 def _common_unusable(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:

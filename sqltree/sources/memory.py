@@ -39,7 +39,7 @@ def from_arrow(table: pa.Table, *, positional: bool = False) -> ArrowTable:
     columns = [converted(table.column(field.name), field.type) for field in schema]
     readable = pa.table(columns, schema=schema)
     declared = Declarations.of(table.schema, lambda name: table.column(name).chunks)
-    return ArrowTable(schema, "the table", readable, positional, declared=declared)
+    return ArrowTable(schema, "the table", readable, positional=positional, declared=declared)
 
 
 def from_polars(frame: Any) -> ArrowTable:

@@ -32,6 +32,7 @@ from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, lake_format
 from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location, SourceSpec, is_postgres, options_of, with_options
 
+_FORMATS_IN_RECORDS = {"CSV": "csv", "Arrow IPC": "arrow", "Parquet": "parquet"}
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 _IPC_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 
@@ -136,7 +137,8 @@ def _lake_snapshot(spec: SourceSpec) -> Snapshot | None:
         from sqltree.sources.lakes import iceberg
 
         return iceberg.snapshot_of(data, spec)
-    if isinstance(data, Csv) or len(paths := _paths(spec) or []) != 1 or not os.fspath(paths[0]):
+    paths = [] if isinstance(data, Csv) else _paths(spec)
+    if not paths or len(paths) > 1 or not os.fspath(paths[0]):
         return None
     with reading(f"'{shown(paths[0])}'"):
         place, options = locate(paths[0]), options_of(paths[0])
@@ -188,18 +190,18 @@ def _open_files(locations: Sequence[Location], request: _Request, csv: Csv | Non
     try:
         source = _open_by_format(files, request, csv)
     except InputError:
-        local = (file for file in files.files if not file.is_remote)
-        if (database := next(filter(database_in, local), None)) is None:
-            raise
-    else:
-        names = [str(locate(location)) for location in locations]
-        origin = {
-            "format": "csv" if csv else _format(files.paths[0]).split()[0].lower(),
-            "location": names[0] if len(names) == 1 else names,
-            "files": len(files.files),
-        }
-        return replace(source, origin=origin)
-    return _open_database(SourceSpec(database.path), request)  # which fails, and lists its tables
+        for file in files.files:
+            if not file.is_remote and database_in(file):
+                # A database needs a table's name. This fails too, but lists its tables.
+                return _open_database(SourceSpec(file.path), request)
+        raise
+    names = [str(locate(location)) for location in locations]
+    origin = {
+        "format": "csv" if csv else _FORMATS_IN_RECORDS[_format(files.paths[0])],
+        "location": names[0] if len(names) == 1 else names,
+        "files": len(files.files),
+    }
+    return replace(source, origin=origin)
 
 
 def _open_by_format(files: FileSet, request: _Request, csv: Csv | None) -> Source:

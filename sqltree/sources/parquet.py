@@ -15,6 +15,7 @@ from sqltree.model.columns import Kind
 from sqltree.model.matching import trained_kinds
 from sqltree.model.model import Model
 from sqltree.sources.arrow_types import converted, plain_type
+from sqltree.sources.file_groups import FileGroup, parquet_reader
 from sqltree.sources.partitions import find_partitions, with_partitions
 from sqltree.sources.schemas import (
     Declarations,
@@ -25,7 +26,7 @@ from sqltree.sources.schemas import (
     respellings,
     unify,
 )
-from sqltree.sources.source import FileGroup, ParquetFiles, parquet_reader
+from sqltree.sources.source import ParquetFiles, Source
 from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File, for_each
 
@@ -71,30 +72,32 @@ def grouped(singles: Sequence[FileGroup]) -> tuple[FileGroup, ...]:
 
 
 def name_damaged_file(
-    source: ParquetFiles,
+    source: Source,
     names: Sequence[str],
-    read: Callable[[ParquetFiles, Sequence[str]], None],
+    read: Callable[[Source, Sequence[str]], None],
     other_backend: str,
 ) -> None:
-    """Have an engine `read` each file alone, and raise for the first column that it cannot."""
+    """Have an engine `read` each Parquet file alone, and raise for the first column that fails."""
 
-    def failure(group: FileGroup, columns: Sequence[str]) -> EngineError | None:
+    def try_reading(single: Source, columns: Sequence[str]) -> EngineError | None:
         try:
-            read(source.only(group), columns)
+            read(single, columns)
         except EngineError as error:
             return error
         return None
 
-    for single in (each for group in source.groups for each in group.one_by_one()):
-        for name in names if failure(single, names) else ():
-            if error := failure(single, [name]):
-                problem = f"cannot read column {name!r} of '{single.files[0]}': {error}"
-                if _arrow_reads(source.only(single), name):
+    for file, single in source.split_by_file():
+        if not names or try_reading(single, names) is None:
+            continue
+        for name in names:
+            if error := try_reading(single, [name]):
+                problem = f"cannot read column {name!r} of '{file}': {error}"
+                if _arrow_reads(single, name):
                     problem += f"; the file is not damaged, so use backend {other_backend!r}"
                 raise InputError(problem) from error
 
 
-def _arrow_reads(source: ParquetFiles, name: str) -> bool:
+def _arrow_reads(source: Source, name: str) -> bool:
     try:
         for batch in source.batches([name]):
             batch.validate(full=True)

@@ -95,15 +95,18 @@ def _pairs(directories: Sequence[str]) -> dict[str, str | None]:
 
 def _is_stored(key: str, files: Sequence[File], schemas: Sequence[pa.Schema]) -> bool:
     """Some writers keep the column in the files too, where it has its true type."""
-    examples = {
-        schema.get_field_index(key) >= 0: file for file, schema in zip(files, schemas, strict=True)
-    }
-    if len(examples) > 1:
+    storing, lacking = [], []
+    for file, schema in zip(files, schemas, strict=True):
+        if schema.get_field_index(key) >= 0:
+            storing.append(file)
+        else:
+            lacking.append(file)
+    if storing and lacking:
         raise InputError(
-            f"partition column {key!r} is also stored in '{examples[True]}' but not in "
-            f"'{examples[False]}'; store it in every file or in none"
+            f"partition column {key!r} is also stored in '{storing[-1]}' but not in "
+            f"'{lacking[-1]}'; store it in every file or in none"
         )
-    return True in examples
+    return bool(storing)
 
 
 def _typed(texts: Sequence[str | None], trained: Kind | None) -> pa.Array:
@@ -130,7 +133,9 @@ def _typed(texts: Sequence[str | None], trained: Kind | None) -> pa.Array:
 
 
 def _exactly(parse: Callable[[str], object], text: str) -> object:
-    spelling = str(value := parse(text))
+    """The parsed value, if it would be spelt as `text` again."""
+    value = parse(text)
+    spelling = str(value)
     is_same = text in (spelling, spelling.removesuffix(".0")) or isinstance(value, bool)
     if not is_same or text in ("None", "nan", "inf", "-inf"):
         raise ValueError(text)

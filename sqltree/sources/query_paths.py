@@ -9,7 +9,7 @@ import duckdb
 
 from sqltree.sources.databases.duckdb import connected, files_named_by, objects_in, texts_given_to
 from sqltree.sources.databases.selection import Selection, quoted
-from sqltree.sources.source import DuckDBQuery
+from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
 from sqltree.storage.library_errors import reading

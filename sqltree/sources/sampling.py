@@ -1,15 +1,14 @@
 """A random sample of a source's rows, from one pass in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sqltree.sources.arrow_types import converted, plain_type
-from sqltree.sources.source import ArrowTable, Source
-from sqltree.sources.spark_frame import SparkFrame
-from sqltree.storage.library_errors import reading
+from sqltree.sources.source import ArrowTable, EngineTable, Source
 
 _MAX_ROWS, _MAX_VALUES = 100_000, 8_000_000
 
@@ -20,44 +19,45 @@ class Sample(NamedTuple):
     rows: int
     """Of the whole source."""
 
-    def source(self, limit: int | None = None) -> ArrowTable:
+    def source(self, limit: int | None = None) -> Source:
         return ArrowTable(self.table.schema, "the sample", self.table.slice(0, limit))
 
 
 def sample(source: Source, names: Sequence[str], limit: int | None = None) -> Sample:
-    """Each row draws a number, and the lowest draws are kept. The seed is fixed.
-
-    By default that is 100,000 rows, or fewer of a wide table.
-    """
+    """By default 100,000 rows, or fewer of a wide table. The seed is fixed."""
     limit = limit or min(_MAX_ROWS, _MAX_VALUES // max(len(names), 1))
     schema = pa.schema((name, plain_type(source.schema.field(name).type)) for name in names)
-    if isinstance(source, SparkFrame):
-        table, rows = _from_spark(source, names, limit)
-        return Sample(pa.table([*map(converted, table.columns, schema.types)], schema=schema), rows)
-    random, bound, rows = np.random.default_rng(0), 1.0, 0
+    if isinstance(source, EngineTable):
+        table, rows = source.sample(names, limit)
+        return Sample(_convert(table, schema), rows)
+    return _sample_batches(source.batches(names), schema, limit)
+
+
+def _sample_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, limit: int) -> Sample:
+    """Each row draws a number, and the rows with the lowest draws are kept."""
+    random = np.random.default_rng(0)
     tables, draws = [schema.empty_table()], [np.empty(0)]
-
-    def keep_lowest() -> None:
-        drawn = np.concatenate(draws)
-        lowest = drawn.argsort()[:limit]
-        tables[:], draws[:] = [pa.concat_tables(tables).take(lowest)], [drawn[lowest]]
-
-    for batch in source.batches(names):
+    rows = 0
+    bound = 1.0  # a row that draws this or more cannot be among the lowest
+    for batch in batches:
         rows += batch.num_rows
         drawn = random.random(batch.num_rows)
-        plain = pa.table(list(map(converted, batch.columns, schema.types)), schema=schema)
-        tables.append(plain.filter(drawn < bound))
+        tables.append(_convert(batch, schema).filter(drawn < bound))
         draws.append(drawn[drawn < bound])
         if sum(map(len, draws)) > 2 * limit:
-            keep_lowest()
-            bound = draws[0][-1]
-    keep_lowest()
-    return Sample(tables[0], rows)
+            kept, kept_draws = _keep_lowest(tables, draws, limit)
+            tables, draws, bound = [kept], [kept_draws], kept_draws[-1]
+    kept, _ = _keep_lowest(tables, draws, limit)
+    return Sample(kept, rows)
 
 
-def _from_spark(source: SparkFrame, names: Sequence[str], limit: int) -> tuple[Any, int]:
-    from pyspark.sql.functions import rand
+def _keep_lowest(
+    tables: Sequence[pa.Table], draws: Sequence[NDArray[Any]], limit: int
+) -> tuple[pa.Table, NDArray[Any]]:
+    drawn = np.concatenate(draws)
+    lowest = drawn.argsort()[:limit]
+    return pa.concat_tables(tables).take(lowest), drawn[lowest]
 
-    with reading(source.description):
-        frame = source.selected(names)
-        return frame.orderBy(rand(0)).limit(limit).toArrow(), frame.count()
+
+def _convert(data: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table:
+    return pa.table(list(map(converted, data.columns, schema.types)), schema=schema)

@@ -58,13 +58,15 @@ class Declarations:
         Where chunks differ, the longest dictionary must have the others' values in their order.
         """
         orders = set()
-        for chunk in (chunk for sample in self.ordered[name] for chunk in sample()):
-            if not pa.types.is_dictionary(chunk.type):
-                return None
-            orders.add(tuple(chunk.dictionary.drop_null().to_pylist()))
+        for sample in self.ordered[name]:
+            for chunk in sample():
+                if not pa.types.is_dictionary(chunk.type):
+                    return None
+                orders.add(tuple(chunk.dictionary.drop_null().to_pylist()))
         longest, *others = sorted(orders, key=len, reverse=True) or [()]
         for order in others:
-            if tuple(filter(set(order).__contains__, longest)) != order:
+            shared = set(order)
+            if tuple(value for value in longest if value in shared) != order:
                 raise InputError(
                     f"column {name!r} is ordered as {listing(longest)} in one part of the data, "
                     f"and as {listing(order)} in another; give its order in ordinal_features"
@@ -105,7 +107,11 @@ def respellings(schemas: Iterable[pa.Schema]) -> dict[str, str]:
         counts = Counter(map(str.casefold, names))
         side_by_side |= {folded for folded, count in counts.items() if count > 1}
         spellings |= {name: first.setdefault(name.casefold(), name) for name in names}
-    return {a: b for a, b in spellings.items() if a != b and a.casefold() not in side_by_side}
+    return {
+        name: earlier
+        for name, earlier in spellings.items()
+        if name != earlier and name.casefold() not in side_by_side
+    }
 
 
 def renamed(schema: pa.Schema, names: Mapping[str, str]) -> pa.Schema:

@@ -1,16 +1,18 @@
 """A Spark DataFrame as a source. Its rows stay in Spark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
 from sqltree.errors import InputError
+from sqltree.sources.batches import CutCounts, Cuts
 from sqltree.sources.schemas import Declarations, check_names
-from sqltree.sources.source import ArrowStream
+from sqltree.sources.source import EngineTable, Projection
 from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
 from sqltree.storage.library_errors import reading
@@ -21,55 +23,96 @@ _FIRST_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class SparkFrame(ArrowStream):
-    """Rows that stay in Spark: whatever tries to stream them to this process is refused."""
+class SparkFrame(EngineTable):
+    """Its `handle` is the DataFrame, and its `connection` that frame's session."""
 
-    dataframe: Any = None
+    backend = "spark"
+    plural = "Spark DataFrames"
 
-    def selected(self, names: Sequence[str]) -> Any:
-        """A DataFrame of the named columns, under plain names, since theirs may hold anything."""
-        stored = self.dataframe.columns
-        frame = self.dataframe.toDF(*(f"c{at}" for at in range(len(stored))))
-        return frame.select(*(f"c{stored.index(name)}" for name in names))
-
-    def empty_columns(self, names: Sequence[str], min_rows: int) -> list[str]:
-        """The named columns that have no value. The first rows mostly settle that none is so."""
+    def find_empty(self, names: Sequence[str], min_rows: int = 0) -> list[str]:
         from pyspark.sql.functions import col, count, isnan, lit, when
 
-        # By position, since a name may hold anything.
-        frame = self.dataframe.toDF(*(f"c{at}" for at in range(len(self.dataframe.columns))))
-
         def count_values(name: str) -> Any:
-            column = col(f"c{self.dataframe.columns.index(name)}")
+            column = col(self._alias(name))
             is_float = pa.types.is_floating(self.schema.field(name).type)
             return count(when(~isnan(column), column) if is_float else column)
 
-        empty = list(names)
-        for rows in (frame.limit(_FIRST_ROWS), frame):
-            if empty:
-                with reading(_DESCRIPTION):
-                    total, *counts = rows.select(count(lit(1)), *map(count_values, empty)).first()
-                empty = [
-                    n for n, c in zip(empty, counts, strict=True) if not c and total >= min_rows
-                ]
+        frame, empty = self._aliased(), list(names)
+        for rows in (frame.limit(_FIRST_ROWS), frame):  # the first rows mostly have values
+            if not empty:
+                break
+            with reading(self.description):
+                total, *counts = rows.select(count(lit(1)), *map(count_values, empty)).first()
+            if total < min_rows:
+                return []
+            empty = [name for name, values in zip(empty, counts, strict=True) if not values]
         return empty
 
-    def count_up_to(
-        self, cuts: Mapping[str, Sequence[float]], *, first_only: bool
-    ) -> tuple[int, dict[str, list[int]]]:
-        """The number of rows, and of each column's values up to each of its cuts."""
+    def count_up_to(self, cuts: Cuts, *, first_only: bool) -> Iterator[CutCounts]:
         from pyspark.sql.functions import col, count, count_if, lit
 
-        frame = self.selected(list(cuts))
         tests = [
-            count_if(col(column).cast("double") <= cut)  # to Spark, NaN is above all numbers
-            for column, own in zip(frame.columns, cuts.values(), strict=True)
-            for cut in own
+            count_if(col(self._alias(name)).cast("double") <= bound)  # NaN is above all numbers
+            for name, bounds in cuts.items()
+            for bound in bounds
         ]
-        rows = frame.limit(_FIRST_ROWS) if first_only else frame
-        with reading(_DESCRIPTION):
-            found = iter(rows.select(count(lit(1)), *tests).first())
-        return next(found), {name: [next(found) for _ in own] for name, own in cuts.items()}
+        frame = self._aliased().limit(_FIRST_ROWS) if first_only else self._aliased()
+        with reading(self.description):
+            rows, *counts = frame.select(count(lit(1)), *tests).first()
+        unused = iter(counts)
+        yield CutCounts(rows, {name: list(islice(unused, len(cuts[name]))) for name in cuts})
+
+    def read_distinct(self, name: str, limit: int) -> Iterator[pa.Array]:
+        with reading(self.description):
+            values = self._select([name]).distinct().limit(limit).toArrow()
+        yield from values.column(0).chunks
+
+    def sample(self, names: Sequence[str], limit: int) -> tuple[pa.Table, int]:
+        from pyspark.sql.functions import rand
+
+        with reading(self.description):
+            frame = self._select(names)
+            return frame.orderBy(rand(0)).limit(limit).toArrow(), frame.count()
+
+    def cross(self, names: Sequence[str], small: pa.Table) -> EngineTable:
+        with reading(self.description):
+            renamed = small.rename_columns([f"small{at}" for at in range(small.num_columns)])
+            other = self.connection.createDataFrame(renamed).hint("broadcast")
+            product = self._select(names).crossJoin(other)
+            return from_spark(product.toDF(*names, *small.column_names))
+
+    @classmethod
+    def stack(cls, parts: Sequence[tuple[Self, Projection]], description: str) -> EngineTable:
+        with reading(description):
+            union, *others = [table._project(columns) for table, columns in parts]
+            for other in others:
+                union = union.union(other)
+        return from_spark(union)
+
+    def refuse_reading(self) -> NoReturn:
+        raise InputError(
+            "only backend 'spark' reads a Spark DataFrame; for another, or to check one against "
+            "another, pass its toArrow() or write it to Parquet"
+        )
+
+    def _aliased(self) -> Any:
+        """The frame with its columns named by position, since their names may hold anything."""
+        return self.handle.toDF(*(f"c{at}" for at in range(len(self.handle.columns))))
+
+    def _alias(self, name: str) -> str:
+        return f"c{self.handle.columns.index(name)}"
+
+    def _select(self, names: Sequence[str]) -> Any:
+        return self._aliased().select(*map(self._alias, names))
+
+    def _project(self, projection: Projection) -> Any:
+        from pyspark.sql.functions import col, lit
+
+        columns = (
+            col(self._alias(given)) if isinstance(given, str) else lit(given)
+            for given in projection.values()
+        )
+        return self._aliased().select(*columns).toDF(*projection)
 
 
 def from_spark(dataframe: Any) -> SparkFrame:
@@ -85,8 +128,8 @@ def from_spark(dataframe: Any) -> SparkFrame:
     return SparkFrame(
         schema,
         _DESCRIPTION,
-        refuse_collecting,
-        dataframe=dataframe,
+        connection=dataframe.sparkSession,
+        handle=dataframe,
         spark=dataframe.sparkSession,
         files=_local_files(dataframe),
         declared=Declarations.of(schema, lambda _: []),
@@ -99,13 +142,6 @@ def _local_files(dataframe: Any) -> FileSet:
         urls = map(urlsplit, dataframe.inputFiles())
     paths = (Path(unquote(url.path)) for url in urls if url.scheme == "file")
     return FileSet(tuple(map(File, paths)), Path("/"))
-
-
-def refuse_collecting(names: Sequence[str] = ()) -> NoReturn:
-    raise InputError(
-        "only backend 'spark' reads a Spark DataFrame; for another, or to check one against "
-        "another, pass its toArrow() or write it to Parquet"
-    )
 
 
 def _arrow_type(stored: Any) -> pa.DataType:

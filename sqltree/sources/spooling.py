@@ -5,51 +5,35 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sqltree.errors import ResourceError
 from sqltree.sources.parquet import open_parquet
-from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.sources.source import ArrowTable, Source
 from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
 
 MEMORY_BYTES = 32 * 2**20
-_KEPT = ("files", "declared", "origin")
 _ROW_GROUP_ROWS = 131_072  # an engine scans row groups in parallel, and holds one per thread
 
 
-def spool(source: Source, names: Sequence[str], directory: Path) -> ParquetFiles | ArrowTable:
-    """A source with the named columns that can be scanned many times.
+def spool(source: Source, names: Sequence[str], directory: Path) -> Source:
+    """A source with the named columns that this process can scan many times.
 
     A stream is read once. If it is large it goes to a file in `directory`, the caller's to delete.
+    A table in an engine refuses.
     """
-    if not isinstance(source, ArrowStream):
-        return source
-    origin: dict[str, Any] = {name: getattr(source, name) for name in _KEPT}
-    with source.batches(list(dict.fromkeys(names))) as reader:
-        tables = _tables(reader)
-        head = list(islice(tables, 2))
-        if len(head) == 1:
-            return ArrowTable(reader.schema, source.description, head[0], **origin)
-        path = directory.absolute() / f"spool-{uuid.uuid4().hex}.parquet"
-        try:
-            _write(path, reader.schema, chain((head.pop(0) for _ in range(2)), tables))
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-    return replace(open_parquet(FileSet((File(path),), path.parent)), **origin)
+    if source.is_single_pass or source.is_in_engine:
+        return _copy(source, names, directory)
+    return source
 
 
-def spool_locally(
-    source: Source, names: Sequence[str], directory: Path
-) -> ParquetFiles | ArrowTable:
+def spool_locally(source: Source, names: Sequence[str], directory: Path) -> Source:
     """As `spool`, for an engine that cannot seek in a store: remote files are copied too."""
-    if isinstance(source, ParquetFiles) and source.is_remote:
-        kept = {name: getattr(source, name) for name in _KEPT}
-        source = ArrowStream(source.schema, source.description, source.batches, **kept)
+    if source.is_remote:
+        return _copy(source, names, directory)
     return spool(source, names, directory)
 
 
@@ -69,6 +53,26 @@ def read_once(source: Source, names: Sequence[str], directory: Path) -> Source:
         ]
         copy = replace(copy, table=pa.table(columns, schema=source.schema))
     return replace(copy, schema=source.schema, description=source.description)
+
+
+def _copy(source: Source, names: Sequence[str], directory: Path) -> Source:
+    """In memory if the rows fit `MEMORY_BYTES`, and otherwise in a file."""
+    copy: Source
+    with source.batches(list(dict.fromkeys(names))) as reader:
+        tables = _tables(reader)
+        head = list(islice(tables, 2))
+        if len(head) == 1:
+            copy = ArrowTable(reader.schema, source.description, head[0])
+        else:
+            path = directory.absolute() / f"spool-{uuid.uuid4().hex}.parquet"
+            first_two = (head.pop(0) for _ in range(2))  # popped, to free each once it is written
+            try:
+                _write(path, reader.schema, chain(first_two, tables))
+            except BaseException:
+                path.unlink(missing_ok=True)
+                raise
+            copy = open_parquet(FileSet((File(path),), path.parent))
+    return replace(copy, files=source.files, declared=source.declared, origin=source.origin)
 
 
 def _tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:

@@ -10,9 +10,10 @@ from typing import Any
 import pyarrow as pa
 
 from sqltree.errors import InputError
+from sqltree.sources.batches import BATCH_ROWS
 from sqltree.sources.memory import exportable
 from sqltree.sources.schemas import Declarations, check_names, first_chunk, readable_schema
-from sqltree.sources.source import BATCH_ROWS, ArrowStream
+from sqltree.sources.source import ArrowStream
 from sqltree.storage.library_errors import reading
 
 # DuckDB's own export lets these overflow, lose their offset, or pass for text.

@@ -13,7 +13,7 @@ import sqltree
 from sqltree import DecisionTreeClassifier, SqltreeWarning
 from sqltree.matching.scales import check_scales
 from sqltree.sources import open_source
-from sqltree.sources.source import BATCH_ROWS
+from sqltree.sources.batches import BATCH_ROWS
 from tests.support.shared import shared_data
 
 pytestmark = pytest.mark.filterwarnings("error:.*another scale")

@@ -69,9 +69,7 @@ def with_reasons(
 
 
 def _check_local(source: "Source", subject: str) -> None:
-    from sqltree.sources import SparkFrame
-
-    if isinstance(source, SparkFrame):
+    if source.is_in_engine:
         raise InputError(
             f"{subject} are computed in this process, so not for a Spark DataFrame; "
             "pass its toArrow(), or write it to Parquet"

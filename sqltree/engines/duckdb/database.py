@@ -13,7 +13,7 @@ from sqltree.engines.duckdb.queries import can_run, open_query
 from sqltree.engines.duckdb.scan import scan
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.sql.database import Database, TableHints
-from sqltree.sources import ArrowStream, ArrowTable, ParquetFiles, Source, spool
+from sqltree.sources import Source, spool
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import SmallTable, cast_columns, inline, named, select, subquery
 from sqltree.sql.training.category_lookup import EnumCast
@@ -66,27 +66,26 @@ def open_database(
 ) -> _Database:
     """A database of this class that is ready to survey the source."""
     names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
-    if isinstance(source, ArrowStream) and can_run(source, names):
+    if can_run(source, names):
         return _open_over_query(kind, session, source, problem, names)
     source = spool(source, names, session.directory)
-    is_remote = isinstance(source, ParquetFiles) and source.is_remote
-    if is_remote:
+    if source.is_remote:
         session.keep_fetched()
     database = kind(session, problem, partial(scan, session, source))
     database.configure()
-    files = 1 if isinstance(source, ArrowTable) else sum(len(g.files) for g in source.groups)
+    files = len(list(source.split_by_file())) or 1
     rows_worth_a_survey = max(_MIN_ROWS_PER_SURVEY, _ROWS_PER_OPENED_COLUMN * len(source.schema))
     if source.rows * len(names) <= _MAX_COPIED_VALUES:
         if source.rows <= _MAX_ROWS_UNNESTED:
             database.plan_for_few_rows()
         database.copy_keys()
-    elif source.rows >= files * rows_worth_a_survey and not is_remote:
+    elif source.rows >= files * rows_worth_a_survey and not source.is_remote:
         database.surveys_at_once = 1  # one hash table at a time stays in the processor's cache
     return database
 
 
 def _open_over_query(
-    kind: type[_Database], session: Session, source: ArrowStream, problem: Problem, names: list[str]
+    kind: type[_Database], session: Session, source: Source, problem: Problem, names: list[str]
 ) -> _Database:
     # The query is opened last, since the fit's settings decide whether it is cheap to repeat.
     database = kind(session, problem, lambda wanted: query.read(wanted))

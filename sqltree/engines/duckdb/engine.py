@@ -19,7 +19,7 @@ from sqltree.engines.sql.scorer import SqlScorer
 from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.sources import ParquetFiles, Source
+from sqltree.sources import Source
 from sqltree.sources.arrow_types import holds
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import group_by, named, select
@@ -135,8 +135,6 @@ class DuckDBEngine(SqlScorer):
 
 def _with_counted_durations(source: Source) -> Source:
     """Durations as counts of their unit, as in Parquet files. DuckDB would write whole ms."""
-    if isinstance(source, ParquetFiles):
-        return source
     return replace(source, schema=pa.schema(map(_count_durations, source.schema)))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import duckdb
 import pyarrow as pa
 
-from sqltree.sources import ArrowStream, ParquetFiles, Source
+from sqltree.sources import ArrowStream, Source
 from sqltree.sources.arrow_types import plain_type
 
 _INSTANT, _TIME = pa.timestamp("ns", "UTC"), pa.time64("ns")
@@ -30,9 +30,7 @@ def _streamed(
     source: Source, names: Sequence[str], casts: Mapping[pa.DataType, pa.DataType]
 ) -> Source:
     types = {name: plain_type(source.schema.field(name).type) for name in names}
-    groups = source.groups if isinstance(source, ParquetFiles) else ()
-    has_int96 = any(group.int96.intersection(names) for group in groups)
-    is_affected = has_int96 or not {_INSTANT, _TIME}.isdisjoint(types.values())
+    is_affected = source.has_int96(names) or not {_INSTANT, _TIME}.isdisjoint(types.values())
     if not (is_affected and duckdb.__version__.startswith("1.")):
         return source
     fields = (f.with_type(casts.get(types.get(f.name), f.type)) for f in source.schema)

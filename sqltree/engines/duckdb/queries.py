@@ -13,7 +13,7 @@ import pyarrow as pa
 from sqltree.engines.duckdb.scan import query_column
 from sqltree.engines.duckdb.session import Session
 from sqltree.errors import EngineError, InputError
-from sqltree.sources import ArrowStream, Source
+from sqltree.sources import Source
 from sqltree.sources.databases.duckdb import operators
 from sqltree.sql.query import select
 from sqltree.storage.library_errors import reading
@@ -32,22 +32,23 @@ class QueryScan(NamedTuple):
 
 def can_run(source: Source, names: Sequence[str]) -> bool:
     """Not if a column is to be read as another type, as binary may be read as text."""
-    if not isinstance(source, ArrowStream) or source.query is None:
+    query = source.as_duckdb_query()
+    if query is None:
         return False
-    stored = source.query.columns
+    stored = query.columns
     return not any(
         stored[name] == "BLOB" and source.schema.field(name).type == pa.string() for name in names
     )
 
 
 def open_query(
-    session: Session, source: ArrowStream, names: Sequence[str], store: Callable[[str], str]
+    session: Session, source: Source, names: Sequence[str], store: Callable[[str], str]
 ) -> QueryScan:
     """Choose how to scan the query. `store` runs a SELECT into a new table, and gives its name.
 
     The session must have the fit's settings, under which a query's joins run as they are written.
     """
-    query = source.query
+    query = source.as_duckdb_query()
     assert query is not None
     positions = {name: at for at, name in enumerate(query.columns, start=1)}
 

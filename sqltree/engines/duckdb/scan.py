@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from sqltree.engines.duckdb.session import Session
 from sqltree.errors import EngineError
-from sqltree.sources import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.sources import ArrowTable, ParquetFiles, Source, SourceVisitor
 from sqltree.sources.arrow_types import converted, field_of, is_binary, plain_type
+from sqltree.sources.file_groups import FileGroup
 from sqltree.sources.parquet import name_damaged_file
-from sqltree.sources.source import FileGroup
 from sqltree.sources.streams import exported_column
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
@@ -49,10 +50,28 @@ def scan(session: Session, source: Source, names: Sequence[str]) -> str:
     """
     if not names:
         return f"SELECT NULL AS nothing FROM range({source.rows})"
-    if isinstance(source, ParquetFiles):
-        selects = (_select_files(session, source, group, names) for group in _groups(source))
+    return source.accept(_Scan(session, names))
+
+
+@dataclass(frozen=True)
+class _Scan(SourceVisitor[str]):
+    session: Session
+    names: Sequence[str]
+
+    def visit_files(self, source: ParquetFiles) -> str:
+        selects = (
+            _select_files(self.session, source, each, self.names) for each in _groups(source)
+        )
         return "\nUNION ALL\n".join(selects)
-    return _select_arrow(session, source, names)
+
+    def visit_table(self, source: ArrowTable) -> str:
+        schema = _imported_schema(source, self.names)
+        return _select_arrow(self.session, _as_schema(source.read_table(self.names), schema))
+
+    def visit_stream(self, source: Source) -> str:
+        schema = _imported_schema(source, self.names)
+        batches = (_as_schema(batch, schema) for batch in source.batches(self.names))
+        return _select_arrow(self.session, pa.RecordBatchReader.from_batches(schema, batches))
 
 
 @contextmanager
@@ -62,15 +81,14 @@ def naming_files(session: Session, source: Source, names: Sequence[str]) -> Iter
     It costs nothing unless a statement fails. Then each file is read alone, to find the culprit.
     """
 
-    def read(file: ParquetFiles, columns: Sequence[str]) -> None:
+    def read(file: Source, columns: Sequence[str]) -> None:
         session.execute(f"SELECT max(hash(COLUMNS(*))) FROM ({scan(session, file, columns)})")
 
     try:
         yield
     except EngineError:
-        if isinstance(source, ParquetFiles) and names:
-            name_damaged_file(source, names, read, "polars")
-        elif isinstance(source, ArrowStream) and source.query and source.is_repeatable:
+        name_damaged_file(source, names, read, "polars")
+        if source.as_duckdb_query() and source.is_repeatable:
             for _ in source.batches(names):  # if the query fails alone too, this says so
                 pass
         raise
@@ -83,20 +101,18 @@ def query_column(column: str, duckdb_type: str, streamed: pa.DataType) -> str:
     return f'{guarded} COLLATE "binary"' if plain_type(streamed) == pa.string() else guarded
 
 
-def _select_arrow(session: Session, source: ArrowTable | ArrowStream, names: Sequence[str]) -> str:
-    # Renamed before DuckDB sees them, since it matches names without regard to case.
-    aliases = [f"in{position}" for position in range(len(names))]
-    types = [_importable(source.schema.field(name).type) for name in names]
-    schema = pa.schema(zip(aliases, types, strict=True))
+def _imported_schema(source: Source, names: Sequence[str]) -> pa.Schema:
+    """Columns are renamed before DuckDB sees them, since it matches names in any letter case."""
+    types = (_importable(source.schema.field(name).type) for name in names)
+    return pa.schema((f"in{position}", each) for position, each in enumerate(types))
 
-    def renamed(data: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
-        return data.from_arrays(list(map(converted, data.columns, types)), schema=schema)
 
-    if isinstance(source, ArrowTable):
-        data = renamed(source.table.select(names))
-    else:
-        data = pa.RecordBatchReader.from_batches(schema, map(renamed, source.batches(names)))
-    columns = [_conformed(_unfiltered(field), field.type, field.type) for field in schema]
+def _as_schema(data: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table | pa.RecordBatch:
+    return data.from_arrays(list(map(converted, data.columns, schema.types)), schema=schema)
+
+
+def _select_arrow(session: Session, data: pa.Table | pa.RecordBatchReader) -> str:
+    columns = [_conformed(_unfiltered(field), field.type, field.type) for field in data.schema]
     return _select(columns, session.register(data))
 
 

@@ -16,7 +16,7 @@ from sqltree.engines.resources import NO_SPACE, Resources, disk_full, parse_size
 from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError
 from sqltree.masking import log_statement
-from sqltree.sources.source import DuckDBQuery
+from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.filesystem import File
 from sqltree.storage.library_errors import summary
 

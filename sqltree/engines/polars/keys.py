@@ -9,7 +9,7 @@ from sqltree.engines.polars.session import PolarsSession
 from sqltree.export.polars.algebra import POLARS
 from sqltree.export.polars.columns import key_of
 from sqltree.model.columns import Field
-from sqltree.sources import ArrowStream, Source
+from sqltree.sources import Source
 from sqltree.sources.spooling import spool_locally
 from sqltree.training.keys import Problem, key_fields, key_terms, source_keys
 from sqltree.training.weighting import Weighting
@@ -43,7 +43,7 @@ def _rescannable(
     session: PolarsSession, source: Source, columns: Sequence[str]
 ) -> Callable[[Sequence[str]], pl.LazyFrame]:
     """A function that scans any of `columns`, and gives the same rows on every call."""
-    if not isinstance(source, ArrowStream) or source.frame is None:
+    if source.as_lazy_frame() is None:
         spooled = spool_locally(source, columns, session.directory)
         return lambda names: scan(spooled, names)
     # A caller's query runs once: it may be costly, and may not give the same rows again.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import polars as pl
@@ -13,10 +13,10 @@ from polars.io.plugins import register_io_source
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.errors import EngineError, InputError
 from sqltree.export.polars.columns import importable_type, polars_type
-from sqltree.sources import ArrowStream, ArrowTable, ParquetFiles, Source
+from sqltree.sources import ArrowTable, ParquetFiles, Source, SourceVisitor
 from sqltree.sources.arrow_types import converted, holds, is_interval
+from sqltree.sources.file_groups import FileGroup
 from sqltree.sources.parquet import name_damaged_file
-from sqltree.sources.source import FileGroup
 
 # Polars 1.x keeps only the text of what a stream raises.
 _WRAPPED_ERROR = re.compile(r"Python source, exception: InputError: (.*)")
@@ -32,15 +32,27 @@ def scan(source: Source, names: Sequence[str]) -> pl.LazyFrame:
     """
     if not names:
         return pl.LazyFrame().select(nothing=pl.repeat(None, source.rows))
-    if isinstance(source, ParquetFiles):
-        return pl.concat(_scan_files(source, group, names) for group in _groups(source, names))
-    if isinstance(source, ArrowTable):
-        return _imported(source.table.select(names)).lazy()
-    if source.frame is None:
-        return _scan_stream(source, names)
-    # By position, since Polars takes some names for regular expressions.
-    columns = [pl.nth(source.schema.get_field_index(name)) for name in names]
-    return _select(source.frame, columns, source, names)
+    return source.accept(_Scan(names))
+
+
+@dataclass(frozen=True)
+class _Scan(SourceVisitor[pl.LazyFrame]):
+    names: Sequence[str]
+
+    def visit_files(self, source: ParquetFiles) -> pl.LazyFrame:
+        groups = _groups(source, self.names)
+        return pl.concat(_scan_files(source, group, self.names) for group in groups)
+
+    def visit_table(self, source: ArrowTable) -> pl.LazyFrame:
+        return _imported(source.read_table(self.names)).lazy()
+
+    def visit_stream(self, source: Source) -> pl.LazyFrame:
+        frame = source.as_lazy_frame()
+        if frame is None:
+            return _scan_stream(source, self.names)
+        # By position, since Polars takes some names for regular expressions.
+        columns = [pl.nth(source.schema.get_field_index(name)) for name in self.names]
+        return _select(frame, columns, source, self.names)
 
 
 @contextmanager
@@ -50,7 +62,7 @@ def naming_files(session: PolarsSession, source: Source, names: Sequence[str]) -
     It costs nothing unless a query fails. Then each input is read alone, to find the culprit.
     """
 
-    def read(file: ParquetFiles, columns: Sequence[str]) -> None:
+    def read(file: Source, columns: Sequence[str]) -> None:
         session.collect(scan(file, columns).select(pl.all().hash().max()))
 
     try:
@@ -58,10 +70,9 @@ def naming_files(session: PolarsSession, source: Source, names: Sequence[str]) -
     except EngineError as error:
         if ours := _WRAPPED_ERROR.search(str(error)):
             raise InputError(ours[1]) from None
-        if isinstance(source, ParquetFiles):
-            name_damaged_file(source, names, read, "duckdb")
-        elif isinstance(source, ArrowStream) and source.frame is not None:
-            for _ in source.batches(names):
+        name_damaged_file(source, names, read, "duckdb")
+        if source.as_lazy_frame() is not None:
+            for _ in source.batches(names):  # if the query fails alone too, this says so
                 pass
         raise
 
@@ -137,8 +148,10 @@ def _scan_stream(stream: Source, names: Sequence[str]) -> pl.LazyFrame:
             frame = _imported(batch[:limit])
             frame = frame if predicate is None else frame.filter(predicate)
             yield frame.select(columns) if columns else frame
-            if limit is not None and (limit := limit - batch.num_rows) <= 0:
-                return
+            if limit is not None:
+                limit -= batch.num_rows
+                if limit <= 0:
+                    return
 
     schema = {f"in{i}": polars_type(stream.schema.field(name).type) for i, name in enumerate(names)}
     return register_io_source(read, schema=schema)

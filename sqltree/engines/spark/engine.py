@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,15 +13,14 @@ from sqltree.engines.resources import Resources
 from sqltree.engines.spark.database import open_preparer
 from sqltree.engines.spark.keys import key_of
 from sqltree.engines.spark.output import parts_in, write_directory, write_file, write_parts
-from sqltree.engines.spark.scan import ORDER, scan
+from sqltree.engines.spark.scan import ORDER, scan, session_of
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer
 from sqltree.expr.names import unused_name
 from sqltree.model.columns import Field, Kind
-from sqltree.model.matching import check_fields
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
-from sqltree.sources import Source, SparkFrame
+from sqltree.sources import Source
 from sqltree.sql.dialects import SPARK
 from sqltree.sql.query import select
 from sqltree.sql.relation import SqlRelation
@@ -31,12 +29,10 @@ from sqltree.training.keys import Problem
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
 
 @contextmanager
-def open_spark(resources: Resources, spark: "SparkSession | None") -> Iterator["SparkEngine"]:
+def open_spark(resources: Resources, source: Source | None) -> Iterator["SparkEngine"]:
+    spark = session_of(source) if source else None
     with BorrowedSession(resources, spark) as session:
         yield SparkEngine(session)
 
@@ -102,17 +98,4 @@ class SparkEngine(SqlScorer):
         return key_of(column, field)
 
     def _order_columns(self, source: Source) -> Sequence[str]:
-        return () if isinstance(source, SparkFrame) else ORDER
-
-    def _match_columns(self, model: Model, source: Source) -> tuple[Source, dict[int, Field]]:
-        if not isinstance(source, SparkFrame):
-            return super()._match_columns(model, source)
-        # Unlike other streams, a DataFrame can be read once more to look at a column.
-        return source, check_fields(model, source.fields, lambda f: self._is_all_missing(source, f))
-
-
-def distinct_values(source: SparkFrame, name: str, limit: int) -> pa.ChunkedArray:
-    """Any `limit` of a column's distinct values, or all if there are fewer."""
-    with BorrowedSession(Resources(), source.spark) as session:
-        rows = scan(session, source, [name])
-        return session.fetch(f"SELECT DISTINCT in0 FROM ({rows}) LIMIT {limit}").column(0)
+        return () if source.is_in_engine else ORDER

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -15,18 +16,18 @@ from sqltree.engines.spark.session import READER_SETTINGS, BorrowedSession
 from sqltree.engines.spark.types import carrier, is_read_natively, spark_type
 from sqltree.sources import (
     ArrowStream,
-    ArrowTable,
+    EngineTable,
     ParquetFiles,
     Source,
-    SparkFrame,
+    SourceVisitor,
     spool,
 )
 from sqltree.sources.arrow_types import converted, field_of, is_binary
-from sqltree.sources.source import FileGroup
+from sqltree.sources.file_groups import FileGroup
 from sqltree.sql.query import select, union_all
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 ORDER = ("file_number", "row_index")
 """Spark reads the largest files first. Sorting by these columns restores the order of the rows."""
@@ -53,28 +54,58 @@ def scan(
     whose order is its own.
     """
     session.enable_types(source.schema.field(name).type for name in names)
-    if isinstance(source, SparkFrame):
-        view = session.adopt(lambda: _project_frame(source, names))
-        return select(_aliases(names) or ["nothing"], view)
-    session.configure(READER_SETTINGS)
-    order = ORDER if numbered else ()
-    if not names:
-        return select(
-            ["NULL AS nothing", *(f"id AS {name}" for name in order)], f"range({source.rows})"
-        )
-    if isinstance(source, ParquetFiles) and _are_read_natively(source, names):
-        frames = session.run(lambda: list(_read_files(session, source, names, numbered)))
-        return union_all(select([*_aliases(names), *order], session.view(f)) for f in frames)
-    return select([*_aliases(names), *order], _upload(session, source, names))
+    return source.accept(_Scan(session, names, ORDER if numbered else ()))
+
+
+def session_of(source: Source) -> "SparkSession | None":
+    """The Spark session that the rows belong to, if they do."""
+    return source.accept(_FindSession())
+
+
+@dataclass(frozen=True)
+class _Scan(SourceVisitor[str]):
+    session: BorrowedSession
+    names: Sequence[str]
+    order: Sequence[str]
+    """`ORDER`, or no columns."""
+
+    def visit_engine_table(self, source: EngineTable) -> str:
+        view = self.session.adopt(lambda: _project_frame(source, self.names))
+        return select(_aliases(self.names) or ["nothing"], view)
+
+    def visit_files(self, source: ParquetFiles) -> str:
+        session, names = self.session, self.names
+        if not (names and _are_read_natively(source, names)):
+            return self.visit_stream(source)
+        session.configure(READER_SETTINGS)
+        frames = session.run(lambda: list(_read_files(session, source, names, bool(self.order))))
+        return union_all(select([*_aliases(names), *self.order], session.view(f)) for f in frames)
+
+    def visit_stream(self, source: Source) -> str:
+        self.session.configure(READER_SETTINGS)
+        if not self.names:
+            columns = ["NULL AS nothing", *(f"id AS {name}" for name in self.order)]
+            return select(columns, f"range({source.rows})")
+        uploaded = _upload(self.session, source, self.names)
+        return select([*_aliases(self.names), *self.order], uploaded)
+
+
+class _FindSession(SourceVisitor["SparkSession | None"]):
+    def visit_engine_table(self, source: EngineTable) -> "SparkSession":
+        spark: SparkSession = source.connection
+        return spark
+
+    def visit_stream(self, source: Source) -> None:
+        return None
 
 
 def _aliases(names: Sequence[str]) -> list[str]:
     return [f"in{position}" for position in range(len(names))]
 
 
-def _project_frame(source: SparkFrame, names: Sequence[str]) -> "DataFrame":
+def _project_frame(source: EngineTable, names: Sequence[str]) -> "DataFrame":
     """By position, since a name may hold anything, or differ from another only in case."""
-    frame = source.dataframe.toDF(*(f"c{position}" for position in range(len(source.schema))))
+    frame = source.handle.toDF(*(f"c{position}" for position in range(len(source.schema))))
     stored = frame.schema
     columns = []
     for name, alias in zip(names, _aliases(names), strict=True):
@@ -186,15 +217,18 @@ def _upload(session: BorrowedSession, source: Source, names: Sequence[str]) -> s
     def read(_: Sequence[str]) -> Iterator[pa.RecordBatch]:
         start = 0
         for batch in source.batches(names):
-            places = np.arange(start, start := start + len(batch), dtype=np.int64)
+            places = np.arange(start, start + len(batch), dtype=np.int64)
+            start += len(batch)
             columns = [*batch.columns, pa.array(np.zeros_like(places)), pa.array(places)]
             yield pa.record_batch(list(map(converted, columns, types)), schema=schema)
 
     copy = spool(ArrowStream(schema, "the data", read), schema.names, session.directory)
-    if isinstance(copy, ArrowTable):
-        return session.view(session.run(lambda: _from_table(session, copy.table)))
+    if copy.is_in_memory:
+        table = copy.read_table(schema.names)
+        return session.view(session.run(lambda: _from_table(session, table)))
+    [(file, _)] = copy.split_by_file()
     reader = session.spark.read.schema(_spark_schema(schema)).options(**_READ_OPTIONS)
-    return session.view(session.run(lambda: reader.parquet(f"file:{copy.groups[0].files[0]}")))
+    return session.view(session.run(lambda: reader.parquet(f"file:{file}")))
 
 
 def _from_table(session: BorrowedSession, table: pa.Table) -> "DataFrame":

@@ -155,7 +155,8 @@ class ColumnProfile:
         # A number with leading zeros may have a fraction, which an integer would round.
         three_places = F.UNCLEAR_POINT if decimal == "." else F.UNCLEAR_COMMA
         fractions = self._among(F.FRACTION | F.CODE | three_places)
-        if fractions and (wide := self._among(F.LONG | F.HUGE)) and trained is not Kind.FLOAT:
+        wide = self._among(F.LONG | F.HUGE)
+        if fractions and wide and trained is not Kind.FLOAT:
             problem = f" beside {fractions[0].min!r}, and a float would round it"
             remedy = "write whole numbers throughout, or add '.0' to accept the rounding"
             return self._error(wide, f"{problem}; {remedy}")
@@ -185,15 +186,17 @@ class ColumnProfile:
         orders = [order for order in _ORDERS if self._among(order)]
         if given := re.match(r"%-?([dm])\W%-?[dm]", pattern or ""):
             orders = [F.DAY_FIRST if given[1] == "d" else F.MONTH_FIRST]
-        readable = F.ISO_DATE | (F.EITHER_FIRST | orders[0] if len(orders) == 1 else 0)
-        if (unclear := self._other_than(readable)) and pattern:
+        readable = F.ISO_DATE | F.EITHER_FIRST | orders[0] if len(orders) == 1 else F.ISO_DATE
+        unclear = self._other_than(readable)
+        if unclear and pattern:
             misfits = [v for v in (*unclear, *self._values) if not v.format & F.FITS_PATTERN]
             return self._error(misfits, f", which does not fit date_format {pattern!r}")
         if unclear:
             remedy = advice("date_format", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y")
             problem = f", a date whose format is not clear; pass a pattern such as {remedy}"
             return self._error(unclear, problem)
-        if (zoned := self._among(F.ZONE)) and (local := self._other_than(F.ZONE)):
+        zoned, local = self._among(F.ZONE), self._other_than(F.ZONE)
+        if zoned and local:
             return self._error(local, f" beside {zoned[0].min!r}; give all or none a time zone")
         iso = formats.to_iso_date(day_first=F.DAY_FIRST in orders) if orders else "value"
         if self._formats & F.NANOSECONDS:

@@ -17,12 +17,13 @@ from typing import Any
 import duckdb
 
 from sqltree.errors import InputError, PathNotFoundError
-from sqltree.export.sql.names import path_parts
 from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.sources.memory import is_instance
-from sqltree.sources.source import ArrowStream, DuckDBQuery
+from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import reopened_relation_stream
 from sqltree.sql.dialects import DUCKDB
+from sqltree.sql.names import path_parts
 from sqltree.sql.quoting import text
 from sqltree.storage.duckdb_filesystem import RemoteFiles
 from sqltree.storage.file_sets import FileSet, find_files
@@ -52,17 +53,19 @@ def open_duckdb_source(
     with reading(description), ExitStack() as opened:
         connection = opened.enter_context(connected(query))
         is_attached = path is None or _value(connection, "SELECT current_database()") == ALIAS
-        files, is_repeatable = None, False
+        is_stored_table = False
         if selection.query:
             _check_is_select(connection, selection.query)
         else:
-            table, is_repeatable = _find_table(connection, selection)
+            table, is_stored_table = _find_table(connection, selection)
             query = replace(query, sql=f"FROM {table}")
         if path is None:
             files, are_all_known = _files_read(connection, query)
             is_repeatable = are_all_known and _is_repeatable(connection, query.sql)
-        elif is_repeatable := is_repeatable and is_attached:
-            files = FileSet((File(path),), path.parent)
+        else:
+            # A file that the caller has open may be written to between two passes.
+            is_repeatable = is_stored_table and is_attached
+            files = FileSet((File(path),), path.parent) if is_repeatable else None
         relation = connection.sql(query.sql)
 
         @contextmanager
@@ -84,7 +87,7 @@ def open_duckdb_source(
 
 def attach(connection: duckdb.DuckDBPyConnection, path: Path, *, read_only: bool) -> bool:
     """Make a file the current database, as `ALIAS`, unless this process has it open already."""
-    options = "TYPE duckdb" + ", READ_ONLY" * read_only
+    options = "TYPE duckdb, READ_ONLY" if read_only else "TYPE duckdb"
     try:
         connection.execute(f"ATTACH {text(str(path), DUCKDB)} AS {ALIAS} ({options})")
     except duckdb.Error as error:
@@ -167,7 +170,8 @@ def _find_table(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
     ).fetchall()
     is_stored = {(schema, name): stored for schema, name, stored in listed}
     bare = [(name,) for schema, name in is_stored if schema == "main"]
-    schema, name = ("main", *selection.find_table([*is_stored, *bare]))[-2:]
+    found = selection.find_table([*is_stored, *bare])
+    schema, name = found if len(found) == 2 else ("main", found[0])
     database = _value(connection, "SELECT current_database()")
     return quoted(database, schema, name), is_stored[schema, name]
 
@@ -217,7 +221,8 @@ def _files_read(
             is_reader = _FILE_READER.fullmatch(function["function_name"].lower())
             given = texts_given_to(function) if is_reader else []
             paths += given
-            are_all_known &= bool(given)
+            if not given:
+                are_all_known = False
     try:
         located = [with_options(path, query.storage_options) for path in paths]
         return (find_files(located) if paths else None), are_all_known
@@ -234,7 +239,8 @@ def files_named_by(table: Mapping[str, Any]) -> list[str]:
 
 def texts_given_to(function: Mapping[str, Any]) -> list[str]:
     """The strings in a function's first argument, if that is a string or a list of them."""
-    nodes = list(objects_in((function.get("arguments") or function.get("children") or [])[:1]))
+    arguments = function.get("arguments") or function.get("children") or []
+    nodes = list(objects_in(arguments[:1]))
     calls = {node["function_name"] for node in nodes if "function_name" in node}
     values = (node.get(key) for node in nodes for key in ("value", "text"))
     return [each for each in values if isinstance(each, str)] if calls <= {"list_value"} else []
@@ -256,10 +262,12 @@ def _words(sql: str) -> set[str]:
 
 
 def objects_in(tree: object) -> Iterator[dict[str, Any]]:
+    """Every object in some parsed JSON, each before those inside it."""
     if isinstance(tree, dict):
         yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
+        yield from objects_in(list(tree.values()))
+    elif isinstance(tree, list):
+        for child in tree:
             yield from objects_in(child)
 
 

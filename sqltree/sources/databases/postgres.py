@@ -47,8 +47,10 @@ def connected(spec: SourceSpec) -> Iterator[Any]:
     driver = import_extra("adbc_driver_postgresql.dbapi", "postgres", "PostgreSQL")
     remember_password(spec.location)
     url = re.sub(r"^[^:]*", "postgresql", spec.location)
-    added = _TIMEOUTS | ({} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": "10"})
-    added = {name: value for name, value in added.items() if f"{name}=" not in url}
+    timeouts = dict(_TIMEOUTS)
+    if "PGCONNECT_TIMEOUT" not in os.environ:
+        timeouts["connect_timeout"] = "10"
+    added = {name: value for name, value in timeouts.items() if f"{name}=" not in url}
     added |= {n: v for n, v in spec.storage_options.items() if n in ("user", "password")}
     # The driver takes all text for UTF-8, and does not ask for it. The last value in a URL counts.
     added["client_encoding"] = "UTF8"
@@ -118,8 +120,8 @@ def open_postgres(
         aliases = {name: f"c{at}" for at, name in enumerate(stored.names)}
         rows = f"{item} AS rows({', '.join(aliases.values())})"
         columns = {field.name: column_of(aliases[field.name], field) for field in stored}
-        unmeasured = [name for name, column in columns.items() if column.needs_measuring]
-        for name, found in _measure(cursor, rows, {n: aliases[n] for n in unmeasured}).items():
+        unmeasured = {name: aliases[name] for name in columns if columns[name].needs_measuring}
+        for name, found in _measure(cursor, rows, unmeasured).items():
             if decimal := measured_decimal(aliases[name], *found):
                 columns[name] = decimal
             elif is_copied(name):

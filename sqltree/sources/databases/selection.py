@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from sqltree.errors import InputError, suggest
-from sqltree.export.sql.names import path_parts
 from sqltree.sql.dialects import DUCKDB
+from sqltree.sql.names import path_parts
 from sqltree.sql.quoting import identifier
 from sqltree.storage.locations import SourceSpec
 
@@ -55,8 +55,10 @@ class Selection:
         known = sorted(set(tables))
         if found := self.match_table(known):
             return found
+        # Each table is offered once, without its schema if that is enough.
         bare = {each[0] for each in known if len(each) == 1}
-        names = [".".join(e) for e in known if len(e) == 1 or (len(e) == 2 and e[1] not in bare)]
+        in_schemas = {each for each in known if len(each) == 2 and each[1] not in bare}
+        names = [".".join(each) for each in known if len(each) == 1 or each in in_schemas]
         advice = suggest(".".join(self.table or ()), names) if names else "it has no tables"
         if not self.table:
             raise InputError(

@@ -48,19 +48,16 @@ def open_sqlite(path: Path, selection: Selection) -> ArrowStream:
             sql = selection.query
         else:
             listed = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
-            tables = [(*main, n) for (n,) in connection.execute(listed) for main in ((), ("main",))]
+            bare = connection.execute(listed).fetchall()
+            tables = [*bare, *(("main", name) for (name,) in bare)]
             sql = f"SELECT * FROM {quoted(*selection.find_table(tables))}"
         # Only a view tells what a query's columns were declared as. A temporary one is in memory.
         connection.execute(f"CREATE TEMP VIEW sqltree_rows AS {sql}")
         columns = connection.execute("PRAGMA temp.table_info(sqltree_rows)").fetchall()
         names = [name for _, name, *_ in columns]
-        repeated = (re.sub(r":\d+$", "", name) for name in names)  # as the view tells them apart
-        check_names(
-            [r if r in names else n for n, r in zip(names, repeated, strict=True)], description
-        )
-        rows = (
-            f"WITH sqltree_query({', '.join(f'c{at}' for at in range(len(names)))}) AS (\n{sql}\n)"
-        )
+        check_names([_name_in_query(name, names) for name in names], description)
+        aliases = ", ".join(f"c{at}" for at in range(len(names)))
+        rows = f"WITH sqltree_query({aliases}) AS (\n{sql}\n)"
         declarations = [declared.upper() for _, _, declared, *_ in columns]
         types = list(map(_column_type, declarations, _survey(connection, rows, declarations)))
     schema = pa.schema(zip(names, types, strict=True))
@@ -77,6 +74,12 @@ def open_sqlite(path: Path, selection: Selection) -> ArrowStream:
 
     stream = stream_of(schema, description, read)
     return replace(stream, origin=selection.origin("sqlite"), is_repeatable=False)
+
+
+def _name_in_query(name: str, names: Sequence[str]) -> str:
+    """A view calls a query's second column `a` "a:1"."""
+    first = re.sub(r":\d+$", "", name)
+    return first if first in names else name
 
 
 @contextmanager

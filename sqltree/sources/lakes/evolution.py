@@ -28,7 +28,8 @@ class ColumnMapping:
         """The position of a field among those stored."""
         fields = list(stored)
         ids = list(map(field_id, fields))
-        if (number := self.id_of(wanted)) is not None and any(each is not None for each in ids):
+        number = self.id_of(wanted)
+        if number is not None and any(each is not None for each in ids):
             return ids.index(number) if number in ids else None
         names = self.names_of(wanted)
         folded = set(map(str.casefold, names))
@@ -42,9 +43,9 @@ class ColumnMapping:
             both = (stored, wanted)
             is_clock = all(map(types.is_timestamp, both))
             return is_clock or common_type(*both) is not None or stored == wanted
-        if stored.num_fields != wanted.num_fields or types.is_struct(stored) != types.is_struct(
-            wanted
-        ):
+        if stored.num_fields != wanted.num_fields:
+            return False
+        if types.is_struct(stored) != types.is_struct(wanted):
             return False
         pairs = [(stored.field(at), wanted.field(at)) for at in range(wanted.num_fields)]
         is_renamed = types.is_struct(wanted) and any(
@@ -65,12 +66,7 @@ class ColumnMapping:
             return converted(column, target)
         nulls = column.is_null()
         if types.is_struct(wanted):
-            children = [
-                self._filled(each, len(column))
-                if (at := self.find(each, column.type)) is None
-                else self.evolved(column.field(at), each.type)
-                for each in wanted
-            ]
+            children = [self._evolve_child(column, each) for each in wanted]
             return pa.StructArray.from_arrays(children, fields=list(target), mask=nulls)
         offsets = pa.array(column.offsets.to_numpy(), pa.int32())
         if types.is_map(wanted):
@@ -80,10 +76,15 @@ class ColumnMapping:
         values = self.evolved(column.values, wanted.value_type)
         return pa.ListArray.from_arrays(offsets, values, target, mask=nulls)
 
-    def _filled(self, added: pa.Field, rows: int) -> pa.Array:
-        if (default := self.default_of(added)) is None:
-            return pa.nulls(rows, bare_type(added.type))
-        return pa.repeat(default, rows)
+    def _evolve_child(self, struct: pa.StructArray, wanted: pa.Field) -> pa.Array:
+        """A field of a struct, or its default if it was added after the file was written."""
+        position = self.find(wanted, struct.type)
+        if position is not None:
+            return self.evolved(struct.field(position), wanted.type)
+        default = self.default_of(wanted)
+        if default is None:
+            return pa.nulls(len(struct), bare_type(wanted.type))
+        return pa.repeat(default, len(struct))
 
 
 def field_id(field: pa.Field) -> int | None:

@@ -153,11 +153,8 @@ def _snapshot(table: Any, spec: SourceSpec, file_at: _Locator) -> Snapshot:
     columns = schema_to_pyarrow(schema)
     by_id = {field_id(column): column for column in columns}
     mapping = _mapping(table, schema)
-    defaults = {
-        column.name: default
-        for column in columns
-        if (default := mapping.default_of(column)) is not None
-    }
+    defaults = {column.name: mapping.default_of(column) for column in columns}
+    defaults = {name: value for name, value in defaults.items() if value is not None}
     files = []
     for task in scan.plan_files():  # which refuses equality deletes, by name
         for each in (task.file, *task.delete_files):

@@ -14,17 +14,11 @@ from numpy.typing import NDArray
 
 from sqltree.expr.names import unused_name
 from sqltree.sources.arrow_types import field_of
+from sqltree.sources.file_groups import FileGroup, parquet_batches
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type
 from sqltree.sources.parquet import grouped, read_footer
 from sqltree.sources.schemas import check_names
-from sqltree.sources.source import (
-    ArrowStream,
-    ArrowTable,
-    FileGroup,
-    ParquetFiles,
-    Source,
-    parquet_batches,
-)
+from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
 from sqltree.storage.filesystem import File, for_each
 
 
