@@ -14,9 +14,10 @@ def check_destination(out: Location, inputs: Sequence[Location], *data: object) 
 
     The files behind the queries and views among `data` are inputs too.
     """
-    from sqltree.sources.lineage import check_not_read, find_paths_behind
+    from sqltree.sources.lineage import find_paths_behind
     from sqltree.storage.filesystem import locate
     from sqltree.storage.library_errors import writing
+    from sqltree.storage.overlap import check_not_read
     from sqltree.storage.uploads import check_reachable
 
     file = locate(out)

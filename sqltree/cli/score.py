@@ -67,7 +67,7 @@ def predict(
     reader: DataOptions,
 ) -> None:
     """Write the data with a column of predictions added."""
-    from sqltree.sources.lineage import check_not_read
+    from sqltree.storage.overlap import check_not_read
 
     rows = reader.source(data)
     if out is None and into is not None and data and (reader.table or reader.query):

@@ -11,12 +11,13 @@ from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode, check_key
 from sqltree.results.stored import peek
 from sqltree.sources import Source
-from sqltree.sources.lineage import check_apart, check_not_read, find_paths_behind, is_same_file
+from sqltree.sources.lineage import find_paths_behind
 from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.storage.filesystem import locate
 from sqltree.storage.lake_detection import check_outside_lake_tables
 from sqltree.storage.locations import Location, SourceSpec, is_postgres, scheme_of
+from sqltree.storage.overlap import check_apart, check_not_read, is_same_file
 
 
 @dataclass(frozen=True)
