@@ -18,7 +18,7 @@ from sqltree.expr.names import unused_name
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
 from sqltree.sources import Source
-from sqltree.sources.arrow_types import common_type, converted
+from sqltree.sources.arrow_types import common_type, convert
 from sqltree.sources.batches import BATCH_ROWS
 
 
@@ -98,7 +98,7 @@ def _equal(first: pa.Array, second: pa.Array) -> pa.Array:
     common = common_type(first.type, second.type)
     if common is None:
         return pa.repeat(False, len(first))
-    return pc.equal(converted(first, common), converted(second, common)).fill_null(False)
+    return pc.equal(convert(first, common), convert(second, common)).fill_null(False)
 
 
 def _describe(batch: pa.RecordBatch, offset: int) -> str:

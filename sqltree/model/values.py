@@ -16,6 +16,12 @@ from sqltree.errors import InputError
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Target
 
+INFINITE_DAYS, INFINITE_TICKS = 2**31 - 1, 2**63 - 1
+"""What Arrow holds for an infinite date and an infinite timestamp, by DuckDB's convention.
+
+The negative of each stands for minus infinity.
+"""
+
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _SECOND = 10**9

@@ -64,7 +64,7 @@ def is_interval(stored: pa.DataType) -> bool:
     return stored in (pa.month_day_nano_interval(), pa.binary(12))
 
 
-def converted(column: pa.Array, target: pa.DataType) -> pa.Array:
+def convert(column: pa.Array, target: pa.DataType) -> pa.Array:
     """A column, chunked or not, in a type that was found to hold its values."""
     if column.type == target:
         return column

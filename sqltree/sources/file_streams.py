@@ -9,9 +9,9 @@ from sqltree.sources.partitions import find_partitions, with_partitions, with_un
 from sqltree.sources.schemas import (
     Declarations,
     files_lacking,
+    find_respellings,
     readable_schema,
-    renamed,
-    respellings,
+    rename_fields,
     unify,
 )
 from sqltree.sources.source import ArrowStream
@@ -32,8 +32,8 @@ def concatenate(
 ) -> ArrowStream:
     """One stream of all the files, unified and partitioned by the rules for Parquet."""
     streams = [open_file(file) for file in files.files]
-    spellings = respellings(stream.schema for stream in streams)
-    schemas = [renamed(stream.schema, spellings) for stream in streams]
+    spellings = find_respellings(stream.schema for stream in streams)
+    schemas = [rename_fields(stream.schema, spellings) for stream in streams]
     partitions = find_partitions(files, schemas, wanted, model)
     described = list(zip(files.files, schemas, strict=True))
     stored = unify(described)
@@ -53,7 +53,7 @@ def concatenate(
         read,
         files=files,
         lacking=files_lacking(stored.names, described),
-        declared=Declarations.of_any([stream.declared for stream in streams]),
+        declared=Declarations.merge([stream.declared for stream in streams]),
     )
 
 

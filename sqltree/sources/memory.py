@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sqltree.errors import InputError
 from sqltree.model.records import plain_value
-from sqltree.sources.arrow_types import converted
+from sqltree.sources.arrow_types import convert
 from sqltree.sources.schemas import Declarations, check_names, readable_schema
 from sqltree.sources.source import ArrowTable, Source
 
@@ -36,17 +36,17 @@ def check_dense(data: object) -> None:
 def from_arrow(table: pa.Table, *, positional: bool = False) -> ArrowTable:
     """A table as a source. Only columns of a type that engines cannot read are copied."""
     schema = readable_schema(table.schema, "the table")
-    columns = [converted(table.column(field.name), field.type) for field in schema]
+    columns = [convert(table.column(field.name), field.type) for field in schema]
     readable = pa.table(columns, schema=schema)
-    declared = Declarations.of(table.schema, lambda name: table.column(name).chunks)
+    declared = Declarations.from_schema(table.schema, lambda name: table.column(name).chunks)
     return ArrowTable(schema, "the table", readable, positional=positional, declared=declared)
 
 
 def from_polars(frame: Any) -> ArrowTable:
-    return from_arrow(exportable(frame).to_arrow())
+    return from_arrow(without_int128(frame).to_arrow())
 
 
-def exportable(frame: Any) -> Any:
+def without_int128(frame: Any) -> Any:
     """A Polars frame, eager or lazy, without the 128-bit integers that Arrow lacks."""
     polars = sys.modules["polars"]
     return frame.cast(dict.fromkeys((polars.Int128, polars.UInt128), polars.Decimal(38, 0)))
@@ -143,7 +143,7 @@ def _column(values: Any, owner: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_instance(values, "polars", "Series"):
-        return exportable(values.to_frame()).to_arrow().column(0)
+        return without_int128(values.to_frame()).to_arrow().column(0)
     if is_instance(values, "pandas", "Series"):
         values = _plain_series(values)
     if getattr(getattr(values, "dtype", None), "kind", None) == "c":

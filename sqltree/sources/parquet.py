@@ -14,16 +14,16 @@ from sqltree.errors import EngineError, InputError
 from sqltree.model.columns import Kind
 from sqltree.model.matching import trained_kinds
 from sqltree.model.model import Model
-from sqltree.sources.arrow_types import converted, plain_type
+from sqltree.sources.arrow_types import convert, plain_type
 from sqltree.sources.file_groups import FileGroup, parquet_reader
 from sqltree.sources.partitions import find_partitions, with_partitions
 from sqltree.sources.schemas import (
     Declarations,
     check_names,
     files_lacking,
+    find_respellings,
     first_chunk,
-    renamed,
-    respellings,
+    rename_fields,
     unify,
 )
 from sqltree.sources.source import ParquetFiles, Source
@@ -49,7 +49,7 @@ def open_parquet(
     """Read every footer, and no data."""
     singles, declared, rows, _ = zip(*for_each(read_footer, files.files), strict=True)
     singles = _with_instants(_spelt_alike(singles), model)
-    groups = grouped(singles)
+    groups = group_files(singles)
     partitions = find_partitions(files, [single.schema for single in singles], wanted, model)
     stored = unify((group.files[0], group.schema) for group in groups)
     filled = [(each.files[0], each.schema) for each, n in zip(singles, rows, strict=True) if n]
@@ -61,11 +61,11 @@ def open_parquet(
         sum(rows),
         files=files,
         lacking=files_lacking(stored.names, filled),
-        declared=Declarations.of_any(declared),
+        declared=Declarations.merge(declared),
     )
 
 
-def grouped(singles: Sequence[FileGroup]) -> tuple[FileGroup, ...]:
+def group_files(singles: Sequence[FileGroup]) -> tuple[FileGroup, ...]:
     """Only neighbours are grouped, which keeps the rows in the order of the files."""
     runs = groupby(singles, key=lambda single: replace(single, files=()))
     return tuple(replace(key, files=tuple(each.files[0] for each in run)) for key, run in runs)
@@ -131,7 +131,7 @@ def read_footer(file: File) -> Footer:
         if written := (footer.metadata or {}).get(b"ARROW:schema"):
             original = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
             stored = original.with_metadata(stored.metadata or {})
-        declared = Declarations.of(stored, partial(_first_chunk, file))
+        declared = Declarations.from_schema(stored, partial(_first_chunk, file))
         return Footer(group, declared, total, reader.schema_arrow)
 
 
@@ -142,18 +142,18 @@ def _first_chunk(file: File, name: str) -> list[pa.Array]:
         (at,) = (at for at, each in _flat_columns(reader.schema).items() if each.name == name)
         if chunks and not reader.metadata.row_group(0).column(at).has_dictionary_page:
             # The reader has made up a dictionary, in the order of the rows.
-            return [converted(chunk, plain_type(chunk.type)) for chunk in chunks]
+            return [convert(chunk, plain_type(chunk.type)) for chunk in chunks]
         return chunks
 
 
 def _spelt_alike(singles: Sequence[FileGroup]) -> Sequence[FileGroup]:
     """Give a column one name, in whatever letter case each file has it."""
-    if not (names := respellings(single.schema for single in singles)):
+    if not (names := find_respellings(single.schema for single in singles)):
         return singles
     return [
         replace(
             single,
-            schema=renamed(single.schema, names),
+            schema=rename_fields(single.schema, names),
             int96=frozenset(names.get(name, name) for name in single.int96),
             byte_stream_split=frozenset(names.get(n, n) for n in single.byte_stream_split),
             stored_names={names[name]: name for name in single.schema.names if name in names},

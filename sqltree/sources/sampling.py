@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sqltree.sources.arrow_types import converted, plain_type
+from sqltree.sources.arrow_types import convert, plain_type
 from sqltree.sources.source import ArrowTable, EngineTable, Source
 
 _MAX_ROWS, _MAX_VALUES = 100_000, 8_000_000
@@ -60,4 +60,4 @@ def _keep_lowest(
 
 
 def _convert(data: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table:
-    return pa.table(list(map(converted, data.columns, schema.types)), schema=schema)
+    return pa.table(list(map(convert, data.columns, schema.types)), schema=schema)

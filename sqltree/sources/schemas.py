@@ -32,7 +32,7 @@ class Declarations:
     """The dictionary columns that are marked as ordered, with a sample from each file."""
 
     @classmethod
-    def of(cls, schema: pa.Schema, sample: Callable[[str], Sequence[pa.Array]]) -> Self:
+    def from_schema(cls, schema: pa.Schema, sample: Callable[[str], Sequence[pa.Array]]) -> Self:
         """`sample` reads the first chunks of a column. Only a fit calls it, and at most once."""
         index = set(filter(_UNNAMED_INDEX.fullmatch, schema.names))
         with suppress(ValueError, KeyError, TypeError):  # another writer's, or none
@@ -43,7 +43,7 @@ class Declarations:
         return cls(frozenset(types), frozenset(index), dict(ordered))
 
     @classmethod
-    def of_any(cls, parts: Sequence[Self]) -> Self:
+    def merge(cls, parts: Sequence[Self]) -> Self:
         """What any one of several files declares."""
         categorical = frozenset(name for part in parts for name in part.categorical)
         ordered = {
@@ -95,7 +95,7 @@ def readable_schema(stored: pa.Schema, owner: str) -> pa.Schema:
     return pa.schema([(each.name, readable_type(each.type)) for each in stored])
 
 
-def respellings(schemas: Iterable[pa.Schema]) -> dict[str, str]:
+def find_respellings(schemas: Iterable[pa.Schema]) -> dict[str, str]:
     """For a name that an earlier file has in another letter case, the earlier spelling.
 
     Names that one file holds side by side are different columns, and stay as they are.
@@ -114,7 +114,7 @@ def respellings(schemas: Iterable[pa.Schema]) -> dict[str, str]:
     }
 
 
-def renamed(schema: pa.Schema, names: Mapping[str, str]) -> pa.Schema:
+def rename_fields(schema: pa.Schema, names: Mapping[str, str]) -> pa.Schema:
     """The schema with some of its columns under new names."""
     if not names:
         return schema

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Field
-from sqltree.sources.arrow_types import converted, field_of, is_binary
+from sqltree.sources.arrow_types import convert, field_of, is_binary
 from sqltree.sources.batches import BATCH_ROWS, CutCounts, Cuts, count_batch, has_values
 from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.sources.file_groups import FileGroup, columns_with_bounds, parquet_batches
@@ -379,6 +379,6 @@ class EngineTable(Source):
 
 def _convert_column(data: pa.Table | pa.RecordBatch, wanted: pa.Field) -> pa.Array:
     try:
-        return converted(data.column(wanted.name), wanted.type)
+        return convert(data.column(wanted.name), wanted.type)
     except pa.ArrowInvalid as error:
         raise InputError(f"cannot read column {wanted.name!r} as {wanted.type}: {error}") from error

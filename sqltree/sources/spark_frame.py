@@ -132,7 +132,7 @@ def from_spark(dataframe: Any) -> SparkFrame:
         handle=dataframe,
         spark=dataframe.sparkSession,
         files=_local_files(dataframe),
-        declared=Declarations.of(schema, lambda _: []),
+        declared=Declarations.from_schema(schema, lambda _: []),
     )
 
 

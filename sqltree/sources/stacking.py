@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from sqltree.errors import InputError
-from sqltree.sources.arrow_types import converted
+from sqltree.sources.arrow_types import convert
 from sqltree.sources.source import ArrowStream, EngineTable, Projection, Source
 
 
@@ -30,7 +30,7 @@ def stacked(parts: Sequence[Part], schema: pa.Schema, description: str) -> Sourc
             given = (columns[name] for name in names)
             stored = dict.fromkeys(each for each in given if isinstance(each, str))
             for batch in source.batches(list(stored)):
-                arrays = [converted(_column(batch, columns[f.name]), f.type) for f in fields]
+                arrays = [convert(_column(batch, columns[f.name]), f.type) for f in fields]
                 yield pa.record_batch(arrays, schema=pa.schema(fields))
 
     queries = tuple(query for part in parts for query in part.source.queries)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sqltree.errors import InputError
 from sqltree.sources.batches import BATCH_ROWS
-from sqltree.sources.memory import exportable
+from sqltree.sources.memory import without_int128
 from sqltree.sources.schemas import Declarations, check_names, first_chunk, readable_schema
 from sqltree.sources.source import ArrowStream
 from sqltree.storage.library_errors import reading
@@ -83,7 +83,7 @@ def lazy_frame_stream(frame: Any) -> ArrowStream:
     polars = sys.modules["polars"]
     description = "the Polars LazyFrame"
     with reading(description):
-        frame = exportable(frame)
+        frame = without_int128(frame)
         empty = polars.DataFrame(schema=frame.collect_schema()).to_arrow()
     schema = empty.schema
 
@@ -133,4 +133,6 @@ def stream_of(
             return first_chunk(peek() if peek else read([name]), name)
 
     schema = readable_schema(stored, description)
-    return ArrowStream(schema, description, read, frame, declared=Declarations.of(stored, sample))
+    return ArrowStream(
+        schema, description, read, frame, declared=Declarations.from_schema(stored, sample)
+    )

@@ -1,6 +1,7 @@
 """DuckDB's columns as keys; see `sqltree.training.keys`."""
 
 from sqltree.model.columns import Field, Kind
+from sqltree.model.values import INFINITE_TICKS
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.training.keys import key_type
 
@@ -21,7 +22,7 @@ def key_of(column: str, field: Field, *, is_raw: bool = False) -> str:
         case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
             # An infinite timestamp has no epoch, but is an ordered value and not a missing one.
             sign = f"CASE {column} WHEN 'infinity' THEN 1 WHEN '-infinity' THEN -1 END"
-            return f"coalesce({_count_ticks(column, field)}, {sign} * {2**63 - 1})"
+            return f"coalesce({_count_ticks(column, field)}, {sign} * {INFINITE_TICKS})"
         case Kind.DECIMAL if field.digits + field.scale < 18:
             integer = f"{column} * {10**field.scale}"
         case Kind.DECIMAL:  # multiplying would overflow the decimal

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqltree.engines.duckdb.session import Session
 from sqltree.errors import EngineError
 from sqltree.sources import ArrowTable, ParquetFiles, Source, SourceVisitor
-from sqltree.sources.arrow_types import converted, field_of, is_binary, plain_type
+from sqltree.sources.arrow_types import convert, field_of, is_binary, plain_type
 from sqltree.sources.file_groups import FileGroup
 from sqltree.sources.parquet import name_damaged_file
 from sqltree.sources.streams import exported_column
@@ -108,7 +108,7 @@ def _imported_schema(source: Source, names: Sequence[str]) -> pa.Schema:
 
 
 def _as_schema(data: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table | pa.RecordBatch:
-    return data.from_arrays(list(map(converted, data.columns, schema.types)), schema=schema)
+    return data.from_arrays(list(map(convert, data.columns, schema.types)), schema=schema)
 
 
 def _select_arrow(session: Session, data: pa.Table | pa.RecordBatchReader) -> str:

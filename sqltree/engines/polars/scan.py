@@ -14,7 +14,7 @@ from sqltree.engines.polars.session import PolarsSession
 from sqltree.errors import EngineError, InputError
 from sqltree.export.polars.columns import importable_type, polars_type
 from sqltree.sources import ArrowTable, ParquetFiles, Source, SourceVisitor
-from sqltree.sources.arrow_types import converted, holds, is_interval
+from sqltree.sources.arrow_types import convert, holds, is_interval
 from sqltree.sources.file_groups import FileGroup
 from sqltree.sources.parquet import name_damaged_file
 
@@ -160,7 +160,7 @@ def _scan_stream(stream: Source, names: Sequence[str]) -> pl.LazyFrame:
 def _imported(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:
     columns = {}
     for position, (name, column) in enumerate(zip(data.column_names, data.columns, strict=True)):
-        series = pl.Series(converted(column, importable_type(column.type)))
+        series = pl.Series(convert(column, importable_type(column.type)))
         if series.dtype == pl.Time and series.null_count() > column.null_count:
             raise InputError(
                 f"column {name!r} holds the time 24:00:00, which Polars cannot; "

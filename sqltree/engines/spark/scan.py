@@ -22,7 +22,7 @@ from sqltree.sources import (
     SourceVisitor,
     spool,
 )
-from sqltree.sources.arrow_types import converted, field_of, is_binary
+from sqltree.sources.arrow_types import convert, field_of, is_binary
 from sqltree.sources.file_groups import FileGroup
 from sqltree.sql.query import select, union_all
 
@@ -220,7 +220,7 @@ def _upload(session: BorrowedSession, source: Source, names: Sequence[str]) -> s
             places = np.arange(start, start + len(batch), dtype=np.int64)
             start += len(batch)
             columns = [*batch.columns, pa.array(np.zeros_like(places)), pa.array(places)]
-            yield pa.record_batch(list(map(converted, columns, types)), schema=schema)
+            yield pa.record_batch(list(map(convert, columns, types)), schema=schema)
 
     copy = spool(ArrowStream(schema, "the data", read), schema.names, session.directory)
     if copy.is_in_memory:

@@ -51,7 +51,7 @@ def open_duckdb_source(
     description = selection.description
     query = DuckDBQuery(selection.query or "", path, options)
     with reading(description), ExitStack() as opened:
-        connection = opened.enter_context(connected(query))
+        connection = opened.enter_context(connect(query))
         is_attached = path is None or _value(connection, "SELECT current_database()") == ALIAS
         is_stored_table = False
         if selection.query:
@@ -70,7 +70,7 @@ def open_duckdb_source(
 
         @contextmanager
         def reopen() -> Iterator[Any]:
-            with connected(query) as again:
+            with connect(query) as again:
                 yield again.sql(query.sql)
 
         stream = reopened_relation_stream(relation, relation.columns, description, reopen)
@@ -118,7 +118,7 @@ def tables_read(data: object, database: Path) -> list[Sequence[str]]:
     if is_postgres(data) or not _is_file(locate(data.location).local_path, database):
         return []
     selection = Selection.of(data, str(database))
-    with connected(DuckDBQuery("", database, data.storage_options)) as connection:
+    with connect(DuckDBQuery("", database, data.storage_options)) as connection:
         sql = selection.query or f"FROM {_find_table(connection, selection)[0]}"
         return _tables_scanned(connection, sql)
 
@@ -129,7 +129,7 @@ def operators(plan: object) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def connected(query: DuckDBQuery) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(query: DuckDBQuery) -> Iterator[duckdb.DuckDBPyConnection]:
     limits = dict(query.limits)
     with ExitStack() as opened:
         spill = opened.enter_context(
@@ -183,7 +183,7 @@ def _tables_of_relation(relation: Any, database: Path) -> list[Sequence[str]]:
     if path is None or not _is_file(Path(path), database):
         return []
     sql = relation.sql_query()
-    with connected(DuckDBQuery(sql, database, {})) as connection:
+    with connect(DuckDBQuery(sql, database, {})) as connection:
         tables = connection.execute(
             "SELECT schema_name, table_name FROM duckdb_tables()"
         ).fetchall()

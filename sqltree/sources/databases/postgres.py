@@ -14,7 +14,7 @@ from sqltree.errors import InputError, listing
 from sqltree.sources.databases.postgres_types import (
     Column,
     column_of,
-    exact,
+    convert_fetched,
     measured_decimal,
     measures,
 )
@@ -197,7 +197,7 @@ def _check_shape(is_misshapen: pa.Array, name: str) -> None:
 
 def _values(given: pa.Array, name: str, column: Column) -> pa.Array:
     try:
-        return exact(given, column.type)
+        return convert_fetched(given, column.type)
     except OverflowError:
         raise InputError(
             f"column {name!r} has a timestamp later than the year 294246, which cannot be read; "

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqltree.model.values import INFINITE_DAYS, INFINITE_TICKS
+
 _MAX_DIGITS = 38
 # What the driver would give as bytes, as cents, with padding or with a sign that it lacks.
 _CASTS = {
@@ -21,11 +23,9 @@ _PLAIN_ITEMS = {
     *("bool", "int2", "int4", "int8", "float4", "float8", "text", "bytea", "uuid"),
     *("date", "time", "timestamp", "timestamptz", "interval"),
 }
-# The driver shifts infinite dates and timestamps to 1970's epoch like any others, which overflows.
-_INFINITIES = {
-    pa.int32(): (10_957, 2**31),
-    pa.int64(): (946_684_800 * 10**6, 2**63),
-}
+# From 1970, where Arrow counts from, to 2000, where PostgreSQL does.
+_EPOCH_DAYS = 10_957
+_EPOCH_MICROSECONDS = _EPOCH_DAYS * 86_400 * 10**6
 _EARLIEST_MICROSECOND = -210_866_803_200 * 10**6
 """In 4714 BC. What seems earlier is from PostgreSQL's last thirty years, and has overflowed."""
 
@@ -42,6 +42,7 @@ def column_of(sql: str, stored: pa.Field) -> Column:
     """`stored` is what the driver would make of the column."""
     type_name = _type_name(stored)
     if type_name == "numeric":
+        # The precision is in the upper 16 bits and the scale in the lower. None given is negative.
         modifier = int(stored.metadata.get(b"POSTGRESQL:typmod", -1)) - 4
         scale = ((modifier & 0x7FF) ^ 0x400) - 0x400  # eleven bits, with a sign
         declared = _decimal(sql, (modifier >> 16) - scale, scale) if modifier >= 0 else None
@@ -69,12 +70,12 @@ def measured_decimal(sql: str, scale: int | None, largest: str | None) -> Column
     return None if whole == "Infinity" else _decimal(sql, len(whole), scale or 0, spare_digits=2)
 
 
-def exact(values: pa.Array, target: pa.DataType) -> pa.Array:
+def convert_fetched(values: pa.Array, target: pa.DataType) -> pa.Array:
     """What the driver gave, in the column's type."""
     if isinstance(values.type, pa.OpaqueType):  # a numeric, as its text
         values = values.storage
     if pa.types.is_list(target):
-        items = exact(values.values, target.value_type)
+        items = convert_fetched(values.values, target.value_type)
         return pa.ListArray.from_arrays(values.offsets, items, mask=values.is_null())
     if pa.types.is_date(target) or pa.types.is_timestamp(target):
         return _with_infinities(values)
@@ -95,13 +96,20 @@ def _decimal(sql: str, whole_digits: int, scale: int, spare_digits: int = 0) -> 
 
 
 def _with_infinities(values: pa.Array) -> pa.Array:
-    """Infinity and -infinity become the values that DuckDB has for them."""
-    integer = pa.int32() if pa.types.is_date(values.type) else pa.int64()
-    epoch, bound = _INFINITIES[integer]
+    """Infinity and -infinity become the values that DuckDB has for them.
+
+    PostgreSQL stores them as the greatest and the least integer. The driver adds the epoch to
+    those as to any others, so that the greatest wraps around to just below the shifted least.
+    """
+    if pa.types.is_date(values.type):
+        integer, epoch, infinity = pa.int32(), _EPOCH_DAYS, INFINITE_DAYS
+    else:
+        integer, epoch, infinity = pa.int64(), _EPOCH_MICROSECONDS, INFINITE_TICKS
+    shifted_least = -infinity - 1 + epoch
     ticks = values.view(integer)
-    for wrapped, meant in [(epoch - 1 - bound, bound - 1), (epoch - bound, 1 - bound)]:
-        ticks = pc.if_else(pc.equal(ticks, wrapped), pa.scalar(meant, integer), ticks)
-    is_wrapped = pc.and_(pc.less(ticks, _EARLIEST_MICROSECOND), pc.not_equal(ticks, 1 - bound))
+    for given, meant in [(shifted_least - 1, infinity), (shifted_least, -infinity)]:
+        ticks = pc.if_else(pc.equal(ticks, given), pa.scalar(meant, integer), ticks)
+    is_wrapped = pc.and_(pc.less(ticks, _EARLIEST_MICROSECOND), pc.not_equal(ticks, -infinity))
     if is_wrapped.true_count:
         raise OverflowError
     return ticks.view(values.type)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import types
 
-from sqltree.sources.arrow_types import common_type, converted, plain_type
+from sqltree.sources.arrow_types import common_type, convert, plain_type
 
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -63,7 +63,7 @@ class ColumnMapping:
         """A stored column in the table's present type."""
         target = bare_type(wanted)
         if not types.is_nested(wanted) or types.is_null(column.type):
-            return converted(column, target)
+            return convert(column, target)
         nulls = column.is_null()
         if types.is_struct(wanted):
             children = [self._evolve_child(column, each) for each in wanted]

@@ -16,7 +16,7 @@ from sqltree.expr.names import unused_name
 from sqltree.sources.arrow_types import field_of
 from sqltree.sources.file_groups import FileGroup, parquet_batches
 from sqltree.sources.lakes.evolution import ColumnMapping, bare_type
-from sqltree.sources.parquet import grouped, read_footer
+from sqltree.sources.parquet import group_files, read_footer
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream, ArrowTable, ParquetFiles, Source
 from sqltree.storage.filesystem import File, for_each
@@ -72,7 +72,7 @@ def open_snapshot(snapshot: Snapshot) -> Source:
                 yield from _current_rows(snapshot, each, names)
 
         return ArrowStream(schema, description, read, origin=origin)
-    groups = grouped([_renamed(each, schema) for each in stored])
+    groups = group_files([_renamed(each, schema) for each in stored])
     rows = sum(each.rows for each in stored)
     return ParquetFiles(schema, description, groups, partitions, rows, origin=origin)
 
