@@ -94,8 +94,8 @@ def _whole_labels(numbers: Iterable[Any]) -> set[int] | None:
 
 def _numbers(source: "Source", name: str) -> Iterator[Any]:
     """Every value of a column at least once, or else more values than labels can have."""
-    from sqltree.sources.arrow_types import converted, readable_type
+    from sqltree.sources.arrow_types import convert, readable_type
 
     limit = MAX_NUMERIC_CLASSES + 3  # NULL, NaN and one too many
     for chunk in source.read_distinct(name, limit):
-        yield from converted(chunk, readable_type(chunk.type)).unique().to_pylist()
+        yield from convert(chunk, readable_type(chunk.type)).unique().to_pylist()
