@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 
 from sqltree.masking import mask_secrets
 
 _MAX_CHOICES_SHOWN = 20
+_OWN_PACKAGES = ("sqltree", "contextlib")  # the second runs sqltree's context managers
 _issued: ContextVar[list[str] | None] = ContextVar("issued", default=None)
+"""Inside `each_warning_once`, the messages that have been issued so far."""
 
 
 class SqltreeError(Exception):
@@ -89,7 +92,7 @@ class EngineError(SqltreeError, RuntimeError):
 
     def __init__(self, message: str, sql: str | None = None) -> None:
         super().__init__(message)
-        self.sql = sql and mask_secrets(sql)
+        self.sql = mask_secrets(sql) if sql else sql
 
 
 class SqltreeWarning(UserWarning):
@@ -109,16 +112,21 @@ def warn(message: str | Warning) -> None:
     """Issue a SqltreeWarning, or the given warning, that points at the caller's own line."""
     text = mask_secrets(str(message))
     warning = type(message)(text) if isinstance(message, Warning) else SqltreeWarning(text)
-    frame, level, own = sys._getframe(), 1, ("sqltree", "contextlib")
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in own:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and _module_of(frame).partition(".")[0] in _OWN_PACKAGES:
         frame, level = frame.f_back, level + 1
-    if (issued := _issued.get()) is None:
+    issued = _issued.get()
+    if issued is None:
         warnings.warn(warning, stacklevel=level)
     elif text not in issued:
         issued.append(text)
         # With no registry, Python does not mute it for having come from this line before.
-        place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", "")
-        warnings.warn_explicit(warning, type(warning), *place, registry=None)
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        warnings.warn_explicit(warning, type(warning), file, line, _module_of(frame), registry=None)
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
 
 
 @contextmanager
@@ -127,7 +135,8 @@ def each_warning_once() -> Iterator[list[str]]:
 
     It gives the list to which each message is added. A call inside another shares that one's.
     """
-    if (issued := _issued.get()) is None:
+    issued = _issued.get()
+    if issued is None:
         issued = []
     token = _issued.set(issued)
     try:
@@ -148,5 +157,6 @@ def suggest(received: object, choices: Iterable[object]) -> str:
 def listing(items: Iterable[object]) -> str:
     """List items for a message, and count the rest where there are many."""
     shown = [repr(item) for item in items]
+    text = ", ".join(shown[:_MAX_CHOICES_SHOWN])
     hidden = len(shown) - _MAX_CHOICES_SHOWN
-    return ", ".join(shown[:_MAX_CHOICES_SHOWN]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    return f"{text} and {hidden:,} more" if hidden > 0 else text

@@ -8,6 +8,7 @@ import re
 
 MASK = "***"
 
+# The names that a secret may follow, and the two forms that its value may have.
 _PASSWORD = r"[\w.-]*(?:password|passwd|pwd|secret|secret_access_key)"
 _CREDENTIAL = (
     rf"(?:{_PASSWORD}|[\w.-]*(?:token|signature|sig|credentials?|connection_string"
@@ -31,6 +32,7 @@ _PATTERNS = [
         # scheme://user:secret@host, of which a Path keeps one slash. The secret may hold an @, a
         # slash or a space that nobody escaped; a space does not follow what could be a port.
         r"""(\w\w:/+[^:/\s\['"]*:)((?:(?!\d+\b)[^@\n]*+)?\S*)(?=@)""",
+        # https://token@host
         r"(https?:/+)([^:/@\s]+)(?=@)",
         # name=secret, in a URL, a connection string, a flag or a call
         rf"(?<![\w./\\-])({_CREDENTIAL}(?:=(?!>)|\s*(?::=|=>)\s*))({_QUOTED}|{_BARE})",
@@ -38,6 +40,7 @@ _PATTERNS = [
         # 'name': 'secret', in a dict or in JSON, and SQL's PASSWORD 'secret'
         rf"""(['"]{_CREDENTIAL}\\?['"]\s*:\s*)({_QUOTED})""",
         rf"\b((?:password|secret|key_id|session_token)\s+)({_QUOTED})",
+        # an HTTP Authorization header
         r"\b(Bearer\s+)([\w.~+/=-]{8,})",
     )
 ]

@@ -28,7 +28,7 @@ from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.file_sets import FileSet, find_files
 from sqltree.storage.filesystem import locate
-from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, lake_format
+from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, find_lake_format
 from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location, SourceSpec, is_postgres, options_of, with_options
 
@@ -144,7 +144,9 @@ def _lake_snapshot(spec: SourceSpec) -> Snapshot | None:
         place, options = locate(paths[0]), options_of(paths[0])
         if not place.exists():
             return None
-    table_format = "Iceberg" if place.path.name.endswith(ICEBERG_SUFFIXES) else lake_format(place)
+    table_format = (
+        "Iceberg" if place.path.name.endswith(ICEBERG_SUFFIXES) else find_lake_format(place)
+    )
     if table_format == "Delta":
         return delta.snapshot_at(place, version, options)
     if table_format == "Iceberg":

@@ -37,17 +37,27 @@ _SHARED = ("endpoint_url", "anonymous", "token")
 # deltalake needs these to write, or for plain HTTP, so they come with the options that users have.
 _IGNORED = ("allow_http", "allow_unsafe_rename", "conditional_put", "locking_provider")
 _SECRET_OPTIONS = (
-    *("access_key_id", "secret_access_key", "token"),
-    *("account_key", "sas_token", "client_secret", "password"),
+    "access_key_id",
+    "secret_access_key",
+    "token",
+    "account_key",
+    "sas_token",
+    "client_secret",
+    "password",
 )
 _SECRET_VARIABLES = (
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
-    *("AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_SAS_TOKEN", "AZURE_CLIENT_SECRET", "PGPASSWORD"),
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_STORAGE_ACCOUNT_KEY",
+    "AZURE_STORAGE_SAS_TOKEN",
+    "AZURE_CLIENT_SECRET",
+    "PGPASSWORD",
 )
 # A database quotes a long query in part, and may cut a secret off from what shows it to be one.
 _EXCERPT = re.compile(r"\nLINE \d+: .*\.\.\..*(\n *\^)?")
 
-_seen: set[str] = set()
+_known_secrets: set[str] = set()
 """Every secret that this process was given. A server may repeat one in an error."""
 
 
@@ -58,7 +68,8 @@ def parse_options(given: object, *, strict: bool = True) -> dict[str, str]:
     """
     options: dict[str, str] = {}
     for key, value in _flatten(given):
-        if (name := _option_name(key, strict)) is None or value is None:
+        name = _option_name(key, strict)
+        if name is None or value is None:
             continue
         if not isinstance(value, str | int | os.PathLike):
             problem = f"storage option {key!r} must be text; got a {type(value).__name__}"
@@ -67,12 +78,12 @@ def parse_options(given: object, *, strict: bool = True) -> dict[str, str]:
             raise InputError(f"storage option {key!r} gives {name} a second value; give only one")
         options[name] = str(value)
         if name.rpartition(".")[2] in _SECRET_OPTIONS:
-            _seen.add(str(value))
+            _known_secrets.add(str(value))
     return options
 
 
 def _flatten(given: object) -> Iterator[tuple[str, object]]:
-    """s3fs has some of its options in a dict of their own."""
+    """The options, with those that s3fs keeps in the nested dict `client_kwargs`."""
     if not isinstance(given, Mapping):
         raise InputError(f"storage_options must be a dict; got a {type(given).__name__}")
     for key, value in given.items():
@@ -83,9 +94,12 @@ def _flatten(given: object) -> Iterator[tuple[str, object]]:
 
 
 def _option_name(key: str, strict: bool) -> str | None:
-    spelling, store = re.sub(r"[.-]", "_", key.lower()), None
+    """sqltree's name for an option, or None if the option is to be dropped."""
+    spelling = re.sub(r"[.-]", "_", key.lower())
+    store = None
     if prefix := _PREFIX.match(spelling):
-        spelling, store = spelling[prefix.end() :], prefix.lastgroup
+        store = prefix.lastgroup
+        spelling = spelling[prefix.end() :]
     if spelling not in _NAMES:
         if strict and spelling not in _IGNORED:
             raise InputError(
@@ -104,16 +118,17 @@ def shown(location: str | os.PathLike[str]) -> str:
 
 
 def remember_password(text: str) -> None:
-    """Have `redacted` remove the secrets that a URL or a query holds, wherever they turn up."""
+    """Have `redact_secrets` remove the secrets of a URL or a query, wherever they turn up."""
     for secret in find_secrets(text):
         # A driver that misreads the URL reports a piece of the password as the host or the port.
-        _seen.update([secret, unquote(secret), *re.split(r"[@/:?]", secret)])
+        _known_secrets.update([secret, unquote(secret), *re.split(r"[@/:?]", secret)])
 
 
-def redacted(message: str) -> str:
+def redact_secrets(message: str) -> str:
     """Another library's message without any secret that it may repeat."""
     message = mask_secrets(_EXCERPT.sub("", message))
-    secrets = filter(None, {*_seen, *map(os.environ.get, _SECRET_VARIABLES)})
-    for secret in sorted(secrets, key=len, reverse=True):
+    secrets = filter(None, {*_known_secrets, *map(os.environ.get, _SECRET_VARIABLES)})
+    for secret in sorted(secrets, key=len, reverse=True):  # one may be a part of a longer one
+        # Not inside a longer word or number, or a short password would garble words.
         message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, message)
     return message

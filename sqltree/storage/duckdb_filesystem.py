@@ -40,7 +40,8 @@ class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
     def pattern_for(self, file: File) -> str:
         """The text by which DuckDB finds just this file."""
         pattern = glob.escape(str(file))
-        self._files[str(file)], self._globs[pattern] = file, [str(file)]
+        self._files[str(file)] = file
+        self._globs[pattern] = [str(file)]
         return pattern
 
     @classmethod
@@ -66,7 +67,8 @@ class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         if path not in self._files and self.glob(path) != [path]:
             raise FileNotFoundError(path)
-        if (file := self._files[path]) not in self._sizes:
+        file = self._files[path]
+        if file not in self._sizes:
             self._sizes[file] = _Reader(self, file).size()
         return {"name": path, "size": self._sizes[file], "type": "file"}
 

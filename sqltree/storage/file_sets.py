@@ -1,9 +1,11 @@
 """Finding the files that paths, globs and directories stand for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import PurePath
+from typing import TypeAlias
 
 from pyarrow.fs import FileType
 
@@ -13,11 +15,14 @@ from sqltree.storage.filesystem import File, concurrently, for_each, locate
 from sqltree.storage.lake_detection import (
     MARKERS,
     check_outside_lake_tables,
-    inside_lake_table,
-    lake_format,
+    find_lake_format,
+    lake_table_error,
 )
 from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location
+
+_Pattern: TypeAlias = Sequence[str]
+"""The parts of a glob that are still to be matched. An empty one matches all that is below."""
 
 
 @dataclass(frozen=True)
@@ -43,27 +48,30 @@ class FileSet:
     """As they were when the files were found."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "fingerprints", dict(zip(self.files, self._now(), strict=True)))
+        object.__setattr__(self, "fingerprints", self._take_fingerprints())
 
     def changed(self) -> list[File]:
         """The files that are no longer as they were found."""
-        now = zip(self.files, self._now(), strict=True)
-        return [file for file, found in now if found != self.fingerprints[file]]
+        now = self._take_fingerprints()
+        return [file for file in self.files if now[file] != self.fingerprints[file]]
 
-    def _now(self) -> list[object]:
+    def _take_fingerprints(self) -> dict[File, object]:
         def fingerprint(file: File) -> object:
             with reading(f"'{file}'"):
                 return file.fingerprint()
 
-        return for_each(fingerprint, self.files)
+        return dict(zip(self.files, for_each(fingerprint, self.files), strict=True))
 
     def check_output(self, path: Location, *, is_directory: bool = False) -> None:
         """Refuse to write files that the same directories and globs would find next time."""
         output = locate(path)
-        places = [output.resolved(), output.at(output.path.parent).resolved().at(output.path.name)]
+        # If the output is a link, a glob may find it both by its own name and where it leads.
+        target = output.resolved()
+        places = [target, output.at(output.path.parent).resolved().at(output.path.name)]
         if is_directory:
-            if any(file.resolved().is_within(places[0]) for file in self.files):
+            if any(file.resolved().is_within(target) for file in self.files):
                 raise InputError(f"cannot write '{path}': the input is in it; write somewhere else")
+            # These stand for the files that the directory will hold.
             names = ("part-0.parquet", "key=value/part-0.parquet", "part-0.csv")
             places = [place.at(name) for place in places for name in names]
         for glob in self.globs:
@@ -92,8 +100,11 @@ def find_files(locations: Sequence[Location]) -> FileSet:
         with reading(f"'{shown(location)}'"):
             found, glob = _expand(location)
         files += found
-        roots.append(glob.root.path if glob else found[0].path.parent)
-        globs += [glob] if glob else []
+        if glob:
+            globs.append(glob)
+            roots.append(glob.root.path)
+        else:
+            roots.append(found[0].path.parent)
     with reading("the directories above the data"):
         # Listing a store has shown any table on the way, and a store has no links.
         check_outside_lake_tables(file for file in files if not file.listed_as)
@@ -119,16 +130,20 @@ def files_below(directory: File) -> list[File]:
 
 
 def _expand(location: Location) -> tuple[list[File], _Glob | None]:
-    if not (name := shown(location)):
+    """The files that one location stands for, and its glob unless it names a single file."""
+    name = shown(location)
+    if not name:
         raise PathNotFoundError("the path is empty; pass a file, a glob or a directory")
     given = locate(location)
-    if (kind := given.kind()) == FileType.File:
+    kind = given.kind()
+    if kind == FileType.File:
         return [given], None
     if kind not in (FileType.Directory, FileType.NotFound):
         raise InputError(f"'{name}' is a pipe or a device; save its content to a file")
     # What exists is taken literally, so names may hold glob characters.
     places = [given, *given.parents()]
-    if (root := next(filter(File.exists, places), None)) is None:
+    root = next((place for place in places if place.exists()), None)
+    if root is None:
         raise PathNotFoundError(f"'{name}' matches no file: there is no bucket '{places[-1]}'")
     check_outside_lake_tables([root])  # before listing a table, which may be large or empty
     glob = _Glob(root, given.path.relative_to(root.path).parts)
@@ -143,29 +158,8 @@ def _match(glob: _Glob) -> set[File]:
 
     `pyarrow.fs` has no glob, and the standard library's skips a directory that it cannot read.
     """
-
-    def below(pending: tuple[File, Sequence[str]]) -> list[tuple[File, Sequence[str]]]:
-        directory, pattern = pending
-        if pattern and pattern[0] == "..":
-            return [(directory.at(".."), pattern[1:])]
-
-        def is_wanted(name: str) -> bool:
-            return name in MARKERS or bool(list(_after(name, pattern, glob.with_hidden)))
-
-        children = _children(directory, is_wanted)
-        names = [child.path.name for child in children]
-        found = [
-            (child, rest)
-            for child, name in zip(children, names, strict=True)
-            for rest in _after(name, pattern, glob.with_hidden)
-        ]
-        is_suspect = directory.is_remote and found and not set(names).isdisjoint(MARKERS)
-        if is_suspect and (table_format := lake_format(directory)):
-            raise inside_lake_table(directory, table_format)
-        return found
-
     files: set[File] = set()
-    level: list[tuple[File, Sequence[str]]] = [(glob.root, glob.pattern)]
+    level: list[tuple[File, _Pattern]] = [(glob.root, glob.pattern)]
     while level:
         directories = []
         for entry, pattern in level:
@@ -175,9 +169,36 @@ def _match(glob: _Glob) -> set[File]:
                 files.add(entry)
             elif not entry.exists():
                 raise InputError(f"cannot read '{entry}': it is a broken link")
-        listed = concurrently(below, directories, is_remote=glob.root.is_remote)
-        level = [each for found in listed for each in found]
+        listings = concurrently(
+            lambda pending: _match_children(*pending, glob.with_hidden),
+            directories,
+            is_remote=glob.root.is_remote,
+        )
+        level = list(chain.from_iterable(listings))
     return files
+
+
+def _match_children(
+    directory: File, pattern: _Pattern, with_hidden: bool
+) -> list[tuple[File, _Pattern]]:
+    """The entries that match the start of a pattern, each with what is left of the pattern."""
+    if pattern and pattern[0] == "..":
+        return [(directory.at(".."), pattern[1:])]
+
+    def is_wanted(name: str) -> bool:
+        return name in MARKERS or bool(_consume(name, pattern, with_hidden))
+
+    children = _children(directory, is_wanted)
+    matches = []
+    for child in children:
+        matches += [(child, rest) for rest in _consume(child.path.name, pattern, with_hidden)]
+    # In a store, the listing saves asking each directory whether it is a lake table.
+    has_marker = any(child.path.name in MARKERS for child in children)
+    if directory.is_remote and matches and has_marker:
+        table_format = find_lake_format(directory)
+        if table_format:
+            raise lake_table_error(directory, table_format)
+    return matches
 
 
 def _children(directory: File, is_wanted: Callable[[str], bool] = lambda _: True) -> list[File]:
@@ -185,26 +206,29 @@ def _children(directory: File, is_wanted: Callable[[str], bool] = lambda _: True
         return directory.children(is_wanted)
 
 
-def _after(name: str, pattern: Sequence[str], with_hidden: bool) -> Iterator[Sequence[str]]:
-    """What is left of a pattern once it has matched a name. `**` can do so in several ways."""
+def _consume(name: str, pattern: _Pattern, with_hidden: bool) -> list[_Pattern]:
+    """What is left of a pattern after a name, for each way in which the name matches its start."""
     if not pattern:
-        if not _is_hidden(name):
-            yield ()
-    elif pattern[0] == "**":
-        yield from _after(name, pattern[1:] or ["*"], with_hidden)
-        if pattern[1:] and _fits(name, "*", with_hidden):
-            yield pattern
-    elif _fits(name, pattern[0], with_hidden):
-        yield pattern[1:]
+        return [] if _is_hidden(name) else [()]
+    first, rest = pattern[0], pattern[1:]
+    if first != "**":
+        return [rest] if _fits(name, first, with_hidden) else []
+    # Either `**` stands for no directory at all, or it takes this name and may take more.
+    remainders = _consume(name, rest or ["*"], with_hidden)
+    if rest and _fits(name, "*", with_hidden):
+        remainders.append(pattern)
+    return remainders
 
 
 def _would_find(glob: _Glob, file: File) -> bool:
-    if not file.is_within(root := glob.root.resolved()):
+    """Whether the glob would match a file that need not exist yet."""
+    root = glob.root.resolved()
+    if not file.is_within(root):
         return False
-    patterns: list[Sequence[str]] = [glob.pattern]
+    patterns: list[_Pattern] = [glob.pattern]
     for name in file.path.relative_to(root.path).parts:
-        patterns = [rest for each in patterns for rest in _after(name, each, glob.with_hidden)]
-    return not all(patterns)
+        patterns = [rest for each in patterns for rest in _consume(name, each, glob.with_hidden)]
+    return any(len(pattern) == 0 for pattern in patterns)
 
 
 def _fits(name: str, part: str, with_hidden: bool) -> bool:

@@ -20,29 +20,33 @@ MARKERS = ("_delta_log", ".hoodie", "metadata")
 
 def check_outside_lake_tables(entries: Iterable[File], action: str = "read") -> None:
     """Look at each entry and every directory above it, also by where its links lead."""
-    spellings = (place for entry in entries for place in (entry.resolved(), entry))
-    places = {place for place in spellings if ".." not in place.path.parts}
-    directories = sorted(places | {parent for place in places for parent in place.parents()})
-    for directory, found in zip(directories, for_each(lake_format, directories), strict=True):
+    places = set()
+    for entry in entries:
+        for place in (entry.resolved(), entry):
+            if ".." not in place.path.parts:  # what comes before a `..` is not above the entry
+                places.update([place, *place.parents()])
+    directories = sorted(places)
+    for directory, found in zip(directories, for_each(find_lake_format, directories), strict=True):
         if found:
-            raise inside_lake_table(directory, found, action)
+            raise lake_table_error(directory, found, action)
 
 
-def inside_lake_table(root: File, table_format: str, action: str = "read") -> InputError:
+def lake_table_error(root: File, table_format: str, action: str = "read") -> InputError:
     if action != "read":
         remedy = "write somewhere else"
     elif table_format == "Hudi":
         remedy = "open it with its own library, and pass an Arrow dataset or stream"
     else:
         remedy = "pass that root as the only location"
+    article = "an" if table_format == "Iceberg" else "a"
     return InputError(
-        f"'{root}' is the root of {'an' if table_format == 'Iceberg' else 'a'} {table_format} "
+        f"'{root}' is the root of {article} {table_format} "
         f"table, whose files include deleted and outdated rows, so no path into it can be "
         f"{action}; {remedy}"
     )
 
 
-def lake_format(directory: File) -> str | None:
+def find_lake_format(directory: File) -> str | None:
     """Whether this is the root of a "Delta", an "Iceberg" or a "Hudi" table."""
     with suppress(OSError):  # there is no such directory, or it is somebody else's
         if not directory.is_directory():

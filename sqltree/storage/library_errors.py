@@ -1,11 +1,11 @@
-"""Turning a reader's failure into an error that says what was being read, and holds no secret."""
+"""Turning another library's failure into an error that says what failed, and holds no secret."""
 
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from sqltree.errors import InputError, ResourceError, SqltreeError
-from sqltree.storage.credentials import redacted
+from sqltree.storage.credentials import redact_secrets
 
 _LONGEST_MESSAGE = 500
 # ADBC puts sqltree's whole statement before PostgreSQL's reason.
@@ -23,15 +23,15 @@ _ADVICE = {
 
 def reading(what: str) -> AbstractContextManager[None]:
     """Name `what` in any failure. All are caught, since a stream can run any library's code."""
-    return _attempting(f"read {what}")
+    return _translate_errors(f"read {what}")
 
 
 def writing(what: str) -> AbstractContextManager[None]:
-    return _attempting(f"write {what}")
+    return _translate_errors(f"write {what}")
 
 
 @contextmanager
-def _attempting(action: str) -> Iterator[None]:
+def _translate_errors(action: str) -> Iterator[None]:
     try:
         yield
     except (SqltreeError, Warning):
@@ -41,19 +41,24 @@ def _attempting(action: str) -> Iterator[None]:
     except Exception as error:
         if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None
-        text = redacted(_STATEMENT.sub("", str(error)))
+        text = redact_secrets(_STATEMENT.sub("", str(error)))
         cause = text.split("\n\n")[0].strip()  # what follows is advice about other APIs
-        if advice := next((_ADVICE[sign] for sign in _ADVICE if re.search(sign, text)), None):
-            cause = f"{advice} ({cause[:_LONGEST_MESSAGE]})"
-        raise InputError(f"cannot {action}: {cause}") from (None if _holds_secret(error) else error)
+        for pattern, advice in _ADVICE.items():
+            if re.search(pattern, text):
+                cause = f"{advice} ({cause[:_LONGEST_MESSAGE]})"
+                break
+        chained = None if _holds_secret(error) else error
+        raise InputError(f"cannot {action}: {cause}") from chained
 
 
 def _holds_secret(error: BaseException) -> bool:
     """Whether a traceback, which prints what led to an error too, would show one."""
     earlier = error.__cause__ or error.__context__
-    return redacted(str(error)) != str(error) or (earlier is not None and _holds_secret(earlier))
+    return redact_secrets(str(error)) != str(error) or (
+        earlier is not None and _holds_secret(earlier)
+    )
 
 
-def summary(error: BaseException) -> str:
+def summarize_error(error: BaseException) -> str:
     """The first paragraph of an engine's error. The rest is its own advice, and the query."""
-    return " ".join(redacted(str(error)).split("\n\n")[0].split())[:_LONGEST_MESSAGE]
+    return " ".join(redact_secrets(str(error)).split("\n\n")[0].split())[:_LONGEST_MESSAGE]

@@ -48,8 +48,8 @@ class SourceSpec:
         return shown(self) if self.is_path else repr(self)
 
     def __repr__(self) -> str:
-        given = {name: getattr(self, name) for name in ("table", "query", "version")}
-        given["query"] = self.query and mask_secrets(self.query)
+        query = mask_secrets(self.query) if self.query else self.query
+        given = {"table": self.table, "query": query, "version": self.version}
         arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
         if isinstance(self.location, str | os.PathLike):
             arguments.insert(0, repr(shown(self.location)))
@@ -105,12 +105,12 @@ def source(
         raise InputError("version is for a Delta or Iceberg table, which takes no table or query")
     remember_password(query or "")
     return SourceSpec(
-        location,
-        table,
-        query and _FINAL_SEMICOLON.sub("", query).strip(),
-        None if version is None else _version(version),
-        parse_options({} if storage_options is None else storage_options),
-        version if isinstance(version, str) else None,
+        location=location,
+        table=table,
+        query=None if query is None else _FINAL_SEMICOLON.sub("", query).strip(),
+        version=None if version is None else _parse_version(version),
+        storage_options=parse_options({} if storage_options is None else storage_options),
+        version_text=version if isinstance(version, str) else None,
     )
 
 
@@ -122,7 +122,7 @@ def scheme_of(location: object) -> str:
 
 
 def is_postgres(location: object) -> bool:
-    """Also for SQLAlchemy's URLs, which add a driver's name."""
+    """SQLAlchemy's URLs count too, which add a driver's name, as in postgresql+psycopg://."""
     return scheme_of(location).partition("+")[0] in ("postgresql", "postgres")
 
 
@@ -137,7 +137,7 @@ def with_options(location: Location, options: Mapping[str, str]) -> Location:
     return SourceSpec(os.fspath(location), storage_options={**options, **options_of(location)})
 
 
-def _version(given: object) -> Version:
+def _parse_version(given: object) -> Version:
     """Text is read as a number or a time if it is one. A time with no zone is in UTC."""
     if isinstance(given, str):
         with suppress(ValueError):

@@ -26,10 +26,8 @@ def save_model(model: Model, path: Location) -> None:
 def load_model(path: Location) -> Model:
     name = repr(shown(path))
     try:
-        with (
-            _download(path) if scheme_of(path) else Path(path).expanduser().open("rb") as file,
-            io.TextIOWrapper(file, "utf-8-sig") as text,
-        ):
+        opened = _download(path) if scheme_of(path) else Path(path).expanduser().open("rb")
+        with opened as file, io.TextIOWrapper(file, "utf-8-sig") as text:
             return model_format.read(text, name)
     except FileNotFoundError:
         raise PathNotFoundError(f"there is no model file {name}") from None
@@ -52,12 +50,14 @@ def local_copy(given: Any) -> Iterator[Any]:
 
 @contextmanager
 def _download(url: Location) -> Iterator[Any]:
-    """Only this imports pyarrow, which a program that scores records has no other use for."""
+    """Open a model file by its URL."""
+    # These import pyarrow, which a program that scores records has no other use for.
     from sqltree.storage.filesystem import locate
     from sqltree.storage.library_errors import reading
 
     with reading(f"model file {shown(url)!r}"):
-        if not (file := locate(url)).exists():
+        file = locate(url)
+        if not file.exists():
             raise PathNotFoundError(f"there is no model file {shown(url)!r}")
         with file.open_stream() as stream:
             yield stream

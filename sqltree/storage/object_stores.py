@@ -20,9 +20,13 @@ from sqltree.storage.credentials import GOOGLE_KEY_ADVICE
 Options: TypeAlias = Mapping[str, str]
 
 STORES = {
-    **dict.fromkeys(("s3", "s3a"), "s3"),
-    **dict.fromkeys(("gs", "gcs"), "gcs"),
-    **dict.fromkeys(("abfs", "abfss", "az"), "azure"),
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "abfs": "azure",
+    "abfss": "azure",
+    "az": "azure",
 }
 """The store behind each scheme of a URL."""
 
@@ -36,7 +40,7 @@ _VARIABLES: dict[str, dict[str, tuple[str, ...]]] = {
         "sas_token": ("AZURE_STORAGE_SAS_TOKEN",),
     },
 }
-_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_")
+_VARIABLE_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_")
 _AZURE_CREDENTIALS = ("account_key", "sas_token", "tenant_id", "client_id", "client_secret")
 _BOOLEANS = {
     **dict.fromkeys(("true", "1", "yes", "y", "on"), True),
@@ -48,14 +52,17 @@ _S3_TIMEOUT_SECONDS = 15  # the default of 3 is too little for a busy network
 
 def connect(scheme: str, bucket: str, options: Options) -> pyarrow.fs.FileSystem:
     """The filesystem of a bucket, which on Azure may be written `container@account.host`."""
-    environment = tuple(item for item in os.environ.items() if item[0].startswith(_PREFIXES))
-    settled = settle(scheme, bucket, options)
+    environment = tuple(
+        item for item in os.environ.items() if item[0].startswith(_VARIABLE_PREFIXES)
+    )
+    settled = resolve_options(scheme, bucket, options)
     return _cached(STORES[scheme], bucket, tuple(settled.items()), (os.getpid(), environment))
 
 
-def settle(scheme: str, bucket: str, given: Options) -> dict[str, str]:
+def resolve_options(scheme: str, bucket: str, given: Options) -> dict[str, str]:
     """The options that are for this store, with what the environment and the URL add."""
     store = STORES[scheme]
+    # A name such as "s3.token" is for one store only, and then replaces the plain name.
     options = {name: value for name, value in given.items() if "." not in name}
     if store != "s3" and "secret_access_key" in options:
         options.pop("token", None)  # it belongs with those keys, which only S3 takes
@@ -69,7 +76,7 @@ def settle(scheme: str, bucket: str, given: Options) -> dict[str, str]:
         found = next(filter(None, map(os.environ.get, variables)), None)
         if found and not (has_credentials and name in _AZURE_CREDENTIALS):
             options.setdefault(name, found)
-    if "://" not in options.get("endpoint_url", "://"):
+    if "endpoint_url" in options and "://" not in options["endpoint_url"]:
         options["endpoint_url"] = f"https://{options['endpoint_url']}"
     if store == "azure":
         options |= _azure_address(bucket, options)
@@ -84,7 +91,8 @@ def settle(scheme: str, bucket: str, given: Options) -> dict[str, str]:
 
 
 def is_anonymous(options: Options) -> bool:
-    if (value := options.get("anonymous", "false").lower()) not in _BOOLEANS:
+    value = options.get("anonymous", "false").lower()
+    if value not in _BOOLEANS:
         raise InputError(f"storage option 'anonymous' must be true or false; got {value!r}")
     return _BOOLEANS[value]
 
@@ -114,7 +122,8 @@ def _azure_address(bucket: str, options: Options) -> Options:
             "abfs://CONTAINER@ACCOUNT.dfs.core.windows.net/, or abfs://CONTAINER/ with the option "
             "account_name"
         )
-    endpoint = options.get("endpoint_url", f"https://{host}" if "." in host else "").rstrip("/")
+    from_host = f"https://{host}" if "." in host else ""
+    endpoint = options.get("endpoint_url", from_host).rstrip("/")
     if not endpoint:
         return {"account_name": account}
     # An emulator has the account in its path, and a cloud has it in the host.
@@ -129,12 +138,13 @@ def _cached(
 ) -> pyarrow.fs.FileSystem:
     """A connection is slow to make, and serves for as long as the credentials are the same.
 
-    A forked process makes its own, or it would take replies from its parent's sockets.
+    `_process` is only part of the cache's key: the process's id and its variables. A forked
+    process makes its own connection, or it would take replies from its parent's sockets.
     """
     return _CONNECTORS[store](bucket, dict(options))
 
 
-def _s3(bucket: str, options: Options) -> pyarrow.fs.FileSystem:
+def _connect_s3(bucket: str, options: Options) -> pyarrow.fs.FileSystem:
     if ("access_key_id" in options) != ("secret_access_key" in options):
         raise InputError("storage_options needs both access_key_id and secret_access_key, or none")
     region, endpoint = options.get("region"), options.get("endpoint_url")
@@ -156,7 +166,7 @@ def _s3(bucket: str, options: Options) -> pyarrow.fs.FileSystem:
     )
 
 
-def _gcs(_: str, options: Options) -> pyarrow.fs.FileSystem:
+def _connect_gcs(_: str, options: Options) -> pyarrow.fs.FileSystem:
     arguments: dict[str, Any] = {}
     if token := options.get("token"):
         # pyarrow asks when the token expires, which the server knows better.
@@ -170,7 +180,7 @@ def _gcs(_: str, options: Options) -> pyarrow.fs.FileSystem:
     )
 
 
-def _azure(_: str, options: Options) -> pyarrow.fs.FileSystem:
+def _connect_azure(_: str, options: Options) -> pyarrow.fs.FileSystem:
     if "token" in options or is_anonymous(options):
         raise InputError(
             "pyarrow reaches Azure neither anonymously nor by a bearer token; give account_key, "
@@ -197,7 +207,7 @@ def _azure(_: str, options: Options) -> pyarrow.fs.FileSystem:
 
 
 _CONNECTORS: dict[str, Callable[[str, Options], pyarrow.fs.FileSystem]] = {
-    "s3": _s3,
-    "gcs": _gcs,
-    "azure": _azure,
+    "s3": _connect_s3,
+    "gcs": _connect_gcs,
+    "azure": _connect_azure,
 }

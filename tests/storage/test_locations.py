@@ -8,7 +8,7 @@ import sqltree
 from sqltree import InputError, source
 from sqltree.sources import open_source
 from sqltree.storage import object_stores
-from sqltree.storage.credentials import redacted
+from sqltree.storage.credentials import redact_secrets
 
 
 @pytest.mark.parametrize(
@@ -69,15 +69,20 @@ def test_a_secret_in_a_url_is_in_no_message(url):
 def test_a_secret_that_a_server_repeats_is_masked(monkeypatch):
     monkeypatch.setenv("AWS_SESSION_TOKEN", "a+b/c=")
     source("a", storage_options={"azure_storage_account_key": "hunter4", "region": "north"})
-    assert redacted("<Key>hunter4</Key> token:a+b/c= north") == "<Key>***</Key> token:*** north"
+    assert (
+        redact_secrets("<Key>hunter4</Key> token:a+b/c= north") == "<Key>***</Key> token:*** north"
+    )
 
 
 def test_azures_account_comes_from_the_url_and_given_credentials_hide_the_environments(monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "other")
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "key")
     bucket = "lake@bank.dfs.core.windows.net"
-    assert object_stores.settle("az", "lake", {}) == {"account_name": "other", "account_key": "key"}
-    settled = object_stores.settle("abfss", bucket, {"sas_token": "sas"})
+    assert object_stores.resolve_options("az", "lake", {}) == {
+        "account_name": "other",
+        "account_key": "key",
+    }
+    settled = object_stores.resolve_options("abfss", bucket, {"sas_token": "sas"})
     assert settled == {
         "account_name": "bank",
         "sas_token": "sas",

@@ -10,7 +10,7 @@ from sqltree.errors import EngineError, InputError
 from sqltree.masking import log_statement
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import identifier
-from sqltree.storage.library_errors import summary
+from sqltree.storage.library_errors import summarize_error
 
 
 class Catalog:
@@ -29,7 +29,7 @@ class Catalog:
         try:
             return self.connection.execute(sql, parameters).fetchall()
         except duckdb.Error as error:
-            raise EngineError(f"DuckDB failed: {summary(error)}", sql) from None
+            raise EngineError(f"DuckDB failed: {summarize_error(error)}", sql) from None
 
     def value(self, sql: str, *parameters: object) -> Any:
         [(value,)] = self.run(sql, *parameters)

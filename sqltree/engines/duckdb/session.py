@@ -18,7 +18,7 @@ from sqltree.errors import EngineError, InputError, ResourceError
 from sqltree.masking import log_statement
 from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.filesystem import File
-from sqltree.storage.library_errors import summary
+from sqltree.storage.library_errors import summarize_error
 
 if TYPE_CHECKING:
     from sqltree.storage.duckdb_filesystem import RemoteFiles
@@ -168,7 +168,7 @@ class Session:
             failure = self._remote.failure
         if failure is not None:
             return failure
-        message = summary(error)
+        message = summarize_error(error)
         if isinstance(error, duckdb.OperationalError | OSError) and any(
             sign in str(error) for sign in _NO_SPACE
         ):

@@ -131,7 +131,8 @@ def _as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _moment_as_text(moment: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """DuckDB's and PostgreSQL's infinities come as the greatest integer and its negative."""
-    ticks, greatest = moment.to_physical(), 2 ** (31 if dtype == pl.Date else 63) - 1
+    ticks = moment.to_physical()
+    greatest = 2**31 - 1 if dtype == pl.Date else 2**63 - 1
     finite = pl.when(~ticks.is_in([greatest, -greatest])).then(moment)
     infinite = pl.when(ticks > 0).then(pl.lit("infinity")).when(ticks < 0).then(pl.lit("-infinity"))
     return pl.coalesce(finite.dt.to_string("iso"), infinite)

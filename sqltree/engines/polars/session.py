@@ -13,7 +13,7 @@ import polars as pl
 
 from sqltree.engines.resources import NO_SPACE, Resources, disk_full
 from sqltree.errors import EngineError, ResourceError, SqltreeError, warn
-from sqltree.storage.library_errors import summary
+from sqltree.storage.library_errors import summarize_error
 
 _Result = TypeVar("_Result")
 
@@ -123,7 +123,7 @@ def _thread_names() -> dict[Path, str]:
 
 
 def _translate(error: BaseException) -> SqltreeError:
-    message = summary(error)
+    message = summarize_error(error)
     if isinstance(error, MemoryError):
         return ResourceError(f"Polars ran out of memory; use backend 'duckdb' ({message})")
     if any(sign in message for sign in NO_SPACE):

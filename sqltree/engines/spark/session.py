@@ -17,7 +17,7 @@ from sqltree.engines.spark.launch import find_session, is_classic
 from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError
 from sqltree.masking import log_statement
-from sqltree.storage.library_errors import summary
+from sqltree.storage.library_errors import summarize_error
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -185,7 +185,7 @@ def _run_and_translate(work: Callable[[], _Result], sql: str | None) -> _Result:
 
 def _translate(report: str, sql: str | None) -> SqltreeError:
     before_stack_trace = re.split(r"\n\s+at |\nJVM stacktrace", report)[0]
-    message = summary(Exception(before_stack_trace))
+    message = summarize_error(Exception(before_stack_trace))
     if any(sign in report for sign in NO_SPACE):
         return disk_full(message)
     if any(sign in report for sign in _SERVERLESS_SIGNS):

@@ -32,7 +32,7 @@ def write_table(
 
     Mistakes that do not depend on the rows show before any is scored.
     """
-    request = Request(_selection(spec), mode, key)
+    request = Request(_parse_selection(spec), mode, key)
     with writing(request.selection.description):
         if is_postgres(spec):
             postgres.check(spec, request, map(source.schema.field, kept))
@@ -48,7 +48,7 @@ def write_table(
 
 def check_table_not_read(spec: SourceSpec, data: object) -> None:
     """Refuse a table that the rows come from, even by way of a query or a view."""
-    selection = _selection(spec)
+    selection = _parse_selection(spec)
     database = postgres if is_postgres(spec) else duckdb
     with writing(selection.description):
         is_read = database.is_read_by(data, spec, selection)
@@ -59,7 +59,7 @@ def check_table_not_read(spec: SourceSpec, data: object) -> None:
         )
 
 
-def _selection(spec: SourceSpec) -> Selection:
+def _parse_selection(spec: SourceSpec) -> Selection:
     selection = Selection.of(spec, shown(spec.location))
     if len(selection.table or ()) > 2:
         raise InputError(f"a result's table is a name or schema.name; got {spec.table!r}")

@@ -12,8 +12,8 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.sources.databases.selection import Selection, quoted
 
 # The comments of the tables that sqltree made, which are the only ones whose columns it alters.
-_WHOLE = "Predictions written by sqltree"
-_GATHERED = "Predictions gathered by sqltree"  # over several runs, by appending or updating
+_COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
+_COMMENT_OF_MANY_RUNS = "Predictions gathered by sqltree"  # by appending or updating
 
 # The columns that describe a prediction, and that would be false beside another one.
 _DETAILS = re.compile(r"probability_.*|leaf(_\d+)?|(reason|contribution)_\d+", re.DOTALL)
@@ -69,7 +69,7 @@ class Table(Protocol):
     def find(self) -> Found | None: ...
 
     def types(self) -> dict[str, str]:
-        """As in `Rows`."""
+        """The type of each column that is not generated, as the database spells it."""
 
     def cast(self, column: str, given: str, wanted: str) -> str: ...
 
@@ -85,7 +85,7 @@ class Table(Protocol):
         """Change a column's type, unless something that relies on the table prevents it."""
 
     def set_comment(self, comment: str) -> None:
-        """As far as this user may."""
+        """Set the table's comment, if this user may."""
 
     def check_deletable(self) -> None:
         """Refuse if deleting the table's rows would change another table."""
@@ -96,10 +96,10 @@ def check_table(table: Table, request: Request) -> Found | None:
     found = table.find()
     if found and not found.is_table:
         request.refuse("it is not an earlier result, nor a table at all; give a table's name")
-    if found and found.comment != _WHOLE and request.mode is Mode.DEFAULT:
+    if found and found.comment != _COMMENT_OF_ONE_RUN and request.mode is Mode.DEFAULT:
         problem = (
             "its rows were added by earlier runs, and would be lost"
-            if found.comment == _GATHERED
+            if found.comment == _COMMENT_OF_MANY_RUNS
             else "it exists, and is not an earlier result of sqltree's"
         )
         request.refuse(
@@ -117,11 +117,11 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
     if found is None:
         declared = ", ".join(f"{quoted(name)} {each}" for name, each in new.types.items())
         table.change(f"CREATE TABLE {table.name} ({declared})")
-    is_ours = found is None or found.comment in (_WHOLE, _GATHERED)
-    comment = _WHOLE if request.replaces_all else _GATHERED
+    is_ours = found is None or found.comment in (_COMMENT_OF_ONE_RUN, _COMMENT_OF_MANY_RUNS)
+    comment = _COMMENT_OF_ONE_RUN if request.replaces_all else _COMMENT_OF_MANY_RUNS
     if is_ours and (found is None or found.comment != comment):
         table.set_comment(comment)
-    filling = _Filling(table, request, new, is_ours)
+    filling = _Filling(table, request, new, _compare_columns(table, new, is_ours), is_ours)
     if request.mode is Mode.DEFAULT:
         filling.check_nothing_lost()
     new_rows = filling.fit_columns()  # first, since DuckDB 1.5 cannot alter a table after its rows
@@ -130,6 +130,64 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
     if request.replaces_all:
         filling.delete()
     return filling.insert(new_rows)
+
+
+@dataclass(frozen=True)
+class _OldColumns:
+    """The table's columns before the change, and what the new rows mean for each."""
+
+    types: Mapping[str, str]
+    spelling: Mapping[str, str]
+    """For each column of the new rows, its name in the table."""
+    superseded: Sequence[str]
+    """Details of the earlier predictions, whose values may be lost."""
+    unwritten: Sequence[str]
+    """The other columns that the new rows lack, whose values must not be lost unasked."""
+
+
+def _compare_columns(table: Table, new: Rows, is_ours: bool) -> _OldColumns:
+    types = table.types()
+    spell = name_matcher(types)
+    spelling = {name: spell(name) for name in new.types}
+    absent = [name for name in types if name not in spelling.values()]
+    # Any other column that stays might be the predictions which the details describe.
+    rewrites_prediction = "prediction" in types and "prediction" not in absent
+    only_details_stay = all(_DETAILS.fullmatch(name) for name in absent)
+    superseded = []
+    if is_ours and (rewrites_prediction or only_details_stay):
+        superseded = _find_superseded(table, types, absent, new)
+    unwritten = [name for name in absent if name not in superseded]
+    return _OldColumns(types, spelling, superseded, unwritten)
+
+
+def _find_superseded(
+    table: Table, types: Mapping[str, str], absent: Sequence[str], new: Rows
+) -> list[str]:
+    """The earlier model's classes, leaves or reasons, where this result has its own."""
+    new_series = {_series_of(name) for name in new.types} - {None}
+    superseded = [name for name in absent if _series_of(name) in new_series]
+    earlier = _probabilities(types)
+    other_classes = [name for name in earlier if name in absent]
+    # If they do not add up, one of them is the user's own.
+    if other_classes and _probabilities(new.types) and _add_up_to_one(table, earlier):
+        superseded += other_classes
+    return superseded
+
+
+def _series_of(column: str) -> str | None:
+    """For `reason_2` it is "reason"."""
+    match = _NUMBERED.fullmatch(column)
+    return match[1] if match else None
+
+
+def _add_up_to_one(table: Table, names: Sequence[str]) -> bool:
+    """Whether the columns do so on average, in the rows that have a value in any of them."""
+    columns = list(map(quoted, names))
+    sums = ", ".join(f"sum({column})" for column in columns)
+    [(rows, *totals)] = table.query(
+        f"SELECT count(coalesce({', '.join(columns)})), {sums} FROM {table.name} AS old_rows"
+    )
+    return math.isclose(math.fsum(total or 0 for total in totals), rows, abs_tol=1e-3)
 
 
 def _probabilities(types: Mapping[str, str]) -> list[str]:
@@ -143,39 +201,18 @@ def _probabilities(types: Mapping[str, str]) -> list[str]:
 class _Filling:
     """In its statements the table is `old_rows`, and the result is `new_rows`."""
 
-    def __init__(self, table: Table, request: Request, new: Rows, is_ours: bool) -> None:
-        self._table, self._request, self._new, self._is_ours = table, request, new, is_ours
+    def __init__(
+        self, table: Table, request: Request, new: Rows, columns: _OldColumns, is_ours: bool
+    ) -> None:
+        self._table = table
+        self._request = request
+        self._new = new
+        self._is_ours = is_ours
         self._old_rows = f"{table.name} AS old_rows"
-        self._types = table.types()
-        spell = name_matcher(self._types)
-        self._spelling = {name: spell(name) for name in new.types}
-        absent = [name for name in self._types if name not in self._spelling.values()]
-        # Any other column that stays might be the predictions which the details describe.
-        is_same_column = "prediction" in self._types and "prediction" not in absent
-        owns_details = is_ours and (is_same_column or all(map(_DETAILS.fullmatch, absent)))
-        self._superseded = self._find_superseded(absent) if owns_details else []
-        self._unwritten = [name for name in absent if name not in self._superseded]
-
-    def _find_superseded(self, absent: Sequence[str]) -> list[str]:
-        """The earlier model's classes, leaves or reasons, where this result has its own."""
-        series = {match[1] for match in map(_NUMBERED.fullmatch, self._new.types) if match}
-        numbered = filter(None, map(_NUMBERED.fullmatch, absent))
-        superseded = [match[0] for match in numbered if match[1] in series]
-        earlier = _probabilities(self._types)
-        other_classes = [name for name in earlier if name in absent]
-        # If they do not add up, one of them is the user's own.
-        if other_classes and _probabilities(self._new.types) and self._add_up_to_one(earlier):
-            superseded += other_classes
-        return superseded
-
-    def _add_up_to_one(self, names: Sequence[str]) -> bool:
-        """On average, in the rows that have any."""
-        columns = list(map(quoted, names))
-        sums = ", ".join(f"sum({column})" for column in columns)
-        [(rows, *totals)] = self._table.query(
-            f"SELECT count(coalesce({', '.join(columns)})), {sums} FROM {self._old_rows}"
-        )
-        return math.isclose(math.fsum(total or 0 for total in totals), rows, abs_tol=1e-3)
+        self._types = columns.types
+        self._spelling = columns.spelling
+        self._superseded = columns.superseded
+        self._unwritten = columns.unwritten
 
     def check_nothing_lost(self) -> None:
         if self._has_rows(self._old_rows) and not self._has_rows(self._new.sql):
@@ -199,7 +236,9 @@ class _Filling:
         same_key = " AND ".join(f"old_rows.{name} = new_rows.{name}" for name in key)
         is_replaced = f"EXISTS (SELECT 1 FROM {new_rows} WHERE {same_key})"
         is_added = f"NOT EXISTS (SELECT 1 FROM {self._old_rows} WHERE {same_key})"
-        if self._repeats(key, new_rows) or self._repeats(key, self._old_rows, is_replaced):
+        if self._has_repeated_key(key, new_rows) or self._has_repeated_key(
+            key, self._old_rows, is_replaced
+        ):
             if lost := self._with_values(self._unwritten, is_replaced):
                 self._request.refuse(
                     f"the values of {listing(lost)} would be lost, since rows that share a value "
@@ -312,7 +351,7 @@ class _Filling:
             )
 
     def _retype(self, column: str, new_type: str) -> bool:
-        """It fails if the values in the rows that stay would change."""
+        """Widen a column, unless that would change the rows that stay. Say whether it was done."""
         table, old_type = self._table, self._types[column]
         wider = table.wider_type(old_type, new_type)
         if table.fits(Rows(table.name, self._types), column, wider):
@@ -322,7 +361,7 @@ class _Filling:
     def _has_rows(self, rows: str, condition: str = "true") -> bool:
         return bool(self._table.query(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1"))
 
-    def _repeats(self, key: Sequence[str], rows: str, condition: str = "true") -> bool:
+    def _has_repeated_key(self, key: Sequence[str], rows: str, condition: str = "true") -> bool:
         return self._has_rows(rows, f"{condition} GROUP BY {', '.join(key)} HAVING count(*) > 1")
 
     def _with_values(self, names: Sequence[str], condition: str = "true") -> list[str]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqltree.errors import InputError, listing
 from sqltree.results.modes import Mode
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
-from sqltree.results.tables.postgres_types import transfer_of
+from sqltree.results.tables.postgres_types import plan_transfer
 from sqltree.sources import Source
 from sqltree.sources.databases.postgres import attempt, connected, relations_read, visible_tables
 from sqltree.sources.databases.selection import Selection, quoted
@@ -25,7 +25,7 @@ _COLUMNS = """
     ORDER BY attnum"""
 _WITH_PARTITIONS = """
     SELECT to_regclass($1)::oid UNION SELECT relid::oid FROM pg_partition_tree(to_regclass($1))"""
-_FOLLOWERS = f"""
+_DEPENDENT_TABLES = f"""
     SELECT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid IN ({_WITH_PARTITIONS}) AND confdeltype IN ('c', 'n', 'd')
     UNION SELECT inhrelid::regclass::text FROM pg_inherits JOIN pg_class ON oid = inhrelid
@@ -43,9 +43,9 @@ def check(spec: SourceSpec, request: Request, kept: Iterable[pa.Field]) -> None:
     """A rehearsal, in a transaction that is rolled back."""
     for field in kept:
         _check_name(field.name)
-        transfer_of(field)
+        plan_transfer(field)
     with connected(spec) as cursor:
-        table = _PostgresTable(cursor, request)
+        table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
         cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ()")
         table.wait_for_turn()
         if not check_table(table, request):
@@ -56,7 +56,7 @@ def load(spec: SourceSpec, request: Request, scored: Source) -> int:
     with connected(spec) as cursor:
         # Each statement must see what the writer before this one has committed.
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        table = _PostgresTable(cursor, request)
+        table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
         rows = _stage(cursor, scored)
         table.wait_for_turn()
         if request.mode is not Mode.APPEND and check_table(table, request):
@@ -90,7 +90,7 @@ def _identify_database(cursor: Any) -> object:
 
 
 def _full_name(cursor: Any, selection: Selection) -> str:
-    """That of the table which reading would find, or else of a new one in the current schema."""
+    """The name of the table that a read would find, or else of a new one in the current schema."""
     tables = visible_tables(cursor)
     if found := selection.match_table(tables):
         return tables[found]
@@ -98,11 +98,13 @@ def _full_name(cursor: Any, selection: Selection) -> str:
         _check_name(part)
     cursor.execute("SELECT current_schema()::text")
     [(current,)] = cursor.fetchall()
-    return quoted(*(current or "public", *(selection.table or ()))[-2:])
+    parts = selection.table or ()
+    return quoted(*parts) if len(parts) == 2 else quoted(current or "public", *parts)
 
 
 def _stage(cursor: Any, scored: Source) -> Rows:
-    transfers = {field.name: transfer_of(field) for field in scored.schema}
+    """Send the rows to a temporary table, and give a query that restores their names and types."""
+    transfers = {field.name: plan_transfer(field) for field in scored.schema}
     declared, restored = [], []
     for at, (name, transfer) in enumerate(transfers.items()):
         _check_name(name)
@@ -132,9 +134,10 @@ def _check_name(name: str) -> None:
 class _PostgresTable:
     text_type = "text"
 
-    def __init__(self, cursor: Any, request: Request) -> None:
-        self._cursor, self._request = cursor, request
-        self.name = _full_name(cursor, request.selection)
+    def __init__(self, cursor: Any, request: Request, name: str) -> None:
+        self._cursor = cursor
+        self._request = request
+        self.name = name
 
     def wait_for_turn(self) -> None:
         """One call of sqltree's writes a table at a time, even a table that is yet to be made."""
@@ -197,9 +200,9 @@ class _PostgresTable:
         attempt(self._cursor, f"COMMENT ON TABLE {self.name} IS '{comment}'")
 
     def check_deletable(self) -> None:
-        if followers := sorted(name for (name,) in self.query(_FOLLOWERS, self.name)):
+        if dependents := sorted(name for (name,) in self.query(_DEPENDENT_TABLES, self.name)):
             self._request.refuse(
-                f"deleting its rows would also change {listing(followers)}, by a foreign key or "
+                f"deleting its rows would also change {listing(dependents)}, by a foreign key or "
                 "by inheritance; pass mode='update' with a key that is unique"
             )
 

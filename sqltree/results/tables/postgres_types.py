@@ -33,18 +33,24 @@ _READ_AS = {
 }
 
 
+def _unchanged(sql: str) -> str:
+    return sql
+
+
 @dataclass(frozen=True)
 class Transfer:
+    """A column is read as one Arrow type, sent as another, and then restored in the server."""
+
     read_as: pa.DataType
     type_name: str
     """The type of the table's column, as `format_type` spells it."""
     sent_as: pa.DataType
     sent_type_name: str
-    restore: Callable[[str], str] = str
-    """The SQL that makes the value of what was sent."""
+    restore: Callable[[str], str] = _unchanged
+    """From the SQL of what was sent, the SQL of the value."""
 
 
-def transfer_of(field: pa.Field) -> Transfer:
+def plan_transfer(field: pa.Field) -> Transfer:
     is_list = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
     item = _scalar_transfer(field.type.value_type if is_list else field.type)
     if item is None:
@@ -65,7 +71,7 @@ def transfer_of(field: pa.Field) -> Transfer:
         f"{item.type_name}[]",
         pa.list_(item.sent_as),
         f"{item.sent_type_name}[]",
-        restore if item.sent_as != item.read_as else str,
+        restore if item.sent_as != item.read_as else _unchanged,
     )
 
 

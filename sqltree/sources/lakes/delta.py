@@ -191,7 +191,7 @@ def _delta_url(root: File) -> str:
 def _delta_options(root: File, given: Mapping[str, str]) -> dict[str, str] | None:
     if not root.is_remote:
         return None
-    options = object_stores.settle(root.scheme, root.path.parts[1], given)
+    options = object_stores.resolve_options(root.scheme, root.path.parts[1], given)
     if region := getattr(root.filesystem, "region", None):
         options.setdefault("region", region)
     names = _OPTION_NAMES[object_stores.STORES[root.scheme]]
