@@ -1,7 +1,7 @@
 """Rows of text as a table, for a terminal or as HTML."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import zip_longest
@@ -17,30 +17,18 @@ class TableColumn:
     is_number: bool = False
 
 
-def text_table(columns: Sequence[TableColumn]) -> str:
-    from rich.cells import cell_len  # East Asian characters are two cells wide
-
-    def padded(line: str, width: int, is_number: bool) -> str:
-        gap = " " * (width - cell_len(line))
-        return gap + line if is_number else line + gap
-
-    wrapped = [[_wrapped(cell) for cell in (column.title, *column.cells)] for column in columns]
-    widths = [max(cell_len(line) for cell in cells for line in cell) for cells in wrapped]
-    sides = [column.is_number for column in columns]
-    lines = [
-        "  ".join(map(padded, parts, widths, sides)).rstrip()
-        for row in zip(*wrapped, strict=True)
-        for parts in zip_longest(*row, fillvalue="")
-    ]
-    lines.insert(1, "  ".join("-" * width for width in widths))
-    return "\n".join(lines)
-
-
 def plain_table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ([title.ljust(first), *map(str.rjust, cells, widths)] for title, *cells in rows)
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+    """Rows of short cells, of which the first is aligned left, and the others right."""
+    return "\n".join(_align(rows, [column > 0 for column in range(len(rows[0]))]))
+
+
+def text_table(columns: Sequence[TableColumn]) -> str:
+    """Long cells are wrapped, and the titles are underlined."""
+    lines: list[Sequence[str]] = []
+    for row in zip(*([column.title, *column.cells] for column in columns), strict=True):
+        lines += zip_longest(*map(_wrap, row), fillvalue="")
+    lines.insert(1, ["-" * width for width in _widths(lines)])
+    return "\n".join(_align(lines, [column.is_number for column in columns]))
 
 
 def html_table(columns: Sequence[TableColumn], caption: str) -> str:
@@ -65,7 +53,30 @@ def html_text(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _wrapped(cell: str) -> list[str]:
+def _align(rows: Sequence[Sequence[str]], aligns_right: Sequence[bool]) -> Iterator[str]:
+    widths = _widths(rows)
+    for row in rows:
+        cells = []
+        for cell, width, is_right in zip(row, widths, aligns_right, strict=True):
+            padding = " " * (width - _width(cell))
+            cells.append(padding + cell if is_right else cell + padding)
+        yield "  ".join(cells).rstrip()
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+
+def _width(text: str) -> int:
+    """In a terminal, where an East Asian character is as wide as two others."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _wrap(cell: str) -> list[str]:
     return [
         piece
         for line in cell.split("\n")
