@@ -1,1 +1,1 @@
-"""Shows a model to people: as text, rules, explanations and pictures."""
+"""Shows a model as text, rules and pictures, with helpers that the analyses draw and print by."""

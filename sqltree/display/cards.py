@@ -14,7 +14,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import leaf_vote
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 
-_LINE = 26  # characters
+_LINE = 26  # the characters on one line of a heading
 _MAX_NAME_LENGTH = 44
 _MAX_LIST_LENGTH = 56
 _MAX_CATEGORY_LENGTH = 22
@@ -31,7 +31,7 @@ PALETTE = (
     *("#00695c", "#a0a0a0"),
 )
 ACCENT = PALETTE[0]
-_TINT = 0.24
+_TINT = 0.24  # the most of a colour that a fill has; the rest is white
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,17 @@ def legible_depth(model: Model) -> int:
     if len(tree.leaves) <= _MAX_LEAVES_SHOWN_WHOLE:
         return max(tree.depths)
     nodes = Counter(tree.depths)
-    ends = 1
+    bottom_boxes = 1
     for depth in range(_MAX_DEFAULT_DEPTH):
-        ends += nodes[depth + 1] // 2  # each split adds two nodes, and one end
-        if ends > _MAX_DEFAULT_WIDTH:
+        bottom_boxes += nodes[depth + 1] // 2  # each split puts two boxes in place of one
+        if bottom_boxes > _MAX_DEFAULT_WIDTH:
             return depth
     return _MAX_DEFAULT_DEPTH
 
 
-def diagram_of(model: Model, max_depth: int | None, threshold: Threshold | None = None) -> Diagram:
+def build_diagram(
+    model: Model, max_depth: int | None, threshold: Threshold | None = None
+) -> Diagram:
     """A card for every node down to `max_depth`; None is the whole tree."""
     phrases.check_max_depth(max_depth)
     (tree,) = model.trees
@@ -113,6 +115,7 @@ def shortened(text: str, max_length: int) -> str:
 def _card(
     model: Model, index: int, is_last: bool, span: tuple[float, float], threshold: Threshold | None
 ) -> Card:
+    """`is_last` says that no deeper level is drawn. `span` is the range of the means shown."""
     (tree,) = model.trees
     node = tree.nodes[index]
     branches: tuple[tuple[str, int], ...] = ()
@@ -133,10 +136,12 @@ def _card(
         vote = leaf_vote(node, threshold)
         tint = _tinted(_colour(vote), node.shares[vote])
     else:
-        details += [Detail(f"mean {phrases.amount(node.value[0])}")] if node.split else []
+        if node.split:  # a leaf's heading has its mean
+            details.append(Detail(f"mean {phrases.amount(node.value[0])}"))
         low, high = span
         place = (node.value[0] - low) / (high - low) if high > low else 1.0
-        bar, tint = ((place, ACCENT),), _tinted(ACCENT, 0.15 + place)
+        bar = ((place, ACCENT),)
+        tint = _tinted(ACCENT, 0.15 + place)
     return Card(
         node=index,
         depth=tree.depths[index],
@@ -162,7 +167,7 @@ def _branches(node: Node, split: Split) -> tuple[tuple[str, int], ...]:
     yes, no = (node.left, node.right) if phrases.holds_on_left(split) else (node.right, node.left)
     if isinstance(split, MissingSplit):
         return ("yes", yes), ("no", no)
-    if (node.left if split.missing_left else node.right) == yes:
+    if split.missing_left == phrases.holds_on_left(split):
         return ("yes, or missing", yes), ("no", no)
     return ("yes", yes), ("no, or missing", no)
 
@@ -176,7 +181,8 @@ def _test(feature: Feature, split: Split) -> list[str]:
         operator = "=" if feature.kind is Kind.BOOLEAN else "≤"
         predicate = f"{operator} {_threshold(split.threshold, feature.kind)}"
     name = shortened(visible(feature.name), _MAX_NAME_LENGTH)
-    if len(line := f"{name} {predicate}") <= _LINE:
+    line = f"{name} {predicate}"
+    if len(line) <= _LINE:
         return [line]
     rest = textwrap.wrap(predicate, _LINE, break_long_words=False, break_on_hyphens=False)
     return [*textwrap.wrap(name, _LINE), *rest]
@@ -197,7 +203,8 @@ def _membership(categories: tuple[Value, ...], kind: Kind) -> str:
 def _threshold(value: Value, kind: Kind) -> str:
     """A float has six significant digits, or more where that would leave under two decimals."""
     if isinstance(value, float) and math.isfinite(value) and abs(value) < 1e15:
-        return f"{value:.{max(6, len(str(abs(int(value)))) + 2)}g}"
+        whole_digits = len(str(abs(int(value))))
+        return f"{value:.{max(6, whole_digits + 2)}g}"
     return phrases.spell(value, kind)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqltree.display.cards import Card, diagram_of
+from sqltree.display.cards import Card, build_diagram
 from sqltree.model.model import Model
 
 # Graphviz expands backslash codes and HTML entities, also in a plain label.
@@ -11,10 +11,10 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 def to_dot(model: Model, max_depth: int | None = None) -> str:
     """Every node down to `max_depth`, named by its id."""
-    diagram = diagram_of(model, max_depth)
+    diagram = build_diagram(model, max_depth)
+    heading = [line for line in (diagram.title, diagram.note) if line]
     lines = [
-        f"graph [label={_label(filter(None, (diagram.title, diagram.note)))}, labelloc=t, "
-        "ordering=out, fontname=Helvetica];",
+        f"graph [label={_label(heading)}, labelloc=t, ordering=out, fontname=Helvetica];",
         "node [shape=box, fontname=Helvetica, fontsize=11];",
         "edge [fontname=Helvetica, fontsize=10];",
     ]

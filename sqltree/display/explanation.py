@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from sqltree.display import phrases
-from sqltree.display.rules import outcome
+from sqltree.display.rules import outcome, probability_column
 from sqltree.display.tables import TableColumn, html_table, text_table
 from sqltree.display.text import visible
 from sqltree.model.columns import Feature, Value
@@ -88,10 +88,14 @@ class Explanation:
 
     def _columns(self) -> list[TableColumn]:
         """A row for the root, and one for the node that each step leads to."""
-        model, (tree,) = self._model, self._model.trees
+        model = self._model
+        (tree,) = model.trees
         path = [0, *(step.child for step in self.steps)]
         nodes = [tree.nodes[index] for index in path]
-        tests = [s.condition + (f"\n  ({s.reason})" if s.reason else "") for s in self.steps]
+        tests = [
+            f"{step.condition}\n  ({step.reason})" if step.reason else step.condition
+            for step in self.steps
+        ]
         columns = [
             TableColumn("node", [*map(str, path)], is_number=True),
             TableColumn("reached by", ["every row", *tests]),
@@ -101,28 +105,36 @@ class Explanation:
                 "prediction", [phrases.prediction(model, n) for n in nodes], is_number=True
             ),
         ]
-        if self._class is not None:
-            label = phrases.spell(model.target.classes[self._class], model.target.kind)
-            shares = [phrases.percent(node.shares[self._class]) for node in nodes]
-            columns.append(TableColumn(f"P({label})", shares, is_number=True))
-        elif model.is_classifier:
-            shares = [phrases.percent(max(node.shares)) for node in nodes]
-            columns.append(TableColumn("probability", shares, is_number=True))
+        if model.is_classifier:
+            columns.append(probability_column(model.target, nodes, self._class))
         return columns
 
 
 def explain(model: Model, record: object, label: int | None = None) -> Explanation:
     (tree,) = model.trees
     row, as_given = read_row(model, record), used_values(model, record)
-    index, steps, values = 0, [], []
-    while split := (node := tree.nodes[index]).split:
+    steps, values = [], []
+    index, node = 0, tree.nodes[0]
+    while node.split:
+        split = node.split
         feature, value = model.features[split.feature], row[split.feature]
         left = goes_left(split, value)
         child = node.left if left else node.right
-        given = value if value is None or feature.pair else as_given[split.feature]
+        node = tree.nodes[child]
         condition, reason = _wording(feature, split, left, value)
-        rows, so_far = tree.nodes[child].rows, outcome(model.target, tree.nodes[child])
-        steps.append(Step(index, feature.name, given, condition, reason, child, rows, *so_far))
+        prediction, probability = outcome(model.target, node)
+        step = Step(
+            node=index,
+            feature=feature.name,
+            value=value if value is None or feature.pair else as_given[split.feature],
+            condition=condition,
+            reason=reason,
+            child=child,
+            rows=node.rows,
+            prediction=prediction,
+            probability=probability,
+        )
+        steps.append(step)
         values.append(spelled(value, feature))
         index = child
     prediction, probability = outcome(model.target, node)
@@ -133,7 +145,8 @@ def _wording(
     feature: Feature, split: Split, left: bool, value: Value | None
 ) -> tuple[str, str | None]:
     """A step's condition and reason. The condition mentions missing values only if this is one."""
-    is_missing, exact = value is None, False
+    is_missing = value is None
+    exact = False
     if isinstance(split, ThresholdSplit):
         # The rounded threshold would contradict a value that lies between it and the true one.
         rounded = replace(split, threshold=phrases.without_noise(split.threshold))

@@ -1,7 +1,6 @@
 """Places a tree's boxes: each parent midway above its children, and subtrees packed closely."""
 
 from collections.abc import Mapping
-from itertools import zip_longest
 
 from sqltree.display.cards import Card
 
@@ -9,11 +8,13 @@ _Outline = list[tuple[float, float]]
 """A subtree's left and right edge at each of its levels, measured from its root's centre."""
 
 
-def centres(cards: Mapping[int, Card], widths: Mapping[int, float], gap: float) -> dict[int, float]:
+def find_centres(
+    cards: Mapping[int, Card], widths: Mapping[int, float], gap: float
+) -> dict[int, float]:
     """The horizontal centre of each box. The leftmost edge is at 0."""
     outlines: dict[int, _Outline] = {}
-    reach = {}
-    for index, card in reversed(list(cards.items())):
+    reach = {}  # how far to either side of a parent its children are
+    for index, card in reversed(list(cards.items())):  # children before their parents
         outline = [(-widths[index] / 2, widths[index] / 2)]
         if card.branches:
             first, second = (outlines.pop(child) for _, child in card.branches)
@@ -24,8 +25,10 @@ def centres(cards: Mapping[int, Card], widths: Mapping[int, float], gap: float) 
 
     found = {0: -min(left for left, _ in outlines[0])}
     for index, card in cards.items():
-        for side, (_, child) in zip((-1, 1), card.branches, strict=False):
-            found[child] = found[index] + side * reach[index]
+        if card.branches:
+            (_, yes), (_, no) = card.branches
+            found[yes] = found[index] - reach[index]
+            found[no] = found[index] + reach[index]
     return found
 
 
@@ -34,4 +37,6 @@ def _moved(outline: _Outline, distance: float) -> _Outline:
 
 
 def _side_by_side(first: _Outline, second: _Outline) -> _Outline:
-    return [((one or other)[0], (other or one)[1]) for one, other in zip_longest(first, second)]
+    """Below the shallower of two subtrees, both edges are the deeper one's."""
+    shared = [(left, right) for (left, _), (_, right) in zip(first, second, strict=False)]
+    return shared + first[len(shared) :] + second[len(shared) :]

@@ -1,6 +1,6 @@
 """How a fitted model shows itself in a notebook."""
 
-from sqltree.display.cards import Card, Diagram, diagram_of, legible_depth
+from sqltree.display.cards import Card, Diagram, build_diagram, legible_depth
 from sqltree.display.plots import MissingExtraError, tree_svg
 from sqltree.display.tables import html_text
 from sqltree.display.text import to_text
@@ -14,7 +14,7 @@ def bundle(model: Model) -> dict[str, str]:
     try:
         return plain | {"image/svg+xml": tree_svg(model)}
     except MissingExtraError:
-        return plain | {"text/html": _outline(diagram_of(model, depth))}
+        return plain | {"text/html": _outline(build_diagram(model, depth))}
 
 
 def _outline(diagram: Diagram) -> str:

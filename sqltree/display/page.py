@@ -27,7 +27,7 @@ def chart(figure: "Figure", title: str, note: str = "") -> Chart:
     """As an image, an SVG keeps its ids and styles to itself, and can run nothing."""
     from sqltree.display.drawing import figures
 
-    content = base64.b64encode(figures.rendered(figure, "svg")).decode()
+    content = base64.b64encode(figures.render(figure, "svg")).decode()
     width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
     return Chart(title, note, f"data:image/svg+xml;base64,{content}", width)
 

@@ -29,7 +29,8 @@ def spell(value: Value, kind: Kind, max_length: int | None = _MAX_STRING_SHOWN) 
     from sqltree.model import values  # it imports NumPy, which `sqltree --help` does without
 
     if isinstance(value, str):
-        return repr(value[:max_length]) + "..." * (value[:max_length] != value)
+        shown = value[:max_length]
+        return repr(value) if shown == value else f"{shown!r}..."
     return values.to_text(value, kind)
 
 
@@ -40,12 +41,14 @@ def without_noise(threshold: Value) -> Value:
     """
     if not isinstance(threshold, float) or not math.isfinite(threshold):
         return threshold
+    # By the number of significant digits.
     rounded = {digits: float(f"{threshold:.{digits}g}") for digits in range(1, 16)}
-    if rounded[12] == threshold or (threshold.is_integer() and abs(threshold) < 2**53):
+    is_exact_integer = threshold.is_integer() and abs(threshold) < 2**53
+    if is_exact_integer or rounded[12] == threshold:
         return threshold
     fraction, exponent = math.frexp(threshold)
     if (fraction * 2**32).is_integer():  # so few bits come from a float32 column
-        half_step = math.ldexp(1, exponent - 25)
+        half_step = math.ldexp(1, exponent - 25)  # half of the gap between two float32s
         return next(short for short in rounded.values() if abs(short - threshold) < half_step)
     # The difference of two columns loses more digits than a column does.
     is_short = rounded[15] != threshold and math.isclose(rounded[8], threshold, rel_tol=1e-12)
@@ -72,12 +75,14 @@ def amount(number: float) -> str:
 
 
 def number_text(value: float) -> str:
+    """A metric, to four decimals unless it is very small or very large."""
     if math.isnan(value):
         return "undefined"
     return f"{value:,.4f}" if not value or 1e-3 <= abs(value) < 1e12 else f"{value:.3e}"
 
 
 def label_text(label: object) -> str:
+    """Bare, unless it would be invisible or could disturb a terminal."""
     text = str(label)
     return text if text.strip() and text.isprintable() else repr(text)
 
@@ -90,6 +95,7 @@ def percent(share: float) -> str:
 
 
 def joined(shown: list[str], total: int) -> str:
+    """The first few of so many items, and how many more there are."""
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
@@ -124,11 +130,15 @@ def _membership(name: str, kind: Kind, categories: CategorySet, brief: bool) -> 
     return f"{name} {operator} {{{joined(shown, len(categories.listed))}}}"
 
 
+def _bound(end: Value | None, kind: Kind, exact: bool) -> str | None:
+    if end is None:
+        return None
+    return spell(end if exact else without_noise(end), kind)
+
+
 def _comparison(name: str, kind: Kind, interval: Range, exact: bool) -> str:
-    above, up_to = (
-        None if end is None else spell(end if exact else without_noise(end), kind)
-        for end in (interval.above, interval.up_to)
-    )
+    above = _bound(interval.above, kind, exact)
+    up_to = _bound(interval.up_to, kind, exact)
     if not above and not up_to:
         return f"{name} is present"
     if kind is Kind.BOOLEAN:

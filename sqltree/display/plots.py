@@ -1,11 +1,11 @@
-"""Pictures of a model. Matplotlib is optional, so only `sqltree.display.drawing` imports it."""
+"""Pictures of a model. Matplotlib is optional, so what needs it is imported on use."""
 
 import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqltree.display.cards import diagram_of, legible_depth
+from sqltree.display.cards import build_diagram, legible_depth
 from sqltree.errors import InputError, SqltreeError
 from sqltree.model.classes import Threshold
 from sqltree.model.model import Model
@@ -40,7 +40,7 @@ def plot_tree(
     from sqltree.display.drawing import figures, tree
 
     depth = legible_depth(model) if max_depth is None else max_depth
-    diagram = diagram_of(model, depth, threshold)
+    diagram = build_diagram(model, depth, threshold)
     if len(diagram.cards) > _MAX_NODES_DRAWN:
         raise InputError(
             f"max_depth {max_depth} gives {len(diagram.cards):,} nodes, and a picture holds "
@@ -74,13 +74,12 @@ def tree_svg(model: Model) -> str:
     figure = plot_tree(model)
     from sqltree.display.drawing import figures
 
-    return figures.rendered(figure, "svg").decode()
+    return figures.render(figure, "svg").decode()
 
 
 def check_picture(path: object, ax: object) -> None:
-    if path is not None and not (
-        isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _SUFFIXES
-    ):
+    is_picture_path = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _SUFFIXES
+    if path is not None and not is_picture_path:
         shown = os.fspath(path) if isinstance(path, os.PathLike) else path
         raise InputError(f"a picture needs a path that ends in .png or .svg; got {shown!r}")
     if find_spec("matplotlib") is None:

@@ -1,8 +1,7 @@
 """Turns a tree into a table of rules, one for each leaf."""
 
 import math
-import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -100,6 +99,7 @@ class RuleTable(Sequence[Rule]):
     _rules: tuple[Rule, ...]
     _model: Model = field(compare=False)
     _class: int | None = field(compare=False)
+    """The index of the class whose probability is printed, if there is one."""
     _is_of_one_class: bool = field(compare=False)
     """Whether every rule's `probability` is that of `_class`, and not of its own prediction."""
 
@@ -160,11 +160,14 @@ class RuleTable(Sequence[Rule]):
             return rule.prediction if rule.probability is None else rule.probability
 
         ranked = replace(self, _rules=tuple(sorted(self, key=height, reverse=True)))
-        *numbers, _ = ranked._columns(threshold)
-        texts = ["rule", *(rule.text for rule in ranked)]
-        return list(map(list, zip(texts, *([c.title, *c.cells] for c in numbers), strict=True)))
+        columns = ranked._number_columns(threshold)
+        rows = [["rule", *(column.title for column in columns)]]
+        for at, rule in enumerate(ranked):
+            rows.append([rule.text, *(column.cells[at] for column in columns)])
+        return rows
 
     def _measured(self) -> dict[str, list[float | None]]:
+        """The `share` and the `rate` of every rule, unless no rule has one."""
         columns = {name: [getattr(rule, name) for rule in self] for name in ("share", "rate")}
         return {name: values for name, values in columns.items() if set(values) - {None}}
 
@@ -177,58 +180,88 @@ class RuleTable(Sequence[Rule]):
             return f"The first {_MAX_RULES_PREVIEWED} of {len(self):,} rules; print for all"
         return phrases.counted(len(self), "rule", "rules")
 
-    def _columns(self, threshold: Threshold | None = None) -> list[TableColumn]:
+    def _columns(self) -> list[TableColumn]:
+        texts = [_text(self._model, rule._constraints, "\n  and ") for rule in self]
+        return [*self._number_columns(), TableColumn("rule", texts)]
+
+    def _number_columns(self, threshold: Threshold | None = None) -> list[TableColumn]:
         model, nodes = self._model, self._nodes()
-        numbers = {"leaf": [str(rule.leaf) for rule in self]}
-        numbers["rows"] = [f"{node.rows:,}" for node in nodes]
+        columns = []
+
+        def add(title: str, cells: Sequence[str]) -> None:
+            columns.append(TableColumn(title, cells, is_number=True))
+
+        add("leaf", [str(rule.leaf) for rule in self])
+        add("rows", [f"{node.rows:,}" for node in nodes])
         if any(node.weight != node.rows for node in nodes):
-            numbers["weight"] = [phrases.amount(node.weight) for node in nodes]
+            add("weight", [phrases.amount(node.weight) for node in nodes])
         if model.is_classifier:
             votes = (model.target.classes[leaf_vote(node, threshold)] for node in nodes)
-            numbers["prediction"] = [phrases.spell(vote, model.target.kind) for vote in votes]
+            add("prediction", [phrases.spell(vote, model.target.kind) for vote in votes])
+            columns.append(probability_column(model.target, nodes, self._class))
         else:
-            numbers["prediction"] = [phrases.prediction(model, node) for node in nodes]
-        if self._class is not None:
-            label = phrases.spell(model.target.classes[self._class], model.target.kind)
-            numbers[f"P({label})"] = [phrases.percent(node.shares[self._class]) for node in nodes]
-        elif model.is_classifier:
-            numbers["probability"] = [phrases.percent(max(node.shares)) for node in nodes]
+            add("prediction", [phrases.prediction(model, node) for node in nodes])
+        write: Callable[[float], str]
         for name, values in self._measured().items():
-            write = phrases.percent if name == "share" or model.is_classifier else phrases.amount
-            title = "real rate" if model.is_classifier else "real mean"
-            cells = ["" if value is None else write(value) for value in values]
-            numbers[title if name == "rate" else name] = cells
-        texts = [_text(model, rule._constraints, "\n  and ") for rule in self]
-        return [
-            *(TableColumn(*entry, is_number=True) for entry in numbers.items()),
-            TableColumn("rule", texts),
-        ]
+            if name == "share":
+                title, write = "share", phrases.percent
+            elif model.is_classifier:
+                title, write = "real rate", phrases.percent
+            else:
+                title, write = "real mean", phrases.amount
+            add(title, ["" if value is None else write(value) for value in values])
+        return columns
 
 
 def rule_table(model: Model, label: int | None = None, seen: Outcomes | None = None) -> RuleTable:
     """`label` is the index of a class. `seen` is what other rows showed at the leaves."""
     (tree,) = model.trees
-    shown = 1 if label is None and len(model.target.classes) == 2 else label
+    shown = label
+    if label is None and len(model.target.classes) == 2:
+        shown = 1
     is_of_one_class = shown is not None and (label is not None or seen is not None)
     total = math.fsum(weight for weight, _ in (seen or {}).values())
     rules = []
     for leaf, constraints in leaf_constraints(tree):
         node = tree.nodes[leaf]
         prediction, probability = outcome(model.target, node)
-        shares = node.shares if model.is_classifier else ()
         index = node.vote if shown is None else shown
         subject = prediction if model.is_classifier else None
         if is_of_one_class:
             subject = to_python(model.target.classes[index], model.target.kind)
-            probability = shares[index]
-        share, rates = None, _without_class_weights(model, node)
-        if seen is not None:
+            probability = node.shares[index]
+        if seen is None:
+            share, rates = None, _without_class_weights(model, node)
+        else:
             weight, rates = seen.get(leaf, (0.0, ()))
             share = weight / total
-        outcomes = prediction, probability, shares, share, rates[index] if rates else None, subject
-        text = _text(model, constraints, " and ")
-        rules.append(Rule(leaf, text, node.rows, node.weight, *outcomes, model, constraints))
+        rule = Rule(
+            leaf=leaf,
+            text=_text(model, constraints, " and "),
+            rows=node.rows,
+            weight=node.weight,
+            prediction=prediction,
+            probability=probability,
+            probabilities=node.shares if model.is_classifier else (),
+            share=share,
+            rate=rates[index] if rates else None,
+            label=subject,
+            _model=model,
+            _constraints=constraints,
+        )
+        rules.append(rule)
     return RuleTable(tuple(rules), model, shown, is_of_one_class)
+
+
+def probability_column(target: Target, nodes: Sequence[Node], label: int | None) -> TableColumn:
+    """The probability of the class with index `label`, or else of what each node predicts."""
+    if label is None:
+        title = "probability"
+        shares = [max(node.shares) for node in nodes]
+    else:
+        title = f"P({phrases.spell(target.classes[label], target.kind)})"
+        shares = [node.shares[label] for node in nodes]
+    return TableColumn(title, [phrases.percent(share) for share in shares], is_number=True)
 
 
 def outcome(target: Target, node: Node) -> tuple[object, float | None]:
@@ -242,7 +275,9 @@ def _without_class_weights(model: Model, node: Node) -> Sequence[float]:
     """Each class's share, unless a class weighed nothing, so that its rows were dropped."""
     if not model.class_weights or not all(model.class_weights):
         return ()
-    weights = list(map(operator.truediv, node.value, model.class_weights))
+    weights = [
+        weight / factor for weight, factor in zip(node.value, model.class_weights, strict=False)
+    ]
     total = math.fsum(weights)
     return [weight / total for weight in weights]
 

@@ -44,7 +44,8 @@ def to_text(model: Model, max_depth: int | None = None, tree: int | None = None)
         if feature.missing_range:
             middle = feature.missing_range[0] / 2 + feature.missing_range[1] / 2
             lines.append(f"{visible(feature.name)} counts {amount(middle)} as missing")
-    for index in range(len(model.trees)) if tree is None else [_checked_tree(model, tree)]:
+    shown = range(len(model.trees)) if tree is None else [_checked_tree(model, tree)]
+    for index in shown:
         if model.method is not Method.TREE:
             lines += ["", _tree_title(model, index)]
         lines.extend(_tree_lines(model, model.trees[index], max_depth))
@@ -85,7 +86,8 @@ def summary(model: Model) -> str:
     depth = max(max(tree.depths) for tree in model.trees)
     origin = f" from {model.imported_from}" if model.imported_from else ""
     line = f"{model.estimator}{target}{origin}: {size}, {leaves}, depth {depth}"
-    if (named := _named_class(model)) is None:
+    named = _named_class(model)
+    if named is None:
         return line
     return f"{line}, class of interest {spell(model.target.classes[named], model.target.kind)}"
 
@@ -105,7 +107,7 @@ def _toward_class_of_interest(model: Model) -> Model:
     """Boosting holds the log odds of the second of two classes. The first's are their negative."""
     if len(model.target.classes) != 2 or _named_class(model) != 0:
         return model
-    trees = (
+    trees = (  # subtraction, unlike negation, gives no -0.0
         Tree(tuple(replace(node, value=(0.0 - node.value[0],)) for node in tree.nodes))
         for tree in model.trees
     )
@@ -165,7 +167,8 @@ def _test(model: Model, split: Split) -> str:
     else:
         operator = "=" if feature.kind is Kind.BOOLEAN else "<="
         test = f"{name} {operator} {spell(without_noise(split.threshold), feature.kind)}"
-    return f"{test} (missing: {'yes' if split.missing_left == holds_on_left(split) else 'no'})"
+    answer = "yes" if split.missing_left == holds_on_left(split) else "no"
+    return f"{test} (missing: {answer})"
 
 
 def _statistics(model: Model, node: Node) -> str:

@@ -40,7 +40,7 @@ class Picture(Figure):
     """A figure that a notebook can show, although pyplot has never heard of it."""
 
     def _repr_png_(self) -> bytes:
-        return rendered(self, "png")
+        return render(self, "png")
 
 
 def new_figure(width: float, height: float, **options: Any) -> Figure:
@@ -66,6 +66,7 @@ def use_short_numbers(axis: Axis, *, are_shares: bool = False) -> None:
     axis.set_major_locator(
         MaxNLocator(5, steps=[1, 2, 2.5, 5, 10] if are_shares else [1, 2, 5, 10])
     )
+    # Adding 0 turns -0.0 into 0.0.
     if are_shares:
         axis.set_major_formatter(lambda share, _: f"{round(100 * share, 9) + 0:g}%")
     else:
@@ -89,15 +90,16 @@ def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
     """The figure, after writing it to `path` if there is one."""
     if path is not None:
         with atomic_path(path) as temporary:
-            temporary.write_bytes(rendered(figure, Path(path).suffix.lower().removeprefix(".")))
+            temporary.write_bytes(render(figure, Path(path).suffix.lower().removeprefix(".")))
     return figure
 
 
-def rendered(figure: Figure, file_format: str) -> bytes:
+def render(figure: Figure, file_format: str) -> bytes:
     is_svg = file_format == "svg"
     options: dict[str, Any] = {"metadata": {"Date": None}} if is_svg else {"dpi": _dpi(figure)}
     content = io.BytesIO()
-    with matplotlib.rc_context(_SVG_SETTINGS), _any_glyphs() if is_svg else nullcontext():
+    glyph_warnings = _any_glyphs() if is_svg else nullcontext()
+    with matplotlib.rc_context(_SVG_SETTINGS), glyph_warnings:
         figure.savefig(content, format=file_format, **options)
     return content.getvalue()
 
