@@ -13,9 +13,8 @@ from sqltree.estimators.methods.predict import PredictMethods
 from sqltree.estimators.methods.show import DisplayMethods
 from sqltree.model import values
 from sqltree.model.classes import checked_threshold
-from sqltree.model.model import Method, Task
-from sqltree.model.outputs import exposure_outputs, leaf_vote, score_outputs
-from sqltree.model.scores import Combination
+from sqltree.model.model import Task
+from sqltree.model.outputs import prediction_output, probability_output, vote_output
 
 
 class Estimator(FitMethods, PredictMethods, AnalysisMethods, DisplayMethods, ExportMethods):
@@ -47,10 +46,8 @@ class Classifier(Estimator):
         if label is not None and threshold is None:
             raise InputError(f"label {label!r} is the class of a threshold; give threshold too")
         checked = checked_threshold(self._fitted, threshold, label)
-        if self._kind is Method.TREE:
-            votes = np.array([leaf_vote(node, checked) for node in self._fitted.trees[0].nodes])
-            return self.classes_.take(votes[self.apply(X)])
-        return self.classes_.take(Combination(self._fitted).votes(self._scores(X), checked))
+        votes = self._compute(X, [vote_output(self._fitted, checked)])
+        return self.classes_.take(votes[:, 0])
 
     def predict_proba(self, X: object) -> NDArray[np.float64]:
         """Return each row's probabilities, with a column for each of `classes_`.
@@ -59,10 +56,9 @@ class Classifier(Estimator):
             X: The rows, in any form that `fit` takes, or as one record or a list of them.
                 A record is a dict, a pandas Series or a named tuple.
         """
-        if self._kind is Method.TREE:
-            shares = [node.shares for node in self._fitted.trees[0].nodes]
-            return np.array(shares, dtype=np.float64)[self.apply(X)]
-        return Combination(self._fitted).responses(self._scores(X))
+        model = self._fitted
+        classes = range(len(model.target.classes))
+        return self._compute(X, [probability_output(model, index) for index in classes])
 
 
 class Regressor(Estimator):
@@ -77,9 +73,4 @@ class Regressor(Estimator):
             X: The rows, in any form that `fit` takes, or as one record or a list of them.
                 A record is a dict, a pandas Series or a named tuple.
         """
-        if self._kind is Method.TREE:
-            means = [node.value[0] for node in self._fitted.trees[0].nodes]
-            return np.array(means, dtype=np.float64)[self.apply(X)]
-        model = self._fitted
-        numbers = self._numbers(X, [*score_outputs(model), *exposure_outputs(model)])
-        return Combination(model).responses(numbers.astype(np.float64, copy=False))[:, 0]
+        return self._compute(X, [prediction_output(self._fitted)])[:, 0]

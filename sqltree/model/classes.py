@@ -67,9 +67,8 @@ def check_class_is_clear(
     model: Model, label: object, subject: str, *, takes_label: bool = True
 ) -> None:
     """Refuse `subject`, such as "threshold", which would decide wrongly for the wrong class."""
-    if is_class_in_doubt(model, label):
-        first, second = class_names(model.target)
-        remedy = _how_to_name(first, takes_label=takes_label)
+    if doubt := _find_doubt(model, label, takes_label):
+        first, second, remedy = doubt
         raise InputError(f"{subject} could be about {first!r} or {second!r}; {remedy}")
 
 
@@ -77,22 +76,28 @@ def warn_of_assumed_class(
     model: Model, label: object, subject: str, *, takes_label: bool = True
 ) -> None:
     """Say which class `subject` is about, where that is in doubt and its result cannot say."""
-    if is_class_in_doubt(model, label):
-        first, second = class_names(model.target)
-        remedy = _how_to_name(first, takes_label=takes_label)
+    if doubt := _find_doubt(model, label, takes_label):
+        first, second, remedy = doubt
         warn(f"{subject} is about {second!r}, which sorts last, and not {first!r}; {remedy}")
 
 
-def _how_to_name(example: str, *, takes_label: bool) -> str:
-    remedy = f"name the class of interest, such as pos_label={example!r} (--pos-label) when fitting"
-    return f"{remedy}, or label={example!r} (--label) in this call" if takes_label else remedy
+def _find_doubt(model: Model, label: object, takes_label: bool) -> tuple[str, str, str] | None:
+    """If the class is in doubt, the names of the two and advice on how to choose one."""
+    if not is_class_in_doubt(model, label):
+        return None
+    first, second = class_names(model.target)
+    remedy = f"name the class of interest, such as pos_label={first!r} (--pos-label) when fitting"
+    if takes_label:
+        remedy += f", or label={first!r} (--label) in this call"
+    return first, second, remedy
 
 
 def checked_threshold(model: Model, threshold: object, label: object = None) -> Threshold | None:
     """A caller's threshold, or None if it changes nothing."""
     if threshold is None:
         return None
-    if (classes := len(model.target.classes)) != 2:
+    classes = len(model.target.classes)
+    if classes != 2:
         found = f"has {classes}" if classes else "is a regression"
         raise InputError(f"threshold needs a model of two classes, and this one {found}")
     if not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
@@ -112,9 +117,11 @@ def _is_second_commoner(model: Model) -> bool:
     if model.method is Method.BOOSTING:
         # Another library may start from any score, and leave the rest to its first trees.
         steps = sum(map(_mean_step, model.trees)) if model.imported_from else 0.0
-        first, second = 1.0, math.exp(min(model.baselines[0] + steps, 100.0))
+        log_odds = min(model.baselines[0] + steps, 100.0)  # capped, so that exp cannot overflow
+        first, second = 1.0, math.exp(log_odds)
     else:
-        first, second = (sum(tree.nodes[0].value[k] for tree in model.trees) for k in (0, 1))
+        first = sum(tree.nodes[0].value[0] for tree in model.trees)
+        second = sum(tree.nodes[0].value[1] for tree in model.trees)
     # A forest's roots hold resamples, whose counts differ by chance where the table's are equal.
     rows = sum(tree.nodes[0].rows for tree in model.trees)
     margin = 8 / math.sqrt(rows) if model.method is Method.FOREST and rows else 1e-9
@@ -122,6 +129,7 @@ def _is_second_commoner(model: Model) -> bool:
 
 
 def _mean_step(tree: Tree) -> float:
+    """What a boosted tree added to the score of an average training row."""
     leaves = [tree.nodes[leaf] for leaf in tree.leaves]
     sizes = [leaf.rows or leaf.weight for leaf in leaves]
     total = sum(size * leaf.value[0] for size, leaf in zip(sizes, leaves, strict=True))

@@ -1,6 +1,11 @@
-"""What scoring can give for a row."""
+"""What scoring can give for a row, and what each result is read from.
 
-from collections.abc import Mapping, Sequence
+A single tree's results are worked out here for each leaf, so an engine only has to look them up.
+An ensemble's are derived from its scores. Engines and exports see only which of the two an output
+is, and need not ask what kind of model it came from.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -23,13 +28,15 @@ _BY_CLASS = ("probability", "score")
 
 
 class OutputKind(Enum):
-    """What an output is read from. All but the first need an ensemble's scores."""
+    """What an output is read from."""
 
     LEAF = auto()
+    """A value for each leaf of one tree."""
     SCORE = auto()
     RESPONSE = auto()
     """The inverse link of the scores: a class's probability, or a regression's prediction."""
     CLASS = auto()
+    """A value for each class, of which the scores choose one."""
     EXPOSURE = auto()
     """The column that multiplies a response, as a double."""
 
@@ -60,22 +67,14 @@ def resolve_output(
     """
     _check_options([output], label, threshold)
     checked = checked_threshold(model, threshold, label)
-    if output == "score":
-        return _score(model, label)
-    if model.method is not Method.TREE:
-        return _combined(model, output, label, checked)
-    (tree,) = model.trees
-    target = model.target
-    leaves = {leaf: tree.nodes[leaf] for leaf in tree.leaves}
     if output == "leaf":
+        _check_has_one_leaf(model)
         return leaf_output(model)
+    if output == "score":
+        return _score_output(model, label)
     if output == "probability":
-        index = _one_class(model, label, output)
-        return Output(Kind.FLOAT, {leaf: node.shares[index] for leaf, node in leaves.items()})
-    if model.is_classifier:
-        votes = {leaf: target.classes[leaf_vote(node, checked)] for leaf, node in leaves.items()}
-        return Output(target.kind, votes)
-    return Output(Kind.FLOAT, {leaf: node.value[0] for leaf, node in leaves.items()})
+        return probability_output(model, _class_asked_for(model, label, output))
+    return prediction_output(model, checked)
 
 
 def named_outputs(
@@ -110,10 +109,12 @@ def leaf_vote(node: Node, threshold: Threshold | None) -> int:
 
 
 def leaf_output(model: Model, tree: int = 0) -> Output:
+    """The node id of the leaf that a row reaches in one tree."""
     return Output(Kind.INTEGER, {leaf: leaf for leaf in model.trees[tree].leaves}, index=tree)
 
 
 def score_outputs(model: Model) -> list[Output]:
+    """Each of the model's scores. A single tree has those of a forest of one."""
     scores = range(Combination(model).count)
     return [Output(Kind.FLOAT, {}, OutputKind.SCORE, score) for score in scores]
 
@@ -123,16 +124,47 @@ def exposure_outputs(model: Model) -> list[Output]:
     return [] if model.exposure is None else [Output(Kind.FLOAT, {}, OutputKind.EXPOSURE)]
 
 
-def vote_output(model: Model) -> Output:
-    """The index of the class that an ensemble predicts."""
-    return _chosen(model, Kind.INTEGER, range(len(model.target.classes)))
+def prediction_output(model: Model, threshold: Threshold | None = None) -> Output:
+    """The predicted label, or a regression's predicted number."""
+    if model.is_classifier:
+        vote, classes = vote_output(model, threshold), model.target.classes
+        labels = {key: classes[int(index)] for key, index in vote.values.items()}
+        return replace(vote, kind=model.target.kind, values=labels)
+    if model.link is IDENTITY:
+        return _regression_score(model)
+    return Output(Kind.FLOAT, {}, OutputKind.RESPONSE)
+
+
+def vote_output(model: Model, threshold: Threshold | None = None) -> Output:
+    """The index of the predicted class."""
+    if model.method is Method.TREE:
+        return _by_leaf(model, Kind.INTEGER, lambda leaf: leaf_vote(leaf, threshold))
+    if len(model.target.classes) == 1:
+        return _by_leaf(model, Kind.INTEGER, lambda leaf: 0)
+    indexes = {index: index for index in range(len(model.target.classes))}
+    cutoff = Combination(model).cutoff(threshold)
+    return Output(Kind.INTEGER, indexes, OutputKind.CLASS, cutoff=cutoff)
 
 
 def probability_output(model: Model, index: int) -> Output:
-    """An ensemble's probability of the class with this index."""
+    """The probability of the class with this index."""
+    if model.method is Method.TREE:
+        return _by_leaf(model, Kind.FLOAT, lambda leaf: leaf.value[index] / leaf.weight)
     if len(model.target.classes) == 1:
-        return _chosen(model, Kind.FLOAT, [1.0])
+        return _by_leaf(model, Kind.FLOAT, lambda leaf: 1.0)
     return Output(Kind.FLOAT, {}, OutputKind.RESPONSE, index)
+
+
+def _regression_score(model: Model) -> Output:
+    if model.method is Method.TREE:
+        return _by_leaf(model, Kind.FLOAT, lambda leaf: leaf.value[0])
+    return score_outputs(model)[0]
+
+
+def _by_leaf(model: Model, kind: Kind, result_at: Callable[[Node], Value]) -> Output:
+    """An output that depends only on the leaf that a row reaches in the first tree."""
+    tree = model.trees[0]
+    return Output(kind, {leaf: result_at(tree.nodes[leaf]) for leaf in tree.leaves})
 
 
 def _check_options(outputs: Sequence[object], label: object, threshold: object) -> None:
@@ -150,45 +182,34 @@ def _check_options(outputs: Sequence[object], label: object, threshold: object) 
         raise InputError(f"threshold goes with output 'prediction', not with {given}")
 
 
-def _score(model: Model, label: object) -> Output:
+def _score_output(model: Model, label: object) -> Output:
     """The value before the link. A tree and a forest have none, so theirs is what they predict."""
     if not model.is_classifier:
         if label is not None:
             raise InputError(f"label {label!r} is for a classifier, and this is a regression")
-        return resolve_output(model) if model.method is Method.TREE else score_outputs(model)[0]
+        return _regression_score(model)
     if model.method is not Method.BOOSTING:
         return resolve_output(model, "probability", label)
-    index = _one_class(model, label, "score")
+    index = _class_asked_for(model, label, "score")
     if len(model.target.classes) > 2:
         return score_outputs(model)[index]
     is_first_of_two = index == 0 and len(model.target.classes) == 2
     return replace(score_outputs(model)[0], is_negated=is_first_of_two)
 
 
-def _combined(model: Model, output: str, label: object, threshold: Threshold | None) -> Output:
-    if output == "leaf":
-        choices = ["prediction", "score", *["probability"] * model.is_classifier]
-        raise InputError(
-            f"a {model.estimator} has no output 'leaf', since a row reaches one in each tree; "
-            f"choose from {listing(choices)}, or call apply for the leaves"
-        )
-    if output == "probability":
-        return probability_output(model, _one_class(model, label, output))
+def _check_has_one_leaf(model: Model) -> None:
+    if model.method is Method.TREE:
+        return
+    choices = ["prediction", "score"]
     if model.is_classifier:
-        chosen = _chosen(model, model.target.kind, model.target.classes)
-        return replace(chosen, cutoff=Combination(model).cutoff(threshold))
-    if model.link is IDENTITY:
-        return score_outputs(model)[0]
-    return Output(Kind.FLOAT, {}, OutputKind.RESPONSE)
+        choices.append("probability")
+    raise InputError(
+        f"a {model.estimator} has no output 'leaf', since a row reaches one in each tree; "
+        f"choose from {listing(choices)}, or call apply for the leaves"
+    )
 
 
-def _chosen(model: Model, kind: Kind, by_class: Sequence[Value]) -> Output:
-    if len(by_class) == 1:  # a constant, as in a tree whose leaves all agree
-        return Output(kind, dict.fromkeys(model.trees[0].leaves, by_class[0]))
-    return Output(kind, dict(enumerate(by_class)), OutputKind.CLASS, cutoff=model.link.threshold)
-
-
-def _one_class(model: Model, label: object, output: str) -> int:
+def _class_asked_for(model: Model, label: object, output: str) -> int:
     """The index of the class that an output is about."""
     if not model.is_classifier:
         raise InputError("a regression has no output 'probability'; choose 'prediction'")

@@ -38,11 +38,11 @@ def as_record(row: Any) -> Mapping[str, object] | None:
     if isinstance(row, Mapping):
         if hasattr(row, "shape"):  # SciPy has a sparse matrix that is a dict
             return None
-        return row if all(type(name) is str for name in row) else _by_text(row.items())
+        return row if all(type(name) is str for name in row) else _with_text_names(row.items())
     if hasattr(row, "iloc") and row.ndim == 1:
-        return _by_text(row.items())
+        return _with_text_names(row.items())
     if isinstance(row, tuple) and hasattr(row, "_fields"):
-        return _by_text(zip(row._fields, row, strict=True))
+        return _with_text_names(zip(row._fields, row, strict=True))
     if isinstance(row, np.void) and row.dtype.names:
         return {name: row[name] for name in row.dtype.names}
     return None
@@ -68,19 +68,16 @@ def plain_value(obj: object) -> object:
     return str(obj) if type(obj).__name__ == "Interval" else obj
 
 
-def _by_text(items: Iterable[tuple[object, object]]) -> dict[str, object]:
+def _with_text_names(items: Iterable[tuple[object, object]]) -> dict[str, object]:
     """A frame's column names become strings in training, so a row's do too."""
     record: dict[str, object] = {}
     for key, value in items:
-        if (name := str.__str__(key) if isinstance(key, str) else str(key)) in record:
+        # For a member of a string enum, `str` would give its name and not its text.
+        name = str.__str__(key) if isinstance(key, str) else str(key)
+        if name in record:
             raise InputError(f"the row has more than one value named {name!r}")
         record[name] = value
     return record
-
-
-def leaves_of(model: Model, records: Sequence[Mapping[str, object]]) -> list[int]:
-    """The node id of the leaf that each record reaches in a model of one tree."""
-    return [leaf for _, (leaf,) in _routed(model, records)]
 
 
 def numbers_of(
@@ -97,20 +94,17 @@ def numbers_of(
         assert output.reading is OutputKind.SCORE
         return combination.score_at(leaves, output.index)
 
-    return [[number(output, *routed) for output in outputs] for routed in _routed(model, records)]
-
-
-def _routed(
-    model: Model, records: Sequence[Mapping[str, object]]
-) -> Iterator[tuple[Mapping[int, Value | None], list[int]]]:
-    """Each record's values, and its leaf in each tree."""
-    return ((row, [_leaf(tree, row) for tree in model.trees]) for row in read_rows(model, records))
+    numbers = []
+    for row in read_rows(model, records):
+        leaves = [_find_leaf(tree, row) for tree in model.trees]
+        numbers.append([number(output, row, leaves) for output in outputs])
+    return numbers
 
 
 def read_rows(
     model: Model, records: Sequence[Mapping[str, object]]
 ) -> Iterator[Mapping[int, Value | None]]:
-    """Each record by `read_row`, and at the end a warning of any empty or rescaled column."""
+    """Read each record, and after the last one warn of any empty or rescaled column."""
     empty = set(model.used_columns) if len(records) >= MIN_EMPTY_ROWS else set()
     rows = []
     for position, record in enumerate(records):
@@ -122,9 +116,11 @@ def read_rows(
         rows.append(row)
         yield row
     check_records(model, rows)
-    if names := {model.features[index].name for index in empty}:
-        for name in filter(names.__contains__, never_missing(model)):
-            warn_of_no_values(name, "the records")
+    if empty:
+        names = {model.features[index].name for index in empty}
+        for name in never_missing(model):
+            if name in names:
+                warn_of_no_values(name, "the records")
 
 
 def used_values(model: Model, row: object) -> dict[int, object]:
@@ -143,14 +139,14 @@ def used_values(model: Model, row: object) -> dict[int, object]:
 def read_row(model: Model, record: object) -> dict[int, Value | None]:
     """The value of every used feature, so that a fault does not hide on a path not taken."""
     given = used_values(model, record)
-    row = {index: _read(obj, model.features[index], model) for index, obj in given.items()}
+    row = {index: _read_value(obj, model.features[index], model) for index, obj in given.items()}
     for index in model.used_features:
         if pair := model.features[index].pair:
-            row[index] = _paired(pair, row)
+            row[index] = _combine_pair(pair, row)
     return row
 
 
-def _paired(pair: Pair, row: Mapping[int, Value | None]) -> float | None:
+def _combine_pair(pair: Pair, row: Mapping[int, Value | None]) -> float | None:
     result = pair.combine(*(_as_double(row[index]) for index in pair.sides))
     return None if math.isnan(result) else result
 
@@ -159,7 +155,7 @@ def _as_double(value: Value | None) -> float:
     return math.nan if value is None else float(from_python(value, Kind.FLOAT))
 
 
-def _read(obj: Any, feature: Feature, model: Model) -> Value | None:
+def _read_value(obj: Any, feature: Feature, model: Model) -> Value | None:
     if is_missing(obj):
         return None
     if feature.kind is Kind.STRING:
@@ -182,10 +178,11 @@ def is_missing(obj: object) -> bool:
     return obj is None or type(obj).__name__ == "NAType"  # pd.NA, without importing pandas
 
 
-def _leaf(tree: Tree, row: Mapping[int, Value | None]) -> int:
-    index = 0
-    while split := (node := tree.nodes[index]).split:
-        index = node.left if goes_left(split, row[split.feature]) else node.right
+def _find_leaf(tree: Tree, row: Mapping[int, Value | None]) -> int:
+    index, node = 0, tree.nodes[0]
+    while node.split:
+        index = node.left if goes_left(node.split, row[node.split.feature]) else node.right
+        node = tree.nodes[index]
     return index
 
 

@@ -40,7 +40,7 @@ class _NumPyDoubles:
 
 
 class Combination:
-    """The arithmetic of one ensemble.
+    """The arithmetic of one model. A single tree is a forest of one.
 
     With more than two classes, each has a score, and the first of the greatest wins. Any other
     model has one score. Of two classes, the second wins if that score is above `threshold`.
@@ -49,7 +49,8 @@ class Combination:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._classes = len(model.target.classes)
-        self.is_forest = model.method is Method.FOREST
+        self.is_forest = model.method is not Method.BOOSTING
+        """Whether a score is the mean of the trees, and not a baseline plus their sum."""
         self.count = self._classes if self._classes > 2 else 1
         """The number of scores."""
         self.threshold = model.link.threshold
@@ -60,9 +61,11 @@ class Combination:
         return range(end) if self.is_forest else range(score, end, self.count)
 
     def addend(self, leaf: Node, score: int) -> float:
-        if self.is_forest and self._classes:
-            return leaf.value[score if self.count > 1 else -1] / leaf.weight
-        return leaf.value[0]
+        """What a leaf adds to a score: a class's share, a mean, or a step."""
+        if not (self.is_forest and self._classes):
+            return leaf.value[0]
+        label = score if self.count > 1 else self._classes - 1  # a lone score is the last class's
+        return leaf.value[label] / leaf.weight
 
     def addends(self, tree: int, score: int) -> dict[int, float]:
         """What each of a tree's leaves adds to a score, by node id."""
@@ -71,7 +74,7 @@ class Combination:
 
     def score(
         self,
-        d: Doubles[N],
+        doubles: Doubles[N],
         score: int,
         addend_of: Callable[[int], N],
         add: Callable[[Sequence[N]], N] = grouped_sum,
@@ -79,8 +82,8 @@ class Combination:
         """`addend_of` gives a tree's addend. Another `add` must keep the order of `grouped_sum`."""
         terms = [addend_of(tree) for tree in self.trees(score)]
         if self.is_forest:
-            return add(terms) / d.constant(float(len(terms)))
-        return add([d.constant(self._model.baselines[score]), *terms])
+            return add(terms) / doubles.constant(float(len(terms)))
+        return add([doubles.constant(self._model.baselines[score]), *terms])
 
     def score_at(self, leaves: Sequence[int], score: int) -> float:
         """The score of a row that reaches these leaves."""
@@ -88,29 +91,41 @@ class Combination:
         return float(self.score(_NumPyDoubles(), score, lambda t: self.addend(nodes[t], score)))
 
     def response(
-        self, d: Doubles[N], score_of: Callable[[int], N], label: int, exposure: N | None = None
+        self,
+        doubles: Doubles[N],
+        score_of: Callable[[int], N],
+        label: int,
+        exposure: N | None = None,
     ) -> N:
         """The inverse link: the probability of class `label`, or a regression's prediction."""
-        scores = Scores(d, score_of, self.count, self._may_overflow)
+        scores = Scores(doubles, score_of, self.count, self._may_overflow)
         inverse = self._model.link.inverse(scores, label if self._classes else None)
-        return inverse if exposure is None else d.unless_negative(exposure) * inverse
+        return inverse if exposure is None else doubles.unless_negative(exposure) * inverse
 
     def probabilities(
-        self, d: Doubles[N], score_of: Callable[[int], N], store: Store[N]
+        self, doubles: Doubles[N], score_of: Callable[[int], N], store: Store[N]
     ) -> Callable[[int], N]:
         """The `response` for any class, such that all of them take work in proportion."""
-        return self._model.link.inverses(Scores(d, score_of, self.count, self._may_overflow), store)
+        return self._model.link.inverses(
+            Scores(doubles, score_of, self.count, self._may_overflow), store
+        )
 
-    def responses(self, scores: _Array) -> _Array:
+    def responses(self, scores: _Array, labels: Sequence[int] | None = None) -> _Array:
         """A column for each class, or one for a regression, from a column for each score.
 
         A further column is the exposure. Without it, a prediction is for one unit of exposure.
+        `labels` are the indexes of the classes, if not all are wanted.
         """
         if self._classes == 1:
             return np.ones_like(scores)
-        # Not by `probabilities`, whose last bits differ: a saved model must predict the same.
-        score_of, labels = list(scores.T).__getitem__, range(self._classes or 1)
+        if labels is None:
+            labels = range(self._classes or 1)
+
+        def score_of(score: int) -> Any:
+            return scores[:, score]
+
         exposure = score_of(self.count) if scores.shape[1] > self.count else None
+        # Not by `probabilities`, whose last bits differ: a saved model must predict the same.
         responses = [self.response(_NumPyDoubles(), score_of, k, exposure) for k in labels]
         return np.column_stack(responses)
 
@@ -124,22 +139,30 @@ class Combination:
             return self.threshold
         low, high = -2 * MAX_EXPONENT, 2 * MAX_EXPONENT
         with np.errstate(over="ignore"):
-            while low < (middle := (low + high) / 2) < high:
+            while True:
+                middle = (low + high) / 2
+                if not low < middle < high:  # they are neighbouring doubles
+                    return low
                 probability = self.responses(np.array([[middle]]))[0, threshold.label]
                 is_above = probability > threshold.probability
                 gives_second = is_above if threshold.label == 1 else not is_above
-                low, high = (low, middle) if gives_second else (middle, high)
-        return low
+                if gives_second:
+                    high = middle
+                else:
+                    low = middle
 
-    def votes(self, scores: _Array, threshold: Threshold | None = None) -> NDArray[np.intp]:
-        """The index of each row's class."""
+    def votes(self, scores: _Array, cutoff: float | None = None) -> NDArray[np.intp]:
+        """The index of each row's class. Of two, the second wins above the `cutoff`."""
         if self._classes == 2:
-            return (scores[:, 0] > self.cutoff(threshold)).astype(np.intp)
+            cutoff = self.threshold if cutoff is None else cutoff
+            return (scores[:, 0] > cutoff).astype(np.intp)
         votes: NDArray[np.intp] = scores.argmax(axis=1)
         return votes
 
     @cached_property
     def _may_overflow(self) -> bool:
+        """Whether a score, or the difference of two, can exceed `MAX_EXPONENT`."""
+
         def reach(score: int) -> float:
             steps = (self._model.trees[tree].max_step for tree in self.trees(score))
             return abs(self._model.baselines[score]) + sum(steps)

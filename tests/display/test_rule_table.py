@@ -14,10 +14,9 @@ from sqltree.display.rules import rule_table
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Pair
 from sqltree.model.model import Target
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, MissingSplit, ThresholdSplit
 from tests.support.engines.scoring import estimator_of
-from tests.support.random_models import model_of, probe_table, random_model
+from tests.support.random_models import leaves_of, model_of, probe_table, random_model
 
 X = Feature("x", Kind.FLOAT)
 JOB = Feature("job", Kind.STRING, categorical=True)

@@ -18,10 +18,9 @@ from sqltree.model.columns import Kind
 from sqltree.model.format import dumps, loads
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
-from sqltree.model.records import leaves_of
 from sqltree.storage.model_files import load_model as load
 from sqltree.storage.model_files import save_model as save
-from tests.support.random_models import CONSTANTS, REGRESSION, random_model
+from tests.support.random_models import CONSTANTS, REGRESSION, leaves_of, random_model
 
 # Never regenerate this file: it stands for the models that users have already saved.
 SAVED = Path(__file__).parent / "saved" / "version-1.json"

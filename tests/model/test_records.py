@@ -8,9 +8,8 @@ import pytest
 from sqltree import DecisionTreeClassifier, SqltreeWarning
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import ThresholdSplit
-from tests.support.random_models import model_of
+from tests.support.random_models import leaves_of, model_of
 
 LEFT, RIGHT = 1, 2
 

@@ -10,11 +10,10 @@ import pytest
 from sqltree.errors import InputError
 from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Feature, Kind
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from sqltree.sql.dialects import DIALECTS, dialect_named
 from sqltree.sql.quoting import literal
-from tests.support.random_models import CONSTANTS, DAY, model_of
+from tests.support.random_models import CONSTANTS, DAY, leaves_of, model_of
 
 TEXTS = ["", "a ", "O'Brien", "\\", "\\'", "\\n", "a\r\nb", "${x}", "$(x)", "{0}", "é", "木🌳"]
 OTHER_ESCAPES = {

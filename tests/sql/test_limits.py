@@ -16,7 +16,6 @@ from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, MissingSplit, ThresholdSplit
 from sqltree.sql.dialects import DIALECTS
 from sqltree.sql.limits import check_size
@@ -26,6 +25,7 @@ from tests.support.random_models import (
     ARROW_TYPES,
     CONSTANTS,
     FEATURES,
+    leaves_of,
     model_of,
     probe_table,
     random_model,

@@ -14,9 +14,8 @@ from sqltree.estimators import loading
 from sqltree.model import format as model_format
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import SCORE_UNIT, Method, Model, Target
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, ThresholdSplit
-from tests.support.random_models import REGRESSION, model_of
+from tests.support.random_models import REGRESSION, leaves_of, model_of
 
 AWKWARD = "a'b\"c\\ {x}\n--"
 FEATURES = (

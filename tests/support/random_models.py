@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Model, Target
+from sqltree.model.outputs import leaf_output
+from sqltree.model.records import numbers_of
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, ThresholdSplit, Tree
 
 SECOND = 10**9
@@ -68,6 +70,11 @@ def model_of(features, preorder, target=REGRESSION):
         subtrees.append(index)
     estimator = "DecisionTreeClassifier" if target.classes else "DecisionTreeRegressor"
     return Model(estimator, {"max_depth": None}, target, tuple(features), (Tree(tuple(nodes)),))
+
+
+def leaves_of(model, records):
+    """The node id of the leaf that each record reaches in a model of one tree."""
+    return [leaf for (leaf,) in numbers_of(model, records, [leaf_output(model)])]
 
 
 def _parent(left, right, target):

@@ -12,6 +12,7 @@ from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, leaf_output, score_outputs
+from sqltree.model.predictions import compute_outputs
 from sqltree.model.records import as_records, numbers_of
 
 if TYPE_CHECKING:
@@ -107,6 +108,10 @@ class PredictMethods(EstimatorState):
 
         self._resources()  # a mistake in these shows before the data is read
         return open_scoring_data(X, self._fitted, self._array_width, copied=copied)
+
+    def _compute(self, X: object, outputs: Sequence[Output]) -> NDArray[Any]:
+        """A column for each of the outputs, which are votes, probabilities or predictions."""
+        return compute_outputs(self._fitted, outputs, lambda needed: self._numbers(X, needed))
 
     def _numbers(self, X: object, outputs: Sequence[Output]) -> NDArray[Any]:
         """A column for each of the outputs, which are leaves, or scores and any exposure."""

@@ -1,7 +1,7 @@
 """Builds a model's outputs as Polars expressions, computing each of its trees only once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from sqltree.export.polars.columns import conform_column
 from sqltree.export.polars.trees import (
     Columns,
     TreeExpressions,
-    leaf_result,
+    look_up_result,
     result_type,
 )
 from sqltree.export.sql.names import renamed
@@ -58,86 +58,104 @@ def with_outputs(
     rows: pl.LazyFrame, model: Model, outputs: Mapping[str, Output], columns: Columns
 ) -> pl.LazyFrame:
     """Add the `outputs` to a scan, along with the leaves and scores that they are made from."""
-    return layered(rows, _steps(model, outputs, columns, pl.col))
+    return layered(rows, _OutputLayers(model, columns, pl.col).build(outputs))
 
 
 def _expression(model: Model, output: Output, columns: Columns) -> pl.Expr:
-    if output.reading is OutputKind.LEAF:
-        return leaf_result(TreeExpressions(model, columns).leaf(output.index), output)
-    first, *others = _steps(model, {"result": output}, columns, pl.field)
+    """An expression cannot add columns, so its layers are the fields of a struct."""
+    first, *others = _OutputLayers(model, columns, pl.field).build({"result": output})
     fields = pl.struct(value.alias(name) for name, value in first.items())
-    for step in others:
-        fields = fields.struct.with_fields(**step)
+    for layer in others:
+        fields = fields.struct.with_fields(**layer)
     return fields.struct.field("result")
 
 
-def _steps(
-    model: Model, outputs: Mapping[str, Output], columns: Columns, read: Callable[[str], pl.Expr]
-) -> list[Layer[pl.Expr]]:
-    trees, combination = TreeExpressions(model, columns), Combination(model)
-    leaves: dict[str, pl.Expr] = {}
-    scores: dict[str, pl.Expr] = {}
-    shared: list[Layer[pl.Expr]] = []
+class _OutputLayers:
+    """Builds layers of columns, each from those before: leaves, scores, and then the outputs.
 
-    def leaf_of(tree: int) -> pl.Expr:
-        if (name := f"leaf{tree}") not in leaves:
-            leaves[name] = trees.leaf(tree)
-        return read(name)
+    A leaf or a score is added when an output first asks for it. `read` refers to one by its name.
+    """
 
-    def score_of(score: int) -> pl.Expr:
-        def addend(tree: int) -> pl.Expr:
-            addends = combination.addends(tree, score)
-            if combination.is_forest and combination.count > 1:
-                return leaf_result(leaf_of(tree), Output(Kind.FLOAT, addends))
-            return trees.double(tree, addends)
+    def __init__(self, model: Model, columns: Columns, read: Callable[[str], pl.Expr]) -> None:
+        self._model, self._columns, self._read = model, columns, read
+        self._trees = TreeExpressions(model, columns)
+        self._combination = Combination(model)
+        self._leaves: dict[str, pl.Expr] = {}
+        self._scores: dict[str, pl.Expr] = {}
+        self._shared: list[Layer[pl.Expr]] = []
 
-        if (name := f"score{score}") not in scores:
-            scores[name] = combination.score(_DOUBLES, score, addend)
-        return read(name)
+    def build(self, outputs: Mapping[str, Output]) -> list[Layer[pl.Expr]]:
+        if self._model.exposure is not None:
+            self._scores[_EXPOSURE] = _as_double(*self._columns[self._model.exposure])
+        results = {name: self._output(output) for name, output in outputs.items()}
+        return [layer for layer in (self._leaves, self._scores, *self._shared, results) if layer]
 
-    def store(name: str, term: pl.Expr) -> pl.Expr:
-        shared.append({name: term})
-        return read(name)
+    def _output(self, output: Output) -> pl.Expr:
+        match output.reading:
+            case OutputKind.LEAF:
+                return look_up_result(self._leaf(output.index), output)
+            case OutputKind.SCORE:
+                score = self._score(output.index)
+                return -score if output.is_negated else score
+            case OutputKind.RESPONSE:
+                return self._response(output.index)
+            case OutputKind.EXPOSURE:
+                return self._read(_EXPOSURE)
+            case OutputKind.CLASS:
+                return look_up_result(self._vote(output.cutoff).cast(pl.UInt32), output)
 
-    @cache
-    def probabilities() -> Callable[[int], pl.Expr]:
-        return combination.probabilities(_DOUBLES, score_of, store)
+    def _leaf(self, tree: int) -> pl.Expr:
+        name = f"leaf{tree}"
+        if name not in self._leaves:
+            self._leaves[name] = self._trees.leaf(tree)
+        return self._read(name)
 
-    def result(output: Output) -> pl.Expr:
-        if output.reading is OutputKind.LEAF:
-            return leaf_result(leaf_of(output.index), output)
-        if output.reading is OutputKind.SCORE:
-            return -score_of(output.index) if output.is_negated else score_of(output.index)
-        if output.reading is OutputKind.RESPONSE and model.is_classifier:
-            return probabilities()(output.index)
-        if output.reading is OutputKind.RESPONSE:
-            factor = None if model.exposure is None else read(_EXPOSURE)
-            response: pl.Expr = combination.response(_DOUBLES, score_of, output.index, factor)
-            return response
-        if output.reading is OutputKind.EXPOSURE:
-            return read(_EXPOSURE)
-        return leaf_result(_vote(combination, score_of, output.cutoff).cast(pl.UInt32), output)
+    def _score(self, score: int) -> pl.Expr:
+        name = f"score{score}"
+        if name not in self._scores:
+            self._scores[name] = self._combination.score(
+                _DOUBLES, score, lambda tree: self._addend(tree, score)
+            )
+        return self._read(name)
 
-    if model.exposure is not None:
-        scores[_EXPOSURE] = _as_double(*columns[model.exposure])
-    results = {name: result(output) for name, output in outputs.items()}
-    return [step for step in (leaves, scores, *shared, results) if step]
+    def _addend(self, tree: int, score: int) -> pl.Expr:
+        by_leaf = self._combination.addends(tree, score)
+        if self._combination.is_forest and self._combination.count > 1:
+            # The tree adds to every score, so its leaf is found once and then looked up.
+            return look_up_result(self._leaf(tree), Output(Kind.FLOAT, by_leaf))
+        return self._trees.double(tree, by_leaf)
+
+    def _response(self, label: int) -> pl.Expr:
+        if self._model.is_classifier:
+            return self._probability_of(label)
+        exposure = None if self._model.exposure is None else self._read(_EXPOSURE)
+        response: pl.Expr = self._combination.response(_DOUBLES, self._score, label, exposure)
+        return response
+
+    @cached_property
+    def _probability_of(self) -> Callable[[int], pl.Expr]:
+        return self._combination.probabilities(_DOUBLES, self._score, self._store)
+
+    def _store(self, name: str, term: pl.Expr) -> pl.Expr:
+        self._shared.append({name: term})
+        return self._read(name)
+
+    def _vote(self, cutoff: float) -> pl.Expr:
+        count = self._combination.count
+        if count == 1:
+            return self._score(0) > cutoff
+        return pl.concat_list(self._score(score) for score in range(count)).list.arg_max()
 
 
 def _as_double(column: pl.Expr, field: Field) -> pl.Expr:
-    # Polars 1.x misses a decimal's nearest double, unless it parses the digits.
-    return (column.cast(pl.String) if field.kind is Kind.DECIMAL else column).cast(
-        pl.Float64, strict=not field.is_untyped
-    )
-
-
-def _vote(combination: Combination, score_of: Callable[[int], pl.Expr], cutoff: float) -> pl.Expr:
-    if combination.count == 1:
-        return score_of(0) > cutoff
-    return pl.concat_list(map(score_of, range(combination.count))).list.arg_max()
+    if field.kind is Kind.DECIMAL:
+        column = column.cast(pl.String)  # otherwise Polars 1.x misses the nearest double
+    return column.cast(pl.Float64, strict=not field.is_untyped)
 
 
 class _Doubles:
+    """Implements `sqltree.model.links.Doubles`."""
+
     def constant(self, value: float) -> pl.Expr:
         return POLARS.constant(value)
 

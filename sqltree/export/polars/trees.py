@@ -41,6 +41,7 @@ class TreeExpressions:
         return self._walk(self._trees[tree], lambda leaf: pl.lit(leaf, pl.UInt32))
 
     def double(self, tree: int, by_leaf: Mapping[int, float]) -> pl.Expr:
+        """The number that `by_leaf` has for each row's leaf."""
         return self._walk(self._trees[tree], lambda leaf: pl.lit(by_leaf[leaf], pl.Float64))
 
     def _walk(self, tree: Tree, result: Callable[[int], pl.Expr]) -> pl.Expr:
@@ -53,25 +54,31 @@ class TreeExpressions:
     ) -> pl.Expr:
         """The expression for the nodes from `index` up to `end`: in preorder, one subtree."""
         branches = []
-        while split := (node := tree.nodes[index]).split:
-            left, right = (node.left, node.right), (node.right, end)
-            nests_left = node.right - node.left <= end - node.right
-            nested, (index, end) = (left, right) if nests_left else (right, left)
-            condition = self._conditions[split.feature].goes(split, left=nests_left)
-            branches.append((condition, self._subtree(tree, result, *nested)))
+        node = tree.nodes[index]
+        while node.split:
+            left_is_smaller = node.right - node.left <= end - node.right
+            if left_is_smaller:
+                nested = self._subtree(tree, result, node.left, node.right)
+                index = node.right
+            else:
+                nested = self._subtree(tree, result, node.right, end)
+                index, end = node.left, node.right
+            condition = self._conditions[node.split.feature].goes(node.split, left=left_is_smaller)
+            branches.append((condition, nested))
+            node = tree.nodes[index]
         if len(branches) <= _MAX_CHAIN:
             return _chain(branches, result(index))
         runs = (branches[at : at + _MAX_CHAIN] for at in range(0, len(branches), _MAX_CHAIN))
         return pl.coalesce(*(_chain(run, pl.lit(None)) for run in runs), result(index))
 
 
-def leaf_result(leaf: pl.Expr, output: Output) -> pl.Expr:
-    results = _series(list(output.values.values()), output)
-    return leaf.replace_strict(pl.Series(list(output.values), dtype=pl.UInt32), results)
+def look_up_result(key: pl.Expr, output: Output) -> pl.Expr:
+    """The output's value for each row's `key`, which is a leaf or a class."""
+    return key.replace_strict(pl.Series(list(output.values), dtype=pl.UInt32), _results(output))
 
 
 def result_type(output: Output) -> pl.DataType:
-    return _series(list(output.values.values()), output).dtype
+    return _results(output).dtype
 
 
 def _feature_conditions(feature: Feature, index: int, columns: Columns) -> "_Conditions":
@@ -106,8 +113,9 @@ class _Conditions:
     def __init__(self, trained: Kind, column: pl.Expr, field: Field) -> None:
         self._field = field
         self._column = column
+        # The operand's integer type holds the numbers from minus this up to, but not, this.
         self._limit = 2**127 if field.is_wide else 2**63
-        self._kind = Kind.FLOAT if trained is Kind.FLOAT else field.kind or trained
+        self._kind = Kind.FLOAT if trained is Kind.FLOAT else (field.kind or trained)
         self._dtype: type[pl.DataType] = pl.Int128 if field.is_wide else pl.Int64
         if self._kind in (Kind.FLOAT, Kind.STRING):
             self._dtype = pl.Float64 if self._kind is Kind.FLOAT else pl.String
@@ -159,12 +167,14 @@ class _Conditions:
         return pl.lit(min(max(count, -(2**127)), 2**127 - 1), pl.Int128)
 
     def _in_units(self, value: Value) -> Fraction:
+        """The value as a count of what the column counts, such as cents or microseconds."""
         if self._kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
             return Fraction(int(value), 10 ** (9 - self._field.scale))
         return Fraction(value) * 10**self._field.scale if self._kind.is_number else Fraction(value)
 
 
-def _series(values: list[Value], output: Output) -> pl.Series:
+def _results(output: Output) -> pl.Series:
+    values = list(output.values.values())
     match output.kind:
         case Kind.INTEGER if not fits_int64(output):
             return pl.Series([Decimal(value) for value in values], dtype=pl.Decimal(38, 0))

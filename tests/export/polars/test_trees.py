@@ -14,10 +14,16 @@ from sqltree.export.polars.outputs import model_expression
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from sqltree.sources import open_source
-from tests.support.random_models import CONSTANTS, model_of, probe_column, probe_table, random_model
+from tests.support.random_models import (
+    CONSTANTS,
+    leaves_of,
+    model_of,
+    probe_column,
+    probe_table,
+    random_model,
+)
 
 NUMBERS = [
     *(pa.int8(), pa.int64(), pa.uint64(), pa.float32(), pa.float64()),

@@ -15,13 +15,13 @@ from sqltree.export.sql.forms import to_sql
 from sqltree.model.columns import Feature, Field, Kind
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
-from sqltree.model.records import leaves_of
 from sqltree.model.tree import CategorySplit, MissingSplit, ThresholdSplit
 from sqltree.sql.dialects import DUCKDB
 from tests.support.random_models import (
     ARROW_TYPES,
     CONSTANTS,
     DAY,
+    leaves_of,
     model_of,
     probe_column,
     probe_table,
