@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 
 from sqltree.estimators.loading import estimator_of
+from sqltree.export.sql.assembler import expression, scored_rows
 from sqltree.export.sql.names import feature_columns, scored_columns
-from sqltree.export.sql.outputs import expression, scored_rows
 from sqltree.model.format import dumps, loads
 from sqltree.model.outputs import leaf_output
 from sqltree.sql.dialects import DUCKDB

@@ -4,20 +4,18 @@ Each macro carries a comment that names its model. That is how sqltree knows wha
 a macro that the user creates, also over one of these, has no such comment.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from functools import partial
 
 from sqltree.engines.duckdb.catalog import Catalog, qualified
 from sqltree.errors import InputError, listing
+from sqltree.export.sql.assembler import macro_body
 from sqltree.export.sql.case import literals
-from sqltree.export.sql.conditions import ScoredColumn
-from sqltree.export.sql.outputs import macro_body
+from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
 from sqltree.model.classes import class_names, class_of_interest, is_class_in_doubt
 from sqltree.model.columns import Kind
 from sqltree.model.model import Method, Model
-from sqltree.model.outputs import Output, resolve_output
-from sqltree.model.values import to_text
+from sqltree.model.outputs import Output, probability_output, resolve_output
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.dialects.common import ascii_lower
 from sqltree.sql.quoting import literal, text
@@ -125,55 +123,61 @@ def _definitions(name: str, model: Model) -> dict[str, str]:
     }
 
     def of_row(output: str) -> str:
-        result = resolve_output(model, output)
-        return f"(input_row) AS\n{macro_body(model, columns, lambda write: write(result))}"
-
-    def with_argument(name: str, body: Callable[[Model, Callable[[Output], str]], str]) -> str:
-        return f"(input_row, {name}) AS\n{macro_body(model, columns, partial(body, model))}"
+        return f"(input_row) AS\n{macro_body(model, [resolve_output(model, output)], columns)}"
 
     overloads = {prediction: [of_row("prediction")]}
     if model.method is Method.TREE:
         overloads[leaf] = [of_row("leaf")]
     if model.is_classifier:
-        overloads[probability] = [with_argument("label", _probability_of_label)]
+        overloads[probability] = [f"(input_row, label) AS\n{_probability_of_label(model, columns)}"]
     if len(model.target.classes) == 2:
-        overloads[prediction].append(with_argument("threshold", _label_at_threshold))
+        at_threshold = _label_at_threshold(model, columns)
+        overloads[prediction].append(f"(input_row, threshold) AS\n{at_threshold}")
         overloads[probability].append(of_row("probability"))
     return {macro: ",\n".join(definitions) for macro, definitions in overloads.items()}
 
 
-def _label_at_threshold(model: Model, write: Callable[[Output], str]) -> str:
+def _label_at_threshold(model: Model, columns: ScoredColumns) -> str:
+    """The body of the macro that takes a `threshold`."""
     if is_class_in_doubt(model):
         first, second = class_names(model.target)
         complaint = (
             f"threshold could be about {first!r} or {second!r}; fit with pos_label={first!r}, "
             f"or compare a probability yourself, as in <name>_probability(row, {first!r}) > 0.1"
         )
-        return f"error({_text(complaint)})"
+        return macro_body(model, [], columns, lambda _: f"error({_text(complaint)})")
     labels = Output(model.target.kind, dict(enumerate(model.target.classes)))
     otherwise, above = literals(labels, DUCKDB).values()
     if class_of_interest(model) == 0:
         above, otherwise = otherwise, above
-    return (
-        "CASE WHEN (threshold > 0 AND threshold < 1) IS NOT TRUE\n"
-        "THEN error('threshold must be a probability between 0 and 1')\n"
-        f"WHEN {write(resolve_output(model, 'probability'))} > CAST(threshold AS DOUBLE)\n"
-        f"THEN {above} ELSE {otherwise} END"
-    )
+
+    def compare(probabilities: list[str]) -> str:
+        return (
+            "CASE WHEN (threshold > 0 AND threshold < 1) IS NOT TRUE\n"
+            "THEN error('threshold must be a probability between 0 and 1')\n"
+            f"WHEN {probabilities[0]} > CAST(threshold AS DOUBLE)\n"
+            f"THEN {above} ELSE {otherwise} END"
+        )
+
+    return macro_body(model, [resolve_output(model, "probability")], columns, compare)
 
 
-def _probability_of_label(model: Model, write: Callable[[Output], str]) -> str:
-    kind = model.target.kind
-    labels = {to_text(label, kind): label for label in model.target.classes}
+def _probability_of_label(model: Model, columns: ScoredColumns) -> str:
+    """The body of the macro that takes a `label`."""
+    kind, classes = model.target.kind, model.target.classes
     given = 'CAST(label AS VARCHAR) COLLATE "binary"' if kind is Kind.STRING else "label"
-    branches = (
-        f"WHEN {given} = {literal(label, kind, DUCKDB)} THEN\n"
-        f"{write(resolve_output(model, 'probability', written))}\n"
-        for written, label in labels.items()
-    )
-    advice = _text(f" is not a class; choose from {listing(labels)}")
+    advice = _text(f" is not a class; choose from {listing(class_names(model.target))}")
     refusal = f"error(concat('label ', coalesce(CAST(label AS VARCHAR), 'NULL'), {advice}))"
-    return f"CASE\n{''.join(branches)}ELSE {refusal}\nEND"
+
+    def choose(probabilities: list[str]) -> str:
+        branches = "".join(
+            f"WHEN {given} = {literal(label, kind, DUCKDB)} THEN\n{probability}\n"
+            for label, probability in zip(classes, probabilities, strict=True)
+        )
+        return f"CASE\n{branches}ELSE {refusal}\nEND"
+
+    outputs = [probability_output(model, index) for index in range(len(classes))]
+    return macro_body(model, outputs, columns, choose)
 
 
 def _text(value: str) -> str:

@@ -17,16 +17,14 @@ from sqltree.engines.duckdb.session import Session
 from sqltree.engines.native.jit import announcing_compilation, load_kernels
 from sqltree.engines.native.workers import Workers
 from sqltree.engines.resources import Resources
+from sqltree.export.sql.assembler import scored_rows
 from sqltree.export.sql.conditions import ScoredColumns
-from sqltree.export.sql.outputs import Query, select_from_scores
-from sqltree.export.sql.sums import SumWriter
 from sqltree.matching.checks import is_all_missing
 from sqltree.model.columns import Field
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.model.scores import Combination
 from sqltree.sources import Source
-from sqltree.sql.algebra import Sql
 from sqltree.training.keys import Problem
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
@@ -102,10 +100,8 @@ class NativeEngine(DuckDBEngine):
         # An array would be copied to a list for each item that is read.
         as_list = f"CAST({function}({', '.join(inputs)}) AS DOUBLE[])"
         scored = f"SELECT *, {as_list} AS scores FROM ({rows}) AS input"
-        query = Query(f"({scored}) AS input", "input", kept=())
-        items = [Sql(f"scores[{score + 1}]") for score in range(count)]
-        writer = SumWriter(model, self.dialect, columns)
-        return select_from_scores(writer, outputs, self.dialect, query, items, kept)
+        items = [f"scores[{score + 1}]" for score in range(count)]
+        return scored_rows(model, outputs, self.dialect, columns, scored, kept, items)
 
     def _is_all_missing(self, source: Source, field: Field) -> bool:
         return is_all_missing(source, field)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.sql.database import Connection
+from sqltree.export.sql.assembler import scored_rows
 from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
-from sqltree.export.sql.outputs import scored_rows
 from sqltree.matching.checks import (
     check_writable,
     fits_int64,

@@ -34,7 +34,13 @@ class ScoredColumn:
     may_be_nan: bool = True
 
     def kind(self, trained: Kind) -> Kind:
-        return (self.field and self.field.kind) or trained
+        """The kind of the actual column if that is known, and otherwise `trained`."""
+        return self.field.kind if self.field and self.field.kind else trained
+
+    @property
+    def is_untyped(self) -> bool:
+        """Whether the column is known to have no values, and so no type."""
+        return self.field is not None and self.field.is_untyped
 
 
 ScoredColumns: TypeAlias = Mapping[int, ScoredColumn]
@@ -73,7 +79,7 @@ class Conditions:
             return f"{test} AND {self._is_present()}"
         return test
 
-    def cleaned(self) -> str:
+    def without_nan(self) -> str:
         """The column with NULL for NaN, and as a double if it is compared as one."""
         value = self._sql
         if self._kind is Kind.FLOAT:
@@ -218,7 +224,7 @@ class Conditions:
 
 def with_missing_range(feature: Feature, column: ScoredColumn, dialect: Dialect) -> ScoredColumn:
     """The column with NULL in place of the numbers that its feature counts as missing."""
-    if not feature.missing_range or (column.field and column.field.is_untyped):
+    if not feature.missing_range or column.is_untyped:
         return column
     conditions, (low, high) = Conditions(feature.kind, column, dialect), feature.missing_range
     below = ThresholdSplit(0, math.nextafter(low, -math.inf), missing_left=False)

@@ -5,8 +5,9 @@ NaN becomes NULL, so that a threshold needs no guard, and a category becomes a n
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from sqltree.export.sql.case import SplitConditions
 from sqltree.export.sql.categories import CategoryNumbers
 from sqltree.export.sql.conditions import (
     Conditions,
@@ -23,12 +24,50 @@ from sqltree.sql.dialects import Dialect
 
 
 @dataclass(frozen=True)
+class PreparedColumns:
+    """The SQL that prepares a model's columns, and the conditions on the results."""
+
+    values: dict[str, str] = field(default_factory=dict)
+    """The SQL of each prepared column, by its name."""
+    numbers: dict[str, CategoryNumbers] = field(default_factory=dict)
+    """How the categories are numbered, for each of those columns that stands for categories."""
+    conditions: dict[int, SplitConditions] = field(default_factory=dict)
+    """The conditions on each feature, by its index."""
+    names: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The prepared columns that the conditions on each feature read."""
+
+    def values_for(self, features: Iterable[int]) -> dict[str, str]:
+        """The part of `values` that the conditions on these features read."""
+        return {name: self.values[name] for each in sorted(features) for name in self.names[each]}
+
+
+def prepare_columns(
+    model: Model, dialect: Dialect, columns: ScoredColumns, qualifier: str = ""
+) -> PreparedColumns:
+    """`qualifier` is what must precede a prepared column's name for a condition to read it."""
+    listed: dict[int, set[Value]] = defaultdict(set)
+    compared: set[int] = set()
+    for split in (node.split for tree in model.trees for node in tree.nodes if node.split):
+        if isinstance(split, CategorySplit):
+            listed[split.feature].update(split.categories)
+        else:
+            compared.add(split.feature)
+    taken = [column.sql for column in columns.values()] + [f.name for f in model.features]
+    prefix = unused_name("_x", taken, as_prefix=True, filler="x")
+    preparer = _Preparer(model, dialect, columns, qualifier, prefix)
+    for index in model.used_features:
+        conditions = preparer.prepare(index, listed[index], is_compared=index in compared)
+        preparer.prepared.conditions[index] = conditions
+    return preparer.prepared
+
+
+@dataclass(frozen=True)
 class _NumberedConditions:
     """The conditions on a feature that has category splits, and perhaps others."""
 
     numbers: CategoryNumbers
     code: str
-    others: Conditions | PairConditions
+    others: Conditions
 
     def goes(self, split: Split, *, left: bool, may_be_missing: bool) -> str:
         if isinstance(split, CategorySplit):
@@ -36,69 +75,50 @@ class _NumberedConditions:
         return self.others.goes(split, left=left, may_be_missing=may_be_missing)
 
 
-class PreparedColumns:
-    """The SQL that prepares a model's columns, and the conditions on the results."""
+@dataclass(frozen=True)
+class _Preparer:
+    model: Model
+    dialect: Dialect
+    columns: ScoredColumns
+    qualifier: str
+    prefix: str
+    prepared: PreparedColumns = field(default_factory=PreparedColumns)
 
-    def __init__(
-        self, model: Model, dialect: Dialect, columns: ScoredColumns, qualifier: str = ""
-    ) -> None:
-        """`qualifier` is what must precede a prepared column's name for a condition to read it."""
-        self.values: dict[str, str] = {}
-        """The SQL of each prepared column, by its name."""
-        self.numbers: dict[str, CategoryNumbers] = {}
-        """Those of them that stand for categories."""
-        self.conditions: dict[int, Conditions | PairConditions | _NumberedConditions] = {}
-        self._names: dict[int, list[str]] = defaultdict(list)
-        self._model, self._dialect, self._columns = model, dialect, columns
-        self._qualifier = qualifier
-        taken = [column.sql for column in columns.values()] + [f.name for f in model.features]
-        self._prefix = unused_name("_x", taken, as_prefix=True, filler="x")
+    def prepare(self, index: int, listed: set[Value], *, is_compared: bool) -> SplitConditions:
+        """Add the columns that one feature needs, and return the conditions on them.
 
-        listed: dict[int, set[Value]] = defaultdict(set)
-        compared: set[int] = set()
-        for split in (node.split for tree in model.trees for node in tree.nodes if node.split):
-            if isinstance(split, CategorySplit):
-                listed[split.feature].update(split.categories)
-            else:
-                compared.add(split.feature)
-        for index in model.used_features:
-            self._prepare(index, listed[index], index in compared)
-
-    def values_for(self, features: Iterable[int]) -> dict[str, str]:
-        """The part of `values` that the conditions on these features read."""
-        return {name: self.values[name] for each in sorted(features) for name in self._names[each]}
-
-    def _prepare(self, index: int, listed: set[Value], is_compared: bool) -> None:
-        features, dialect = self._model.features, self._dialect
+        `listed` are the categories in its splits. It `is_compared` if it has other splits.
+        """
+        features, dialect = self.model.features, self.dialect
         if pair := features[index].pair:
-            sides = [(features[side].kind, self._cleaned(side, index)) for side in pair.sides]
-            self.conditions[index] = PairConditions(pair, sides, dialect)
-            return
+            sides = [(features[side].kind, self._add_cleaned(side, index)) for side in pair.sides]
+            return PairConditions(pair, sides, dialect)
         kind, column = features[index].kind, self._column(index)
-        others = Conditions(kind, self._cleaned(index, index) if is_compared else column, dialect)
-        self.conditions[index] = others
-        if listed and not (column.field and column.field.is_untyped):
-            numbers = CategoryNumbers(listed, kind, column, dialect)
-            name = self._add(numbers.code(" + ".join(numbers.terms())), index)
-            self.numbers[name] = numbers
-            self.conditions[index] = _NumberedConditions(numbers, self._qualifier + name, others)
+        compared = self._add_cleaned(index, index) if is_compared else column
+        conditions = Conditions(kind, compared, dialect)
+        if not listed or column.is_untyped:
+            return conditions
+        numbers = CategoryNumbers(listed, kind, column, dialect)
+        name = self._add(numbers.code(" + ".join(numbers.terms())), index)
+        self.prepared.numbers[name] = numbers
+        return _NumberedConditions(numbers, self.qualifier + name, conditions)
 
-    def _cleaned(self, index: int, reader: int) -> ScoredColumn:
-        """A column without NaN, for the conditions on the feature `reader`."""
-        kind, column = self._model.features[index].kind, self._column(index)
-        if column.field and column.field.is_untyped:
+    def _add_cleaned(self, index: int, reader: int) -> ScoredColumn:
+        """Add a column without NaN, for the conditions on the feature `reader`."""
+        kind, column = self.model.features[index].kind, self._column(index)
+        if column.is_untyped:
             return column
-        if self._dialect.compact.joins_only_doubles and kind is not Kind.FLOAT:
+        if self.dialect.compact.joins_only_doubles and kind is not Kind.FLOAT:
             return column
-        name = self._add(Conditions(kind, column, self._dialect).cleaned(), reader)
-        cleaned = replace(column, sql=self._qualifier + name, may_be_nan=False)
+        name = self._add(Conditions(kind, column, self.dialect).without_nan(), reader)
+        cleaned = replace(column, sql=self.qualifier + name, may_be_nan=False)
         return replace(cleaned, field=None) if kind is Kind.FLOAT else cleaned
 
     def _column(self, index: int) -> ScoredColumn:
-        return with_missing_range(self._model.features[index], self._columns[index], self._dialect)
+        return with_missing_range(self.model.features[index], self.columns[index], self.dialect)
 
     def _add(self, sql: str, reader: int) -> str:
-        name = f"{self._prefix}{len(self.values)}"
-        self.values[name] = sql
-        self._names[reader].append(name)
+        name = f"{self.prefix}{len(self.prepared.values)}"
+        self.prepared.values[name] = sql
+        self.prepared.names[reader].append(name)
         return name

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sqltree.errors import InputError
+from sqltree.export.sql.assembler import exported_query
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.names import (
     check_distinct,
@@ -13,8 +14,8 @@ from sqltree.export.sql.names import (
     result_columns,
     scored_columns,
 )
-from sqltree.export.sql.outputs import Query, exported_query
 from sqltree.export.sql.request import ExportRequest
+from sqltree.export.sql.selects import Select
 from sqltree.model.outputs import Output
 from sqltree.sql.dialects import Dialect
 from sqltree.sql.limits import TooLargeError, check_size
@@ -26,7 +27,7 @@ _DEFAULT_ALIAS = "input"
 class Scoring:
     """What a select, a view or a table is to compute, with every name checked and quoted."""
 
-    unscored: Query
+    unscored: Select
     columns: ScoredColumns
     outputs: dict[str, Output]
 
@@ -42,12 +43,12 @@ class Scoring:
         names = result_columns(list(request.results), request.output_names, existing, dialect)
         items = kept and [dotted([(alias, "alias"), (name, "keep")], dialect) for name in kept]
         return Scoring(
-            Query(f"{table} AS {quoted}", quoted, kept=items),
+            Select(f"{table} AS {quoted}", quoted, kept=items),
             scored_columns(request.columns, alias, dialect),
             dict(zip(names, request.results.values(), strict=True)),
         )
 
-    def query(self, request: ExportRequest) -> Query:
+    def query(self, request: ExportRequest) -> Select:
         model, dialect = request.model, request.dialect
         return exported_query(model, self.outputs, dialect, self.columns, self.unscored)
 

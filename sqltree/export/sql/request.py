@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sqltree.errors import InputError, listing
+from sqltree.export.sql.assembler import expression
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.names import feature_columns, path_parts, quote, quote_path, scored_columns
-from sqltree.export.sql.outputs import expression
 from sqltree.model import format as model_format
 from sqltree.model.classes import class_names, class_of_interest
 from sqltree.model.model import Model

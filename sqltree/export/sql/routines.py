@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from sqltree.errors import InputError
+from sqltree.export.sql.assembler import macro_body
 from sqltree.export.sql.names import quote_path
-from sqltree.export.sql.outputs import macro_body
 from sqltree.export.sql.request import ExportRequest
 from sqltree.model.columns import Kind
 from sqltree.model.model import Model
@@ -96,7 +96,7 @@ def postgres_function(request: ExportRequest) -> str:
 
 def duckdb_macro(request: ExportRequest) -> str:
     """The parameters have no types, so each argument keeps its own."""
-    body = macro_body(request.model, request.scored_columns, lambda write: write(request.result))
+    body = macro_body(request.model, [request.result], request.scored_columns)
     return f"{request.create('MACRO')}({_one_per_line(request.quoted_columns.values())}) AS\n{body}"
 
 

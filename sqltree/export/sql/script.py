@@ -8,10 +8,10 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from sqltree.export.sql.outputs import Query, with_prepared
 from sqltree.export.sql.prepared import PreparedColumns
 from sqltree.export.sql.queries import Scoring
 from sqltree.export.sql.request import ExportRequest
+from sqltree.export.sql.selects import Select
 from sqltree.export.sql.storing import create_result, create_scratch, scratch_table
 from sqltree.expr.names import unused_name
 from sqltree.sql import limits
@@ -24,9 +24,9 @@ _WORDS_PER_VALUE = " + (CAST(sqltree_0000 AS DOUBLE PRECISION)) AS sqltree_0000,
 class Script:
     """Collects values for the open stage. A value can be read once that stage has ended."""
 
-    def __init__(self, request: ExportRequest, scoring: Scoring) -> None:
+    def __init__(self, request: ExportRequest, scoring: Scoring, prepared: PreparedColumns) -> None:
         self.statements: list[str] = []
-        self.prepared = PreparedColumns(request.model, request.dialect, scoring.columns)
+        self.prepared = prepared
         self._request, self._dialect, self._scoring = request, request.dialect, scoring
         self._alias = scoring.unscored.alias
         taken = [*scoring.outputs, *(column.sql for column in scoring.columns.values())]
@@ -124,13 +124,15 @@ class Script:
         needed = [*(column.sql for column in self._scoring.columns.values()), *kept]
         return list({fold(item): item for item in needed}.values())
 
-    def _query(self, kept: list[str] | None) -> Query:
+    def _query(self, kept: list[str] | None) -> Select:
         source = self._scoring.unscored.source
         if self._previous:
             source = f"{self._previous} AS {self._alias}"
         values = self.prepared.values_for(self._features)
-        query, reading = with_prepared(Query(source, self._alias, kept=kept), values, self._dialect)
-        added = [f"{reading(sql)} AS {name}" for name, sql in self._added.items()]
+        query = Select(source, self._alias, kept=kept).with_prepared(values, self._dialect)
+        added = [
+            f"{query.enclose(sql, self._dialect)} AS {name}" for name, sql in self._added.items()
+        ]
         return replace(query.with_hidden(self._trees, self._dialect), added=added)
 
     def _drop_previous(self) -> None:

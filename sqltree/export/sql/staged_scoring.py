@@ -9,13 +9,15 @@ the outputs.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from sqltree.export.sql.bindings import Binding
 from sqltree.export.sql.case import cuts, literals, merged, splits_below
+from sqltree.export.sql.outputs import OutputWriter
 from sqltree.export.sql.queries import Scoring
 from sqltree.export.sql.script import Script
-from sqltree.export.sql.sums import Addend, Binding, SumWriter
+from sqltree.export.sql.sums import Addend, SumWriter
 from sqltree.model.links import TERMS_PER_GROUP
 from sqltree.model.model import Model
-from sqltree.model.outputs import OutputKind
+from sqltree.model.outputs import Output, OutputKind
 from sqltree.sql.algebra import Sql
 from sqltree.sql.dialects import Dialect
 
@@ -35,20 +37,24 @@ def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Sco
         script.prepared.values[name] = numbers.code(str(number))
     script.end_stage()
 
-    outputs = scoring.outputs
-    of_trees = {
-        name: stages.stored_tree(Addend(output.index, literals(output, dialect)))
-        for name, output in outputs.items()
-        if output.reading is OutputKind.LEAF
-    }
-    count = writer.combination.count if len(of_trees) < len(outputs) else 0
-    scores = [writer.score(score, stages.total) for score in range(count)]
+    results: dict[str, str] = {}
+    from_scores: dict[str, Output] = {}
+    for name, output in scoring.outputs.items():
+        if output.reading is OutputKind.LEAF:
+            results[name] = stages.store_tree(Addend(output.index, literals(output, dialect)))
+        else:
+            from_scores[name] = output
+    scores = []
+    if from_scores:
+        scores = [writer.score(score, stages.total) for score in range(writer.combination.count)]
     script.end_stage()
 
-    write = writer.results(scores.__getitem__, stages.bind)
-    results = {name: of_trees.get(name) or write(output) for name, output in outputs.items()}
-    for name, sql in reversed(results.items()):
-        script.store_output(name, sql)
+    derived = OutputWriter(writer).write_from_scores(
+        list(from_scores.values()), scores, stages.store_binding
+    )
+    results.update(zip(from_scores, derived, strict=True))
+    for name in reversed(scoring.outputs):
+        script.store_output(name, results[name])
     script.finish()
 
 
@@ -56,7 +62,7 @@ class _Stages:
     def __init__(self, script: Script, writer: SumWriter, model: Model) -> None:
         self._script, self._writer, self._model = script, writer, model
 
-    def bind(self, binding: Binding) -> Sql:
+    def store_binding(self, binding: Binding) -> Sql:
         """Store one value in a stage of its own, and return its column."""
         (sql,) = binding.values.values()
         column = self._script.store(sql)
@@ -80,11 +86,11 @@ class _Stages:
                 sums.store()
                 script.reserve(str(sql), features)
             if isinstance(term, Addend):
-                sql = self._writer.term(term, script.tree_column(sql) if features else sql)
+                sql = self._writer.as_double(term, script.tree_column(sql) if features else sql)
             sums.add(sql)
         return sums.finish()
 
-    def stored_tree(self, tree: Addend) -> str:
+    def store_tree(self, tree: Addend) -> str:
         """Store one tree's result, and return its column."""
         if not (whole := self._whole(tree)):
             return self._in_parts(tree)

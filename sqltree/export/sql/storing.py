@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sqltree.export.sql.names import path_parts, quote, quote_path, renamed
-from sqltree.export.sql.outputs import Query
 from sqltree.export.sql.request import ExportRequest
+from sqltree.export.sql.selects import Select
 from sqltree.model.columns import Kind
 from sqltree.sql.dialects import Dialect
 from sqltree.sql.quoting import text
@@ -37,7 +37,7 @@ def scratch_table(request: ExportRequest, suffix: str) -> TableName:
 
 
 def create_scratch(
-    request: ExportRequest, name: str, query: Query, spent: Collection[str]
+    request: ExportRequest, name: str, query: Select, spent: Collection[str]
 ) -> list[str]:
     """A run that failed may have left the table behind."""
     # ClickHouse leaves no half-filled table only if it is asked to replace one.
@@ -49,7 +49,7 @@ def start_script(request: ExportRequest) -> list[str]:
     return _fill(request.dialect.tables.before_swap, request) if request.replace else []
 
 
-def create_result(request: ExportRequest, query: Query, spent: Collection[str] = ()) -> list[str]:
+def create_result(request: ExportRequest, query: Select, spent: Collection[str] = ()) -> list[str]:
     dialect = request.dialect
     name = quote_path(request.name, "name", dialect)
     if not request.replace:
@@ -61,7 +61,7 @@ def create_result(request: ExportRequest, query: Query, spent: Collection[str] =
 
 
 def _create(
-    request: ExportRequest, verb: str, name: str, query: Query, spent: Collection[str]
+    request: ExportRequest, verb: str, name: str, query: Select, spent: Collection[str]
 ) -> list[str]:
     """The statements that store a query's result, without the `spent` columns."""
     dialect = request.dialect

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from sqltree.errors import InputError
+from sqltree.export.sql.prepared import prepare_columns
 from sqltree.export.sql.queries import Scoring, check_not_own_source
 from sqltree.export.sql.request import ExportRequest
 from sqltree.export.sql.script import Script
@@ -37,7 +38,8 @@ def _at_once(request: ExportRequest, scoring: Scoring) -> list[str] | None:
 
 
 def _in_stages(request: ExportRequest, scoring: Scoring) -> list[str]:
-    script = Script(request, scoring)
+    prepared = prepare_columns(request.model, request.dialect, scoring.columns)
+    script = Script(request, scoring, prepared)
     score_in_stages(script, request.model, request.dialect, scoring)
     try:
         for statement in script.statements:

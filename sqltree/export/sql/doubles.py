@@ -1,0 +1,42 @@
+"""The functions of doubles that a model's link needs, as SQL."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqltree.model.columns import Kind
+from sqltree.model.links import in_groups
+from sqltree.sql.algebra import Sql
+from sqltree.sql.dialects import Dialect
+from sqltree.sql.quoting import literal
+
+_MAX_ARGUMENTS = 100  # SQLite and Trino allow 127
+
+
+@dataclass(frozen=True)
+class SqlDoubles:
+    """Implements `sqltree.model.links.Doubles`."""
+
+    dialect: Dialect
+
+    def constant(self, value: float) -> Sql:
+        return Sql(literal(value, Kind.FLOAT, self.dialect))
+
+    def exp(self, term: Sql) -> Sql:
+        return Sql(self.dialect.ensembles.exp.format(term))
+
+    def greatest(self, terms: Sequence[Sql]) -> Sql:
+        def call(some: Sequence[Sql]) -> Sql:
+            return Sql(f"{self.dialect.ensembles.greatest}({', '.join(map(str, some))})")
+
+        return in_groups(terms, call, _MAX_ARGUMENTS)
+
+    def clamp(self, term: Sql, bound: float) -> Sql:
+        syntax = self.dialect.ensembles
+        raised = f"{syntax.greatest}({term}, {self.constant(-bound)})"
+        return Sql(f"{syntax.least}({raised}, {self.constant(bound)})")
+
+    def unless_negative(self, term: Sql) -> Sql:
+        test = f"{term} >= 0"
+        if self.dialect.has_nan:
+            test += f" AND {self.dialect.not_nan.format(term)}"
+        return Sql(f"(CASE WHEN {test} THEN {term} END)")
