@@ -105,11 +105,12 @@ def _aliases(names: Sequence[str]) -> list[str]:
 
 def _project_frame(source: EngineTable, names: Sequence[str]) -> "DataFrame":
     """By position, since a name may hold anything, or differ from another only in case."""
-    frame = source.handle.toDF(*(f"c{position}" for position in range(len(source.schema))))
+    all_names = source.handle.columns  # the source's schema may leave some out
+    frame = source.handle.toDF(*(f"c{position}" for position in range(len(all_names))))
     stored = frame.schema
     columns = []
     for name, alias in zip(names, _aliases(names), strict=True):
-        field = stored[source.schema.get_field_index(name)]
+        field = stored[all_names.index(name)]
         column = field.name
         if isinstance(field.dataType, NullType):
             column = "CAST(NULL AS DOUBLE)"

@@ -191,3 +191,13 @@ def test_other_backends_do_not_collect_a_frame(frame, model):
         model.pruned(0).set_params(backend="duckdb").predict(frame)
     with pytest.raises(sqltree.InputError, match="only backend 'spark'"):
         sqltree.check(frame, "y")
+
+
+def test_a_frame_with_the_stored_index_of_a_pandas_frame(spark, table):
+    """The index is no feature, so the source has fewer columns than the frame."""
+    rows = table.select(["x", "y"])
+    indexed = rows.add_column(0, "__index_level_0__", table["fold"])
+    ours, theirs = (sqltree.DecisionTreeClassifier(max_depth=1) for _ in range(2))
+    frame = spark.createDataFrame(indexed)
+    assert ours.fit(frame, "y").model_.trees == theirs.fit(rows, "y").model_.trees
+    assert ours.score(frame, "y") == theirs.score(rows, "y")
