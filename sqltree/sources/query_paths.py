@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 
 from sqltree.sources.databases.duckdb import connect, files_named_by, objects_in, texts_given_to
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
@@ -36,7 +36,7 @@ def find_paths_in_selection(spec: SourceSpec) -> list[str]:
         if database.is_remote or database_in(database) != "duckdb":
             return []
     selection = Selection.of(spec, str(database) if database else None)
-    sql = selection.query or f"FROM {quoted(*selection.table or ())}"
+    sql = selection.query or f"FROM {quote_name(*selection.table or ())}"
     query = DuckDBQuery(sql, database.local_path if database else None, spec.storage_options)
     with reading(selection.description), connect(query) as connection:
         return find_paths_in_sql(sql, connection.sql("SELECT 1"))

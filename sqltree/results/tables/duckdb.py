@@ -15,7 +15,7 @@ from sqltree.errors import EngineError
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.sources import Source
 from sqltree.sources.databases.duckdb import tables_read
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.quoting import text
 from sqltree.storage.file_kinds import database_in
@@ -113,7 +113,7 @@ class _DuckDBTable:
         self._session = session
         schema, name = _schema_and_name(request.selection)
         [(database,)] = session.rows("SELECT current_database()")
-        self.schema, self.name = quoted(database, schema), quoted(database, schema, name)
+        self.schema, self.name = quote_name(database, schema), quote_name(database, schema, name)
         self._is_this_table = (
             "database_name = current_database() "
             f"AND lower(schema_name) = lower({text(schema, DUCKDB)}) "
@@ -123,7 +123,7 @@ class _DuckDBTable:
     def load_indexes(self) -> None:
         """Insert no rows. Otherwise DuckDB 1.5 would take deleted keys for duplicates."""
         if self._has_index():
-            column = quoted(next(iter(self.types())))
+            column = quote_name(next(iter(self.types())))
             self.change(f"INSERT INTO {self.name} ({column}) SELECT NULL LIMIT 0")
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
@@ -153,14 +153,14 @@ class _DuckDBTable:
         return f"TRY_CAST({column} AS {wanted})"
 
     def fits(self, rows: Rows, column: str, wanted: str) -> bool:
-        value, given = quoted(column), rows.types[column]
+        value, given = quote_name(column), rows.types[column]
         back = self.cast(self.cast(value, given, wanted), wanted, given)
         return not self.query(
             f"SELECT 1 FROM {rows.sql} WHERE {back} IS DISTINCT FROM {value} LIMIT 1"
         )
 
     def add_column(self, column: str, wanted: str) -> None:
-        self.change(f"ALTER TABLE {self.name} ADD COLUMN {quoted(column)} {wanted}")
+        self.change(f"ALTER TABLE {self.name} ADD COLUMN {quote_name(column)} {wanted}")
 
     def wider_type(self, old: str, new: str) -> str:
         scales = [int(match[1]) for match in map(_DECIMAL.fullmatch, (old, new)) if match]
@@ -169,7 +169,9 @@ class _DuckDBTable:
     def retype(self, column: str, wanted: str, value: str) -> bool:
         if self._has_index():
             return False
-        self.change(f"ALTER TABLE {self.name} ALTER {quoted(column)} TYPE {wanted} USING {value}")
+        self.change(
+            f"ALTER TABLE {self.name} ALTER {quote_name(column)} TYPE {wanted} USING {value}"
+        )
         return True
 
     def set_comment(self, comment: str) -> None:
@@ -183,5 +185,5 @@ class _DuckDBTable:
 
 
 def _is_generated(column: str, type_name: str, definition: str) -> bool:
-    names = f"{re.escape(column)}|{re.escape(quoted(column))}"
+    names = f"{re.escape(column)}|{re.escape(quote_name(column))}"
     return bool(re.search(rf"(\(|, )({names}) {re.escape(type_name)} GENERATED ALWAYS", definition))

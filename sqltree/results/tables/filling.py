@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Protocol
 from sqltree.errors import InputError, listing
 from sqltree.model.matching import name_matcher
 from sqltree.results.modes import Mode, no_rows_error
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 
 # The comments of the tables that sqltree made, which are the only ones whose columns it alters.
 _COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
@@ -115,7 +115,7 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
     if found and not request.replaces_all and not table.query(f"SELECT 1 FROM {new.sql} LIMIT 1"):
         return 0
     if found is None:
-        declared = ", ".join(f"{quoted(name)} {each}" for name, each in new.types.items())
+        declared = ", ".join(f"{quote_name(name)} {each}" for name, each in new.types.items())
         table.change(f"CREATE TABLE {table.name} ({declared})")
     is_ours = found is None or found.comment in (_COMMENT_OF_ONE_RUN, _COMMENT_OF_MANY_RUNS)
     comment = _COMMENT_OF_ONE_RUN if request.replaces_all else _COMMENT_OF_MANY_RUNS
@@ -182,7 +182,7 @@ def _series_of(column: str) -> str | None:
 
 def _add_up_to_one(table: Table, names: Sequence[str]) -> bool:
     """Whether the columns do so on average, in the rows that have a value in any of them."""
-    columns = list(map(quoted, names))
+    columns = list(map(quote_name, names))
     sums = ", ".join(f"sum({column})" for column in columns)
     [(rows, *totals)] = table.query(
         f"SELECT count(coalesce({', '.join(columns)})), {sums} FROM {table.name} AS old_rows"
@@ -226,7 +226,7 @@ class _Filling:
 
     def update(self, new_rows: str) -> int:
         """A row is changed in place if its key names just one, so that its other columns stay."""
-        key = [quoted(self._spelling[name]) for name in self._request.key]
+        key = [quote_name(self._spelling[name]) for name in self._request.key]
         key_text = listing(self._request.key)
         if self._has_rows(new_rows, " OR ".join(f"{name} IS NULL" for name in key)):
             self._request.refuse(
@@ -252,9 +252,11 @@ class _Filling:
                 "columns again, or else empty or drop them"
             )
         # If the key is all that there is, it is set to what it was.
-        names = [name for name in map(quoted, self._spelling.values()) if name not in key] or key
+        names = [
+            name for name in map(quote_name, self._spelling.values()) if name not in key
+        ] or key
         assignments = [f"{name} = new_rows.{name}" for name in names]
-        assignments += [f"{quoted(name)} = NULL" for name in self._superseded]
+        assignments += [f"{quote_name(name)} = NULL" for name in self._superseded]
         updated = self._table.change(
             f"UPDATE {self._old_rows} SET {', '.join(assignments)} FROM {new_rows} WHERE {same_key}"
         )
@@ -282,7 +284,7 @@ class _Filling:
 
     def insert(self, new_rows: str, condition: str = "true") -> int:
         [(count,)] = self._table.query(f"SELECT count(*) FROM {new_rows} WHERE {condition}")
-        names = ", ".join(map(quoted, self._spelling.values()))
+        names = ", ".join(map(quote_name, self._spelling.values()))
         inserted = self._table.change(
             f"INSERT INTO {self._table.name} ({names}) "
             f"SELECT {names} FROM {new_rows} WHERE {condition}"
@@ -302,10 +304,10 @@ class _Filling:
         columns = []
         for name, spelt in self._spelling.items():
             given, wanted = self._new.types[name], types[spelt]
-            value = quoted(name)
+            value = quote_name(name)
             if given != wanted:
                 value = self._table.cast(value, given, wanted)
-            columns.append(f"{value} AS {quoted(spelt)}")
+            columns.append(f"{value} AS {quote_name(spelt)}")
         return f"(SELECT {', '.join(columns)} FROM {self._new.sql}) AS new_rows"
 
     def _fit_column(self, name: str) -> None:
@@ -319,7 +321,9 @@ class _Filling:
             table.add_column(spelt, new_type)
             return
         old_type = self._types[spelt]
-        if old_type == new_type or not self._has_rows(self._new.sql, f"{quoted(name)} IS NOT NULL"):
+        if old_type == new_type or not self._has_rows(
+            self._new.sql, f"{quote_name(name)} IS NOT NULL"
+        ):
             return
         if name in self._request.key:
             self._check_key_matches(name)
@@ -355,7 +359,7 @@ class _Filling:
         table, old_type = self._table, self._types[column]
         wider = table.wider_type(old_type, new_type)
         if table.fits(Rows(table.name, self._types), column, wider):
-            return table.retype(column, wider, table.cast(quoted(column), old_type, wider))
+            return table.retype(column, wider, table.cast(quote_name(column), old_type, wider))
         return self._request.replaces_all and table.retype(column, new_type, "NULL")
 
     def _has_rows(self, rows: str, condition: str = "true") -> bool:
@@ -368,6 +372,6 @@ class _Filling:
         """Those of the table's columns that are not NULL in all of these rows."""
         if not names:
             return []
-        counts = ", ".join(f"count({quoted(name)})" for name in names)
+        counts = ", ".join(f"count({quote_name(name)})" for name in names)
         [found] = self._table.query(f"SELECT {counts} FROM {self._old_rows} WHERE {condition}")
         return [name for name, count in zip(names, found, strict=True) if count]

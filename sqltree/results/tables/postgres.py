@@ -11,8 +11,8 @@ from sqltree.results.modes import Mode
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.results.tables.postgres_types import plan_transfer
 from sqltree.sources import Source
-from sqltree.sources.databases.postgres import attempt, connected, relations_read, visible_tables
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.postgres import attempt, connect, relations_read, visible_tables
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.storage.credentials import shown
 from sqltree.storage.locations import SourceSpec, is_postgres
 
@@ -44,7 +44,7 @@ def check(spec: SourceSpec, request: Request, kept: Iterable[pa.Field]) -> None:
     for field in kept:
         _check_name(field.name)
         plan_transfer(field)
-    with connected(spec) as cursor:
+    with connect(spec) as cursor:
         table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
         cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ()")
         table.wait_for_turn()
@@ -53,7 +53,7 @@ def check(spec: SourceSpec, request: Request, kept: Iterable[pa.Field]) -> None:
 
 
 def load(spec: SourceSpec, request: Request, scored: Source) -> int:
-    with connected(spec) as cursor:
+    with connect(spec) as cursor:
         # Each statement must see what the writer before this one has committed.
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
         table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
@@ -70,12 +70,12 @@ def load(spec: SourceSpec, request: Request, scored: Source) -> int:
 def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
     if not (isinstance(data, SourceSpec) and is_postgres(data)):
         return False
-    with connected(spec) as cursor:
+    with connect(spec) as cursor:
         name = _full_name(cursor, selection)
         cursor.execute(f"SELECT oid::bigint FROM ({_WITH_PARTITIONS}) AS tables(oid)", (name,))
         written = {oid for (oid,) in cursor.fetchall()}
         database = _identify_database(cursor)
-    with connected(data) as cursor:
+    with connect(data) as cursor:
         if _identify_database(cursor) != database:
             return False
         return not written.isdisjoint(
@@ -99,7 +99,7 @@ def _full_name(cursor: Any, selection: Selection) -> str:
     cursor.execute("SELECT current_schema()::text")
     [(current,)] = cursor.fetchall()
     parts = selection.table or ()
-    return quoted(*parts) if len(parts) == 2 else quoted(current or "public", *parts)
+    return quote_name(*parts) if len(parts) == 2 else quote_name(current or "public", *parts)
 
 
 def _stage(cursor: Any, scored: Source) -> Rows:
@@ -109,7 +109,7 @@ def _stage(cursor: Any, scored: Source) -> Rows:
     for at, (name, transfer) in enumerate(transfers.items()):
         _check_name(name)
         declared.append(f"c{at} {transfer.sent_type_name}")
-        restored.append(f"{transfer.restore(f'c{at}')} AS {quoted(name)}")
+        restored.append(f"{transfer.restore(f'c{at}')} AS {quote_name(name)}")
     cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({', '.join(declared)}) ON COMMIT DROP")
     read = pa.schema((name, each.read_as) for name, each in transfers.items())
     sent = pa.schema((f"c{at}", each.sent_as) for at, each in enumerate(transfers.values()))
@@ -179,13 +179,13 @@ class _PostgresTable:
         return f"{column}::text::{wanted}"
 
     def fits(self, rows: Rows, column: str, wanted: str) -> bool:
-        value, given = quoted(column), rows.types[column]
+        value, given = quote_name(column), rows.types[column]
         back = self.cast(self.cast(value, given, wanted), wanted, given)
         changed = f"SELECT 1 FROM {rows.sql} WHERE {back} IS DISTINCT FROM {value} LIMIT 1"
         return attempt(self._cursor, changed) == []
 
     def add_column(self, column: str, wanted: str) -> None:
-        self._alter(f"ADD COLUMN {quoted(column)} {wanted}")
+        self._alter(f"ADD COLUMN {quote_name(column)} {wanted}")
 
     def wider_type(self, old: str, new: str) -> str:
         return new
@@ -193,7 +193,7 @@ class _PostgresTable:
     def retype(self, column: str, wanted: str, value: str) -> bool:
         if self.query(_USERS_OF_COLUMN, self.name, column):
             return False
-        self._alter(f"ALTER {quoted(column)} TYPE {wanted} USING {value}")
+        self._alter(f"ALTER {quote_name(column)} TYPE {wanted} USING {value}")
         return True
 
     def set_comment(self, comment: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from sqltree.errors import InputError
+from sqltree.model.values import INFINITE_DAYS, INFINITE_TICKS
 from sqltree.sources.arrow_types import plain_type
 
 _MICROSECONDS_A_DAY = 86_400 * 10**6
@@ -91,14 +92,14 @@ def _scalar_transfer(stored: pa.DataType) -> Transfer | None:
 
 
 def _date(days: str) -> str:
-    return _or_infinite(days, 2**31 - 1, f"date 'epoch' + {days}")
+    return _or_infinite(days, INFINITE_DAYS, f"date 'epoch' + {days}")
 
 
 def _timestamp(ticks: str) -> str:
     # In two parts, since an interval is multiplied as a double.
     days = f"{ticks} / {_MICROSECONDS_A_DAY} * interval '1 day'"
     rest = f"{ticks} % {_MICROSECONDS_A_DAY} * interval '1 microsecond'"
-    return _or_infinite(ticks, 2**63 - 1, f"timestamp 'epoch' + {days} + {rest}")
+    return _or_infinite(ticks, INFINITE_TICKS, f"timestamp 'epoch' + {days} + {rest}")
 
 
 def _instant(ticks: str) -> str:
@@ -106,7 +107,6 @@ def _instant(ticks: str) -> str:
 
 
 def _or_infinite(ticks: str, greatest: int, finite: str) -> str:
-    """DuckDB's infinities are the greatest integer and its negative."""
     return (
         f"CASE {ticks} WHEN {greatest} THEN 'infinity' WHEN {-greatest} THEN '-infinity' "
         f"ELSE {finite} END"

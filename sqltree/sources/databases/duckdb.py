@@ -17,7 +17,7 @@ from typing import Any
 import duckdb
 
 from sqltree.errors import InputError, PathNotFoundError
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.sources.memory import is_instance
 from sqltree.sources.source import ArrowStream
@@ -173,7 +173,7 @@ def _find_table(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
     found = selection.find_table([*is_stored, *bare])
     schema, name = found if len(found) == 2 else ("main", found[0])
     database = _value(connection, "SELECT current_database()")
-    return quoted(database, schema, name), is_stored[schema, name]
+    return quote_name(database, schema, name), is_stored[schema, name]
 
 
 def _tables_of_relation(relation: Any, database: Path) -> list[Sequence[str]]:

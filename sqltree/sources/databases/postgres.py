@@ -18,7 +18,7 @@ from sqltree.sources.databases.postgres_types import (
     measured_decimal,
     measures,
 )
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.extras import import_extra
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
@@ -42,7 +42,7 @@ _REJECTIONS = ("22", "23", "42")
 
 
 @contextmanager
-def connected(spec: SourceSpec) -> Iterator[Any]:
+def connect(spec: SourceSpec) -> Iterator[Any]:
     """A cursor in a transaction, which is rolled back unless the caller commits it."""
     driver = import_extra("adbc_driver_postgresql.dbapi", "postgres", "PostgreSQL")
     remember_password(spec.location)
@@ -90,9 +90,9 @@ def visible_tables(cursor: Any) -> dict[tuple[str, ...], str]:
     cursor.execute(_TABLES)
     tables: dict[tuple[str, ...], str] = {}
     for schema, name, is_on_search_path in cursor.fetchall():
-        tables[schema, name] = quoted(schema, name)
+        tables[schema, name] = quote_name(schema, name)
         if is_on_search_path:
-            tables[name,] = quoted(schema, name)
+            tables[name,] = quote_name(schema, name)
     return tables
 
 
@@ -150,7 +150,7 @@ def open_postgres(
 
 @contextmanager
 def _read_only(spec: SourceSpec) -> Iterator[Any]:
-    with connected(spec) as cursor:
+    with connect(spec) as cursor:
         cursor.execute("SET TRANSACTION READ ONLY")
         yield cursor
 

@@ -68,6 +68,6 @@ class Selection:
         raise InputError(f"there is no {self.description}; {advice}")
 
 
-def quoted(*parts: str) -> str:
+def quote_name(*parts: str) -> str:
     """A name as all three databases quote it."""
     return ".".join(identifier(part, DUCKDB) for part in parts)

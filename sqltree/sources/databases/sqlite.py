@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from sqltree.errors import InputError
-from sqltree.sources.databases.selection import Selection, quoted
+from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.schemas import check_names
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import stream_of
@@ -50,7 +50,7 @@ def open_sqlite(path: Path, selection: Selection) -> ArrowStream:
             listed = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
             bare = connection.execute(listed).fetchall()
             tables = [*bare, *(("main", name) for (name,) in bare)]
-            sql = f"SELECT * FROM {quoted(*selection.find_table(tables))}"
+            sql = f"SELECT * FROM {quote_name(*selection.find_table(tables))}"
         # Only a view tells what a query's columns were declared as. A temporary one is in memory.
         connection.execute(f"CREATE TEMP VIEW sqltree_rows AS {sql}")
         columns = connection.execute("PRAGMA temp.table_info(sqltree_rows)").fetchall()
@@ -63,7 +63,7 @@ def open_sqlite(path: Path, selection: Selection) -> ArrowStream:
     schema = pa.schema(zip(names, types, strict=True))
 
     def read(wanted: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        selected = ", ".join(f"c{names.index(name)} AS {quoted(name)}" for name in wanted)
+        selected = ", ".join(f"c{names.index(name)} AS {quote_name(name)}" for name in wanted)
         with _connected(path) as connection:
             cursor = connection.execute(f"{rows} SELECT {selected} FROM sqltree_query")
             while batch := cursor.fetchmany(_BATCH_VALUES // len(wanted) + 1):

@@ -11,7 +11,7 @@ import pytest
 import sqltree
 from sqltree import InputError, source
 from sqltree.sources import open_source
-from sqltree.sources.databases.selection import quoted
+from sqltree.sources.databases.selection import quote_name
 from tests.support.roles import plain_role
 from tests.support.stores import expected_bytes, loans, model_bytes, rows_of
 
@@ -191,7 +191,7 @@ def test_an_array_that_is_no_plain_list_is_refused_if_it_is_kept(
 def test_only_the_needed_columns_need_a_grant(postgres, role):
     postgres.load_loans()
     postgres.run("ALTER TABLE loans ADD salary numeric DEFAULT 1, ADD ssn text")
-    granted = ", ".join(map(quoted, loans().column_names[1:]))
+    granted = ", ".join(map(quote_name, loans().column_names[1:]))
     postgres.run(f"GRANT SELECT ({granted}) ON loans TO {role.name}")
     table = source(role.url, table="loans")
     tree = sqltree.DecisionTreeClassifier(exclude=["id", "salary", "ssn"]).fit(table, "bad")
