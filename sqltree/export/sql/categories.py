@@ -61,6 +61,11 @@ class CategoryNumbers:
                 terms.append(self._search(run))
         return terms
 
+    def compared_constants(self) -> list[str]:
+        """The SQL of each category that the `terms` compare a value with, and do not look up."""
+        pairs = zip(self._categories, self._constants, strict=True)
+        return [constant for category, constant in pairs if not self._is_looked_up(category)]
+
     def code(self, number: str) -> str:
         """What a row holds for the conditions to test, given the SQL for its number."""
         return self._dialect.compact.bit.format(number) if self._has_masks else number

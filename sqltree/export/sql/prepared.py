@@ -21,6 +21,9 @@ from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, Split
 from sqltree.sql.dialects import Dialect
+from sqltree.sql.limits import TooLargeError
+
+_ENTRIES_PER_COMPARISON = 1.45  # one for its call, and a share of those for the lambda around it
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,39 @@ class PreparedColumns:
     def values_for(self, features: Iterable[int]) -> dict[str, str]:
         """The part of `values` that the conditions on these features read."""
         return {name: self.values[name] for each in sorted(features) for name in self.names[each]}
+
+    def check_class_size(self, dialect: Dialect) -> None:
+        """Refuse categories that are too many for the engine to compile into one class."""
+        if not self._fits_one_class(dialect):
+            raise TooLargeError(
+                f"the SQL compares {len(self._compared_constants()):,} categories, which need more "
+                f"than the {dialect.limits.constants_per_class:,} constants that {dialect.name} "
+                "can compile",
+                "train on fewer categories",
+            )
+
+    def needs_short_statements(self, dialect: Dialect) -> bool:
+        """Whether a script must number the categories in statements far below the usual size."""
+        comfortable = dialect.limits.comfortable_categories
+        if comfortable is not None and len(self._compared_constants()) > comfortable:
+            return True
+        return not self._fits_one_class(dialect)
+
+    def _fits_one_class(self, dialect: Dialect) -> bool:
+        """Estimate the class's pool of constants from below, so as to refuse nothing that runs.
+
+        Trino numbers its comparisons from 0. Each distinct number, be it one of those or a
+        category, takes two entries.
+        """
+        limit = dialect.limits.constants_per_class
+        if limit is None:
+            return True
+        compared = self._compared_constants()
+        numbers = {*compared, *map(str, range(len(compared)))}
+        return _ENTRIES_PER_COMPARISON * len(compared) + 2 * len(numbers) <= limit
+
+    def _compared_constants(self) -> list[str]:
+        return [sql for numbers in self.numbers.values() for sql in numbers.compared_constants()]
 
 
 def prepare_columns(

@@ -17,7 +17,7 @@ from sqltree.export.sql.bindings import (
     unused_prefix,
 )
 from sqltree.export.sql.conditions import ScoredColumns
-from sqltree.export.sql.prepared import prepare_columns
+from sqltree.export.sql.prepared import PreparedColumns, prepare_columns
 from sqltree.export.sql.selects import Select
 from sqltree.export.sql.sums import SumWriter
 from sqltree.model.model import Method, Model
@@ -123,7 +123,7 @@ class SubqueryScope(Scope):
 
     def open(self) -> SumWriter:
         prepared = prepare_columns(self.model, self.dialect, self.columns)
-        self._store_prepared(prepared.values)
+        self._store_prepared(prepared)
         as_columns = self.dialect.compact.trees_as_columns
         return SumWriter(
             self.model, self.dialect, self.columns, prepared, trees_as_columns=as_columns
@@ -139,8 +139,8 @@ class SubqueryScope(Scope):
     def store_trees(self, sums: SumWriter) -> None:
         self.select = self.select.with_hidden(sums.tree_columns, self.dialect)
 
-    def _store_prepared(self, values: Mapping[str, str]) -> None:
-        self.select = self.select.with_hidden(values, self.dialect)
+    def _store_prepared(self, prepared: PreparedColumns) -> None:
+        self.select = self.select.with_hidden(prepared.values, self.dialect)
 
 
 class GivenScoresScope(SubqueryScope):
@@ -193,9 +193,10 @@ class ExportedQueryScope(SubqueryScope):
     def enclose(self, sql: str) -> str:
         return self.select.enclose(sql, self.dialect)
 
-    def _store_prepared(self, values: Mapping[str, str]) -> None:
-        limits.check_columns(len(values), self.dialect)
-        self.select = self.select.with_prepared(values, self.dialect)
+    def _store_prepared(self, prepared: PreparedColumns) -> None:
+        limits.check_columns(len(prepared.values), self.dialect)
+        prepared.check_class_size(self.dialect)
+        self.select = self.select.with_prepared(prepared.values, self.dialect)
 
     def _pack(self, binding: Binding) -> str:
         """All the values as one, such as an array."""

@@ -17,7 +17,7 @@ from sqltree.expr.names import unused_name
 from sqltree.sql import limits
 from sqltree.sql.algebra import Sql
 
-_FULL = 0.9  # of a statement; the rest is for the words around its values
+FULL = 0.9  # of a statement; the rest is for the words around its values
 _WORDS_PER_VALUE = " + (CAST(sqltree_0000 AS DOUBLE PRECISION)) AS sqltree_0000,\n"
 
 
@@ -26,6 +26,8 @@ class Script:
 
     def __init__(self, request: ExportRequest, scoring: Scoring, prepared: PreparedColumns) -> None:
         self.statements: list[str] = []
+        self.capacity = FULL
+        """The share of a statement that a stage's values may take up."""
         self.prepared = prepared
         self._request, self._dialect, self._scoring = request, request.dialect, scoring
         self._alias = scoring.unscored.alias
@@ -52,7 +54,7 @@ class Script:
     def reserve(self, sql: str, features: Collection[int] = ()) -> bool:
         """Take room for SQL that tests these features, or say that the stage is too full."""
         share = self._share + self.share(sql + _WORDS_PER_VALUE, set(features) - self._features)
-        if self._share and share > _FULL:
+        if self._share and share > self.capacity:
             return False
         self._share = share
         self._features.update(features)

@@ -13,7 +13,7 @@ from sqltree.export.sql.bindings import Binding
 from sqltree.export.sql.case import cuts, literals, merged, splits_below
 from sqltree.export.sql.outputs import OutputWriter
 from sqltree.export.sql.queries import Scoring
-from sqltree.export.sql.script import Script
+from sqltree.export.sql.script import FULL, Script
 from sqltree.export.sql.sums import Addend, SumWriter
 from sqltree.model.links import TERMS_PER_GROUP
 from sqltree.model.model import Model
@@ -24,6 +24,7 @@ from sqltree.sql.dialects import Dialect
 # Shares of a statement. A part of a tree may be written twice: for its results and for its cuts.
 _WHOLE_TREE = 0.75
 _PART = 0.35
+_SHORT_STAGE = 0.18  # it compares about 5,000 categories
 # A term of a category's number lists a constant up to three times, with some words around it.
 _TERM_BYTES = 20_000
 _TERM_CATEGORIES = 1_000
@@ -32,10 +33,7 @@ _TERM_CATEGORIES = 1_000
 def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Scoring) -> None:
     writer = SumWriter(model, dialect, scoring.columns, prepared=script.prepared)
     stages = _Stages(script, writer, model)
-    for name, numbers in script.prepared.numbers.items():
-        number = stages.total([Sql(term) for term in numbers.terms(_TERM_CATEGORIES, _TERM_BYTES)])
-        script.prepared.values[name] = numbers.code(str(number))
-    script.end_stage()
+    _number_categories(script, stages, dialect)
 
     results: dict[str, str] = {}
     from_scores: dict[str, Output] = {}
@@ -58,7 +56,21 @@ def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Sco
     script.finish()
 
 
+def _number_categories(script: Script, stages: "_Stages", dialect: Dialect) -> None:
+    """Store each row's category numbers, and have the prepared columns read those."""
+    prepared = script.prepared
+    if prepared.needs_short_statements(dialect):
+        script.capacity = _SHORT_STAGE
+    for name, numbers in prepared.numbers.items():
+        number = stages.total([Sql(term) for term in numbers.terms(_TERM_CATEGORIES, _TERM_BYTES)])
+        prepared.values[name] = numbers.code(str(number))
+    script.end_stage()
+    script.capacity = FULL
+
+
 class _Stages:
+    """Stores sums and trees in a script, over as many stages as they need."""
+
     def __init__(self, script: Script, writer: SumWriter, model: Model) -> None:
         self._script, self._writer, self._model = script, writer, model
 

@@ -44,6 +44,10 @@ class Limits:
     """Set if an expression is compiled into one method of limited size. See `own_method`."""
     columns_per_method: int | None = None
     """How many columns an expression may read once it is spread over methods."""
+    constants_per_class: int | None = None
+    """Set if a statement is compiled into one Java class, which holds only so many constants."""
+    comfortable_categories: int | None = None
+    """Beyond so many categories, full statements that number them would fill the default heap."""
     list_values: int | None = None
     """How many values one IN may list. A longer list is written as several."""
     name_length: int | None = None

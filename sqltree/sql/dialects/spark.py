@@ -28,7 +28,7 @@ SPARK = Dialect(
     name="spark",
     aliases=("databricks",),
     executed_on="Spark",
-    limits=Limits(nesting=100, name_length=255),
+    limits=Limits(nesting=100, comfortable_categories=40_000, name_length=255),
     # `${x}` is replaced before parsing, also inside quotes, and what a backslash or a doubled
     # quote means depends on the settings and the release.
     identifiers=(

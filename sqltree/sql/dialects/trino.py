@@ -22,7 +22,13 @@ from sqltree.sql.dialects.record import (
 TRINO = Dialect(
     name="trino",
     executed_on="Trino",
-    limits=Limits(text_bytes=10**6, splits_per_method=100, columns_per_method=100, clock_digits=9),
+    limits=Limits(
+        text_bytes=10**6,
+        splits_per_method=100,
+        columns_per_method=100,
+        constants_per_class=65_535,
+        clock_digits=9,
+    ),
     identifiers=(DOUBLE_QUOTED,),
     strings=(SINGLE_QUOTED, Quoting("U&'{}'", {"'": "''"} | by_code(CONTROLS + "\\", r"\{:04X}"))),
     type_names=STANDARD_TYPES | {Kind.TIMESTAMPTZ: "TIMESTAMP WITH TIME ZONE"},

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
+from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Pair
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from tests.export.sql.test_text import TEXTS
 from tests.export.sql.test_thresholds import constants_for
-from tests.support.engines import ENGINES
 from tests.support.engines.queries import assert_scores_agree
 from tests.support.ensembles import boosted_of, estimator_of
 from tests.support.pair_tables import TABLES
@@ -63,10 +63,31 @@ def test_many_categories(engine, kind):
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [Kind.STRING, Kind.FLOAT, Kind.INTEGER])
-@pytest.mark.parametrize("dialect", [name for name in ENGINES if name not in ("spark", "trino")])
-def test_the_most_categories(connect, dialect, kind):
-    """So many fill the heap of the tests' Spark, and fail in Trino's compiler."""
-    check_categories(connect(dialect), kind, 65_535)
+def test_the_most_categories(engine, kind):
+    check_categories(engine, kind, 65_535)
+
+
+def longest_statement(kind, categories, dialect):
+    estimator = sets_of(kind, categories, [len(categories)])
+    script = estimator.to_sql(dialect=dialect, form="table", table="t", name="result")
+    return max(map(len, script.split(";\n\n")))
+
+
+@pytest.mark.parametrize(("step", "fitting", "more"), [(1, 18_500, 19_500), (-1, 11_500, 12_500)])
+def test_trino_takes_more_categories_than_a_class_holds_only_in_a_script(step, fitting, more):
+    """Codes from 0 up share constants with Trino's own numbers, so more of them fit."""
+    few, many = ([step * number for number in range(count)] for count in (fitting, more))
+    assert longest_statement(Kind.INTEGER, few, "trino") > 400_000
+    assert longest_statement(Kind.INTEGER, many, "trino") < 200_000
+    with pytest.raises(InputError, match=rf"compares {more:,} categories.*form='table'"):
+        sets_of(Kind.INTEGER, many, [more]).to_sql(dialect="trino", form="select", table="t")
+
+
+@pytest.mark.slow
+def test_spark_numbers_over_40000_categories_in_short_statements():
+    categories = [f"c{number}" for number in range(40_001)]
+    assert longest_statement(Kind.STRING, categories[1:], "spark") > 800_000
+    assert longest_statement(Kind.STRING, categories, "spark") < 200_000
 
 
 def check_categories(engine, kind, count):
