@@ -59,14 +59,17 @@ class ColumnChoice:
     def spelt_by(self, match: Callable[[str], str]) -> Self:
         """The same choice, with each name in the letter case that the data has."""
 
-        def spelt(names: Sequence[str]) -> tuple[str, ...]:
+        def respell(names: Sequence[str]) -> tuple[str, ...]:
             return tuple(dict.fromkeys(map(match, names)))
 
-        features = self.features and spelt(self.features)
-        exclude, categorical, paired = map(spelt, (self.exclude, self.categorical, self.paired))
-        exposure = self.exposure and match(self.exposure)
-        groups = self.groups and match(self.groups)
-        return type(self)(features, exclude, categorical, paired, exposure, groups)
+        return type(self)(
+            features=None if self.features is None else respell(self.features),
+            exclude=respell(self.exclude),
+            categorical=respell(self.categorical),
+            paired=respell(self.paired),
+            exposure=self.exposure and match(self.exposure),
+            groups=self.groups and match(self.groups),
+        )
 
     def problem(
         self,
@@ -78,25 +81,28 @@ class ColumnChoice:
     ) -> Problem:
         """What to fit. The `declared` columns are categorical by the data's own account."""
         columns = ColumnsByName(fields)
-        target = _target(columns.find(roles.target, "target"), roles, is_classifier)
-        weight = None if roles.weight is None else _weight(columns, roles)
-        exposure = None if self.exposure is None else self._exposure(columns, self.exposure, roles)
+        target = _check_target(columns.find(roles.target, "target"), roles, is_classifier)
+        weight = None if roles.weight is None else _find_weight(columns, roles)
+        exposure = (
+            None if self.exposure is None else self._find_exposure(columns, self.exposure, roles)
+        )
         for name in self.exclude:
             columns.get(name, "excluded column")
         if self.features is None:
-            features = _remaining(
+            features = _find_other_features(
                 columns, {*self.exclude, roles.target, roles.weight, self.exposure, self.groups}
             )
         else:
-            features = [_named(columns, name, roles) for name in self.features]
+            features = [_find_feature(columns, name, roles) for name in self.features]
             features = [field for field in features if field.name not in self.exclude]
         _check_count(features)
-        categorical = self._categorical(columns, features)
+        categorical = self._find_categorical(columns, features)
+        # A column that is named in a pair is meant as a number, whatever the data says of it.
         categorical |= {field.name for field in features if field.name in declared} - {*self.paired}
-        typed = tuple(_typed(field) for field in features)
+        typed = tuple(_give_type(field) for field in features)
         return Problem(typed, categorical, target, weight, roles.target_is_named, exposure=exposure)
 
-    def _exposure(self, columns: "ColumnsByName", name: str, roles: Roles) -> Field:
+    def _find_exposure(self, columns: ColumnsByName, name: str, roles: Roles) -> Field:
         field = columns.find(name, "exposure")
         if field.name in (roles.target, roles.weight):
             role = "the target" if field.name == roles.target else "sample_weight"
@@ -111,7 +117,9 @@ class ColumnChoice:
             )
         return field
 
-    def _categorical(self, columns: "ColumnsByName", features: Sequence[Field]) -> frozenset[str]:
+    def _find_categorical(
+        self, columns: ColumnsByName, features: Sequence[Field]
+    ) -> frozenset[str]:
         names = {field.name for field in features}
         for name in self.categorical:
             _check_usable(columns.find(name, "categorical feature"), "categorical feature")
@@ -124,7 +132,7 @@ class ColumnChoice:
         return frozenset({*self.categorical, *strings})
 
 
-def _target(field: Field, roles: Roles, is_classifier: bool) -> Field:
+def _check_target(field: Field, roles: Roles, is_classifier: bool) -> Field:
     subject = f"target {field.name!r}" if roles.target_is_named else "y"
     if field.is_untyped:
         raise InputError(f"{subject} has no values: there are no rows, or it is missing in all")
@@ -138,7 +146,7 @@ def _target(field: Field, roles: Roles, is_classifier: bool) -> Field:
     return field
 
 
-def _weight(columns: ColumnsByName, roles: Roles) -> Field:
+def _find_weight(columns: ColumnsByName, roles: Roles) -> Field:
     field = columns.find(str(roles.weight), "sample_weight")
     if field.name == roles.target:
         raise InputError(f"sample_weight {field.name!r} is the target; name another column")
@@ -149,7 +157,7 @@ def _weight(columns: ColumnsByName, roles: Roles) -> Field:
     return field
 
 
-def _named(columns: ColumnsByName, name: str, roles: Roles) -> Field:
+def _find_feature(columns: ColumnsByName, name: str, roles: Roles) -> Field:
     field = columns.find(name, "feature")
     if name in (roles.target, roles.weight):
         role = "the target" if name == roles.target else "sample_weight"
@@ -158,9 +166,10 @@ def _named(columns: ColumnsByName, name: str, roles: Roles) -> Field:
     return field
 
 
-def _remaining(columns: ColumnsByName, taken: set[str | None]) -> list[Field]:
+def _find_other_features(columns: ColumnsByName, taken: set[str | None]) -> list[Field]:
     fields = [field for field in columns.fields if field.name not in taken]
-    if skipped := [f"{f.name!r} ({why})" for f in fields if (why := _why_unusable(f))]:
+    skipped = [f"{each.name!r} ({_why_unusable(each)})" for each in fields if _why_unusable(each)]
+    if skipped:
         warn(f"skipped columns that a tree cannot use: {', '.join(skipped)}")
     return [columns.find(field.name, "feature") for field in fields if not _why_unusable(field)]
 
@@ -172,7 +181,8 @@ def _why_unusable(field: Field) -> str | None:
 
 
 def _check_usable(field: Field, role: str) -> None:
-    if why := _why_unusable(field):
+    why = _why_unusable(field)
+    if why:
         raise InputError(
             f"{role} {field.name!r} cannot be used: it has {why}; "
             f"a feature is a named column of {_USABLE}"
@@ -195,6 +205,6 @@ def _check_limit(features: int) -> None:
         )
 
 
-def _typed(field: Field) -> Field:
+def _give_type(field: Field) -> Field:
     """An all-NULL column must give the same model whether or not its source calls it a float."""
     return Field(field.name, Kind.FLOAT, "null") if field.is_untyped else field

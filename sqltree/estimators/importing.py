@@ -46,9 +46,9 @@ def from_lightgbm(
         >>> model = sqltree.from_lightgbm("model.txt")  # doctest: +SKIP
         >>> sql = model.to_sql(dialect="postgres", output="probability")  # doctest: +SKIP
     """
-    hints = _hints(feature_names, categories, booleans)
+    hints = _parse_hints(feature_names, categories, booleans)
     with local_copy(x) as local:
-        return _estimator(read_lightgbm(local, hints), hints, pos_label)
+        return _make_estimator(read_lightgbm(local, hints), hints, pos_label)
 
 
 def from_xgboost(
@@ -81,9 +81,9 @@ def from_xgboost(
     """
     if missing is not None and not isinstance(missing, Real):
         raise InputError(f"missing must be a number, or None; got {missing!r}")
-    hints = _hints(feature_names, categories, booleans)
+    hints = _parse_hints(feature_names, categories, booleans)
     with local_copy(x) as local:
-        return _estimator(read_xgboost(local, hints, missing), hints, pos_label)
+        return _make_estimator(read_xgboost(local, hints, missing), hints, pos_label)
 
 
 def from_sklearn(
@@ -113,11 +113,11 @@ def from_sklearn(
         >>> model.predict([{"income": 25}, {"income": 70}]).tolist()
         ['bad', 'good']
     """
-    hints = _hints(feature_names, categories, booleans)
-    return _estimator(read_sklearn(x, hints), hints, pos_label)
+    hints = _parse_hints(feature_names, categories, booleans)
+    return _make_estimator(read_sklearn(x, hints), hints, pos_label)
 
 
-def _hints(feature_names: object, categories: object, booleans: object) -> Hints:
+def _parse_hints(feature_names: object, categories: object, booleans: object) -> Hints:
     def check(name: str, value: object, accepts: Values) -> Any:
         return Parameter(name, (accepts, Nothing())).check(value)
 
@@ -130,19 +130,19 @@ def _hints(feature_names: object, categories: object, booleans: object) -> Hints
     )
 
 
-def _estimator(model: Model, hints: Hints, pos_label: object) -> AnyEstimator:
+def _make_estimator(model: Model, hints: Hints, pos_label: object) -> AnyEstimator:
     model = _share_settings(with_booleans(model, hints.booleans))
     return estimator_of(model if pos_label is None else _name_class(model, pos_label))
 
 
 def _share_settings(model: Model) -> Model:
     """Keep as parameters the library's settings that sqltree accepts, and note the others."""
-    kind, task = model.method, model.task
-    known = estimator_for(kind, task).get_params()
+    method, task = model.method, model.task
+    known = estimator_for(method, task).get_params()
 
     def are_accepted(settings: Mapping[str, object]) -> bool:
         try:
-            parse_settings(kind, task, settings)
+            parse_settings(method, task, settings)
         except InputError:
             return False
         return settings.keys() <= known.keys()

@@ -1,4 +1,4 @@
-"""Finds the estimator for a kind of model and a task, and rebuilds one from a model file."""
+"""Finds the estimator for a method and a task, and rebuilds one from a model file."""
 
 import os
 from collections.abc import Mapping
@@ -50,9 +50,9 @@ def load(path: str | os.PathLike[str]) -> AnyEstimator:
         ) from None
 
 
-def estimator_for(kind: Method, task: Task) -> AnyEstimator:
+def estimator_for(method: Method, task: Task) -> AnyEstimator:
     """A new estimator with the default parameters."""
-    return next(cls for cls in _ESTIMATORS if cls._kind is kind and cls._task is task)()
+    return next(cls for cls in _ESTIMATORS if cls._kind is method and cls._task is task)()
 
 
 def estimator_of(model: Model) -> AnyEstimator:
@@ -61,10 +61,16 @@ def estimator_of(model: Model) -> AnyEstimator:
     known = (name for name in estimator.get_params() if PARAMETERS[name].saved)
     if unknown := sorted(model.parameters.keys() - known):
         raise InputError(f"it has unknown parameters: {listing(unknown)}")
-    saved = {n: PARAMETERS[n].from_json(v, model.target) for n, v in model.parameters.items()}
-    settings = parse_settings(estimator._kind, estimator._task, saved)
+    saved = {
+        name: PARAMETERS[name].from_json(value, model.target)
+        for name, value in model.parameters.items()
+    }
+    settings = parse_settings(model.method, model.task, saved)
     _check_names_and_values(model, settings)
-    declared = [c.name for c in model.columns if c.categorical and c.kind is not Kind.STRING]
+    # Strings are categorical without being named.
+    declared = [
+        each.name for each in model.columns if each.categorical and each.kind is not Kind.STRING
+    ]
     names = [column.name for column in model.columns]
     estimator.set_params(**saved, features=names, categorical_features=declared or None)
     estimator.model_ = model

@@ -32,8 +32,11 @@ def with_orders(
                 + suggest(name, names)
             )
     unsettled = problem.categorical - {*declared, *data.choice.categorical}
-    for name in filter(unsettled.__contains__, data.source.declared.ordered):
-        if (order := data.source.declared.order_of(name)) is None:
+    for name in data.source.declared.ordered:
+        if name not in unsettled:
+            continue
+        order = data.source.declared.order_of(name)
+        if order is None:
             warn(
                 f"column {name!r} is marked as ordered, but {data.source.description} does not "
                 "keep the order, so its splits ignore it; give it in ordinal_features"
@@ -41,16 +44,21 @@ def with_orders(
         elif order:
             declared[name] = order
     # A column with no values has no kind to read an order in, and is never split.
-    fields = (f for f in problem.columns if f.name in declared and not f.is_untyped)
-    orders = {f.name: order_values(f.name, f.usable_kind, declared[f.name]) for f in fields}
+    orders = {
+        field.name: order_values(field.name, field.usable_kind, declared[field.name])
+        for field in problem.columns
+        if field.name in declared and not field.is_untyped
+    }
     return replace(problem, categorical=problem.categorical | orders.keys(), orders=orders)
 
 
 def saved_orders(problem: Problem) -> dict[str, list[object]] | None:
     """The value of `ordinal_features` that a model file holds, however the orders were declared."""
     kinds = {field.name: field.usable_kind for field in problem.columns}
-    orders = problem.orders.items()
-    return {name: [json_value(v, kinds[name]) for v in order] for name, order in orders} or None
+    saved = {}
+    for name, order in problem.orders.items():
+        saved[name] = [json_value(value, kinds[name]) for value in order]
+    return saved or None
 
 
 def order_values(name: str, kind: Kind, order: Sequence[object]) -> tuple[Value, ...]:
@@ -59,7 +67,7 @@ def order_values(name: str, kind: Kind, order: Sequence[object]) -> tuple[Value,
     if len(order) > MAX_CATEGORIES:
         raise InputError(f"{subject} has {len(order):,} values; the limit is {MAX_CATEGORIES:,}")
     try:
-        values = tuple(_value(item, kind) for item in order)
+        values = tuple(_read_value(item, kind) for item in order)
     except InputError as error:
         raise InputError(f"{subject} does not suit its type, {kind}: {error}") from None
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
@@ -67,12 +75,12 @@ def order_values(name: str, kind: Kind, order: Sequence[object]) -> tuple[Value,
     return values
 
 
-def _value(item: object, kind: Kind) -> Value:
+def _read_value(item: object, kind: Kind) -> Value:
     """Flags and JSON give a value of any kind as text."""
     if isinstance(item, str) and kind is not Kind.STRING:
-        item = value = from_text(item, kind)
+        value = from_text(item, kind)
+        if not is_missing(value):
+            return value
     elif not is_missing(item):
-        value = from_label(plain_value(item), kind)
-    if is_missing(item):
-        raise InputError("a missing value has no place in an order, so leave it out")
-    return value
+        return from_label(plain_value(item), kind)
+    raise InputError("a missing value has no place in an order, so leave it out")

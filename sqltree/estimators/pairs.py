@@ -7,12 +7,12 @@ from itertools import combinations
 from typing import cast
 
 from sqltree.errors import InputError, suggest, warn
-from sqltree.model.columns import OPERATORS, Field, Kind, Operator, Pair
+from sqltree.model.columns import Field, Kind, Operator, Pair
 from sqltree.parameters.limits import MAX_FEATURES
 from sqltree.parameters.values import PAIRS_EXAMPLE
 from sqltree.training.keys import Problem
 
-_FAMILIES = {"sum": OPERATORS[:1], "sum_and_difference": OPERATORS}
+_FAMILIES: dict[str, tuple[Operator, ...]] = {"sum": ("+",), "sum_and_difference": ("+", "-")}
 
 
 def with_pairs(problem: Problem, pair_features: str | Sequence[Sequence[str]] | None) -> Problem:
@@ -20,16 +20,17 @@ def with_pairs(problem: Problem, pair_features: str | Sequence[Sequence[str]] | 
     if pair_features is None:
         return problem
     if isinstance(pair_features, str):
-        pairs = _family(problem, pair_features)
+        pairs = _list_family(problem, pair_features)
     else:
         _check_count(problem, len(pair_features))
         pairs = [
-            Pair(_side(problem, left), cast(Operator, operator), _side(problem, right))
+            Pair(_find_side(problem, left), cast(Operator, operator), _find_side(problem, right))
             for left, operator, right in pair_features
         ]
-    names, directions = list(_names(problem.columns, pairs)), dict(problem.directions)
+    names, directions = list(_name_pairs(problem.columns, pairs)), dict(problem.directions)
     for name, pair in zip(names, pairs, strict=True):
-        if len(needed := _directions(problem, pair)) > 1:
+        needed = _required_directions(problem, pair)
+        if len(needed) > 1:
             raise InputError(
                 f"no split on the pair {name!r} can meet monotonic_cst for both of its columns; "
                 "remove it from pair_features"
@@ -40,15 +41,14 @@ def with_pairs(problem: Problem, pair_features: str | Sequence[Sequence[str]] | 
     return replace(problem, features=features, pairs=tuple(pairs), directions=directions)
 
 
-def _directions(problem: Problem, pair: Pair) -> set[int]:
+def _required_directions(problem: Problem, pair: Pair) -> set[int]:
     """The directions that the monotonic constraints on a pair's columns require of the pair."""
-    left, right = (
-        problem.directions.get(problem.columns[side].name, 0) for side in (pair.left, pair.right)
-    )
+    left = problem.directions.get(problem.columns[pair.left].name, 0)
+    right = problem.directions.get(problem.columns[pair.right].name, 0)
     return {left, right if pair.operator == "+" else -right} - {0}
 
 
-def _family(problem: Problem, family: str) -> list[Pair]:
+def _list_family(problem: Problem, family: str) -> list[Pair]:
     """Every sum, and then every difference, but for those that `monotonic_cst` rules out."""
     numbers = [
         index
@@ -66,16 +66,17 @@ def _family(problem: Problem, family: str) -> list[Pair]:
         for operator in _FAMILIES[family]
         for left, right in combinations(numbers, 2)
     )
-    return [pair for pair in pairs if len(_directions(problem, pair)) < 2]
+    return [pair for pair in pairs if len(_required_directions(problem, pair)) < 2]
 
 
-def _side(problem: Problem, name: str) -> int:
+def _find_side(problem: Problem, name: str) -> int:
     names = [field.name for field in problem.columns]
     subject = f"pair_features names {name!r}, which is"
     if name not in names:
         raise InputError(f"{subject} not among the features; {suggest(name, names)}")
     index = names.index(name)
-    if not (field := problem.columns[index]).usable_kind.is_number:
+    field = problem.columns[index]
+    if not field.usable_kind.is_number:
         raise InputError(f"{subject} of type {field.type_name}; a pair takes two number columns")
     if name in problem.categorical:
         other = "ordinal_features" if name in problem.orders else "categorical_features"
@@ -84,7 +85,8 @@ def _side(problem: Problem, name: str) -> int:
 
 
 def _check_count(problem: Problem, pairs: int) -> None:
-    if pairs > (room := MAX_FEATURES - len(problem.columns)):
+    room = MAX_FEATURES - len(problem.columns)
+    if pairs > room:
         raise InputError(
             f"pair_features gives {pairs:,} pairs, and the limit beside {len(problem.columns):,} "
             f"columns is {room:,}; list the pairs that you want, as in {PAIRS_EXAMPLE}, "
@@ -92,7 +94,7 @@ def _check_count(problem: Problem, pairs: int) -> None:
         )
 
 
-def _names(columns: Sequence[Field], pairs: Iterable[Pair]) -> Iterable[str]:
+def _name_pairs(columns: Sequence[Field], pairs: Iterable[Pair]) -> Iterable[str]:
     """A pair whose name is taken, as by a column called "a + b", gains parentheses."""
     taken = {field.name for field in columns}
     for pair in pairs:

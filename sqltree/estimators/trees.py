@@ -87,7 +87,8 @@ class DecisionTree(Estimator, ImpurityParameters):
         It reads no data, so `ccp_alpha` must be at least that of the fit.
         """
         model, check = self._fitted, PARAMETERS["ccp_alpha"].check
-        if (alpha := check(ccp_alpha)) < (applied := check(model.parameters.get("ccp_alpha", 0.0))):
+        alpha, applied = check(ccp_alpha), check(model.parameters.get("ccp_alpha", 0.0))
+        if alpha < applied:
             raise InputError(
                 f"ccp_alpha is {alpha}, but this tree is already pruned at {applied}; "
                 "pass at least that, or fit again"

@@ -1,12 +1,14 @@
 """Opens early stopping's validation table, and adds its rows to those of the training data."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from sqltree.errors import InputError, warn
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.inputs import TrainingData, open_training_data
+from sqltree.expr.names import unused_name
 from sqltree.matching.columns import ColumnsByName, is_numeric
 from sqltree.matching.opening import with_names
 from sqltree.model.columns import Feature, Field, Kind
@@ -16,8 +18,6 @@ from sqltree.sources.arrow_types import common_type
 from sqltree.sources.memory import check_dense
 from sqltree.sources.stacking import Part, stacked
 from sqltree.training.keys import Problem, key_fields
-
-_FLAG = "held_out"
 
 
 @dataclass(frozen=True)
@@ -54,60 +54,77 @@ class ValidationTable:
         return opened
 
 
+class _Column(NamedTuple):
+    """A column of the stacked table. Each part gives it a column by name, a constant, or NULL."""
+
+    in_training: str | float
+    in_validation: str | float | None
+    type: pa.DataType
+
+
 def stack_tables(
     training: TrainingData, problem: Problem, validation: TrainingData
 ) -> tuple[Source, Problem]:
     """Both tables as one source, and the problem in terms of that source's columns."""
-    roles, theirs = validation.roles, ColumnsByName(validation.source.fields)
-    above: dict[str, str | float | None] = {}
-    below: dict[str, str | float | None] = {}
-    types: dict[str, pa.DataType] = {}
-    for field in (*_inputs(problem), problem.target):
-        if field is problem.target:
-            other = theirs.find(roles.target, "in the validation table, target")
-        else:
-            role = "exposure" if field is problem.exposure else "feature"
-            other = theirs.find(field.name, f"in the validation table, {role}")
-        # No split tests a column that has no values in training.
-        above[field.name], below[field.name] = field.name, None if field.is_untyped else other.name
-        stored = pa.null() if field.is_untyped else validation.source.schema.field(other.name).type
-        types[field.name] = common_type(training.source.schema.field(field.name).type, stored)
-        if types[field.name] is None:
-            raise InputError(
-                f"column {other.name!r} is of type {other.type_name} in the validation table, but "
-                f"{field.type_name} in training; convert it"
-            )
+    theirs = ColumnsByName(validation.source.fields)
+    columns: dict[str, _Column] = {}
+    for field in _inputs(problem):
+        role = "exposure" if field is problem.exposure else "feature"
+        other = theirs.find(field.name, f"in the validation table, {role}")
+        columns[field.name] = _stack_column(field, training.source, other, validation.source)
+    other = theirs.find(validation.roles.target, "in the validation table, target")
+    target = problem.target.name
+    columns[target] = _stack_column(problem.target, training.source, other, validation.source)
 
-    taken = {field.name.casefold() for field in key_fields(problem).values()}
-    flag, weight = _unused(_FLAG, taken), training.roles.weight
-    above[flag], below[flag], types[flag] = 0.0, 1.0, pa.float64()
-    if weight or roles.weight:
-        weight = weight or _unused("weight", taken)
-        if roles.weight and not is_numeric(theirs.find(roles.weight, "sample_weight_val")):
-            raise InputError("sample_weight_val must hold numbers")
-        above[weight], below[weight] = training.roles.weight or 1.0, roles.weight or 1.0
-        types[weight] = pa.float64()
-    parts = [Part(training.source, above), Part(validation.source, below)]
-    source = stacked(parts, pa.schema(types), "the training data and the validation table")
+    taken = [field.name for field in key_fields(problem).values()]
+    flag = unused_name("held_out", taken)
+    columns[flag] = _Column(0.0, 1.0, pa.float64())
+
+    our_weight, their_weight = training.roles.weight, validation.roles.weight
+    if their_weight and not is_numeric(theirs.find(their_weight, "sample_weight_val")):
+        raise InputError("sample_weight_val must hold numbers")
+    weight = None
+    if our_weight or their_weight:
+        weight = our_weight or unused_name("weight", taken)
+        columns[weight] = _Column(our_weight or 1.0, their_weight or 1.0, pa.float64())
+
+    parts = [
+        Part(training.source, {name: each.in_training for name, each in columns.items()}),
+        Part(validation.source, {name: each.in_validation for name, each in columns.items()}),
+    ]
+    schema = pa.schema({name: each.type for name, each in columns.items()})
+    source = stacked(parts, schema, "the training data and the validation table")
     source = source.with_text(problem.categorical)
 
-    fields = {f.name: f if f.kind else Field(f.name, Kind.FLOAT, "null") for f in source.fields}
-    columns = [fields[field.name] for field in problem.columns]
+    fields = {
+        field.name: field if field.kind else Field(field.name, Kind.FLOAT, "null")
+        for field in source.fields
+    }
+    features = [fields[field.name] for field in problem.columns]
+    pairs = problem.features[len(features) :]
     return source, replace(
         problem,
-        features=(*columns, *problem.features[len(columns) :]),
-        target=fields[problem.target.name],
+        features=(*features, *pairs),
+        target=fields[target],
         weight=fields[weight] if weight else None,
         held_out=fields[flag],
-        exposure=problem.exposure and fields[problem.exposure.name],
+        exposure=fields[problem.exposure.name] if problem.exposure else None,
     )
 
 
+def _stack_column(ours: Field, training: Source, theirs: Field, validation: Source) -> _Column:
+    if ours.is_untyped:  # no split tests a column that has no values in training
+        their_name, their_type = None, pa.null()
+    else:
+        their_name, their_type = theirs.name, validation.schema.field(theirs.name).type
+    common = common_type(training.schema.field(ours.name).type, their_type)
+    if common is None:
+        raise InputError(
+            f"column {theirs.name!r} is of type {theirs.type_name} in the validation table, but "
+            f"{ours.type_name} in training; convert it"
+        )
+    return _Column(ours.name, their_name, common)
+
+
 def _inputs(problem: Problem) -> list[Field]:
-    return [*problem.columns, *filter(None, [problem.exposure])]
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
+    return [*problem.columns, problem.exposure] if problem.exposure else [*problem.columns]
