@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError, SqltreeWarning
 
 if TYPE_CHECKING:
-    from sqltree.analysis.folds.model_selection import choose_ccp_alpha, cross_validate, holdout
+    from sqltree.analysis.folds.alpha_choice import choose_ccp_alpha
+    from sqltree.analysis.folds.validation import cross_validate, holdout
     from sqltree.checking.run import check
     from sqltree.duckdb_plugin.functions import install
     from sqltree.duckdb_plugin.store import load_from
@@ -59,13 +60,13 @@ _MODULES = {
     "RandomForestClassifier": "sqltree.estimators.forests",
     "RandomForestRegressor": "sqltree.estimators.forests",
     "check": "sqltree.checking.run",
-    "choose_ccp_alpha": "sqltree.analysis.folds.model_selection",
-    "cross_validate": "sqltree.analysis.folds.model_selection",
+    "choose_ccp_alpha": "sqltree.analysis.folds.alpha_choice",
+    "cross_validate": "sqltree.analysis.folds.validation",
     "csv": "sqltree.sources.csv.options",
     "from_lightgbm": "sqltree.estimators.importing",
     "from_sklearn": "sqltree.estimators.importing",
     "from_xgboost": "sqltree.estimators.importing",
-    "holdout": "sqltree.analysis.folds.model_selection",
+    "holdout": "sqltree.analysis.folds.validation",
     "install": "sqltree.duckdb_plugin.functions",
     "load": "sqltree.estimators.loading",
     "load_from": "sqltree.duckdb_plugin.store",

@@ -78,8 +78,10 @@ def explain(
     reader: DataOptions,
 ) -> None:
     """Show one row's path through a tree, or its largest contributions in an ensemble."""
+    from sqltree.analysis.records import read_record_at
+
     estimator: Any = sqltree.load(reader.at(model))
-    record = estimator._analysis.record_at(reader.source(data), row)
+    record = read_record_at(estimator._analysis, reader.source(data), row)
     print(estimator.explain(record, label=label), flush=True)
 
 
@@ -139,15 +141,15 @@ def drift(
     reader: DataOptions,
 ) -> None:
     """Compare each feature, and the prediction, with a reference."""
-    from sqltree.analysis.drift.run import as_table, between
-    from sqltree.analysis.drift.tables import shift_table
+    from sqltree.analysis.drift.compare import measure_drift, shifts_to_arrow
+    from sqltree.analysis.drift.wording import shift_table
     from sqltree.display.phrases import label_text
     from sqltree.display.tables import plain_table
 
     estimator = sqltree.load(reader.at(model)).set_params(**engine)
     old = reader.other_source(reference, reference_table, version=reference_version)
-    shifts = between(estimator._analysis, old, reader.source(data))
-    table = as_table(shifts, estimator.model_)
+    shifts = measure_drift(estimator._analysis, old, reader.source(data))
+    table = shifts_to_arrow(shifts, estimator.model_)
     if as_json:
         _print_json(table)
         return
@@ -158,6 +160,6 @@ def drift(
 
 
 def _print_json(table: Any) -> None:
-    from sqltree.analysis.evaluation.result import as_json
+    from sqltree.analysis.json_values import as_json
 
     print(json.dumps(as_json(table.to_pylist()), indent=2), flush=True)

@@ -13,7 +13,8 @@ from sqltree.cli.requirements import Outcome
 from sqltree.masking import mask_secrets
 
 if TYPE_CHECKING:
-    from sqltree.analysis.evaluation.result import CrossValidation, Evaluation
+    from sqltree.analysis.folds.validation import CrossValidation
+    from sqltree.analysis.metrics.evaluation import Evaluation
     from sqltree.model.model import Model
 
 
@@ -28,8 +29,8 @@ class Assessment:
 
     @classmethod
     def from_result(cls, on: str, result: "Evaluation | CrossValidation") -> Self:
-        from sqltree.analysis.evaluation.result import Evaluation
-        from sqltree.analysis.evaluation.tables import metrics_of
+        from sqltree.analysis.metrics.evaluation import Evaluation
+        from sqltree.analysis.metrics.tables import metrics_of
 
         metrics = metrics_of(result) if isinstance(result, Evaluation) else result.mean
         return cls(on, result.rows, {"score": result.score, **metrics})

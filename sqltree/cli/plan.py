@@ -29,7 +29,7 @@ class Plan:
 
     def check(self) -> None:
         """Refuse flags that contradict each other, or that would have no effect."""
-        from sqltree.analysis.folds.model_selection import check_fraction
+        from sqltree.analysis.folds.validation import check_fraction
 
         has_folds = self.chooses_alpha or self.cv is not None
         if self.holdout is not None:
@@ -73,7 +73,7 @@ class Plan:
         self, estimator: Any, source: "Source", say: Printer, *, must_assess: bool
     ) -> Assessment | None:
         """Fit in place. With no rows set aside, it assesses only if it must."""
-        from sqltree.analysis.folds.model_selection import fit_on_all_rows
+        from sqltree.estimators.final_fit import fit_on_all_rows
 
         target, weight, split = self.goal.target, self.goal.sample_weight, self.split
         assessment = self._assess_first(estimator, source, say, must_assess=must_assess)

@@ -135,7 +135,7 @@ def explain(model: Model, record: object, label: int | None = None) -> Explanati
             probability=probability,
         )
         steps.append(step)
-        values.append(spelled(value, feature))
+        values.append(spell_value(value, feature))
         index = child
     prediction, probability = outcome(model.target, node)
     return Explanation(tuple(steps), index, prediction, probability, model, tuple(values), label)
@@ -162,7 +162,7 @@ def _wording(
     return condition, None
 
 
-def spelled(value: Value | None, feature: Feature) -> str:
+def spell_value(value: Value | None, feature: Feature) -> str:
     if value is None:
         return "missing"
     # A record may hold a number of another kind than its column had in training.

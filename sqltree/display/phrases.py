@@ -94,6 +94,11 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters alone, as "AUC" needs."""
+    return text[0].upper() + text[1:]
+
+
 def joined(shown: list[str], total: int) -> str:
     """The first few of so many items, and how many more there are."""
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from sqltree.analysis.dependence.means import Dependence
-
 _SUFFIXES = (".png", ".svg")
 _MAX_NODES_DRAWN = 1023
 
@@ -46,7 +44,7 @@ def plot_tree(
             f"max_depth {max_depth} gives {len(diagram.cards):,} nodes, and a picture holds "
             f"{_MAX_NODES_DRAWN:,}; give a lower one, or read the tree as text or rules"
         )
-    return figures.saved(tree.draw(diagram, ax), path)
+    return figures.save_figure(tree.draw(diagram, ax), path)
 
 
 def plot_importances(
@@ -56,18 +54,7 @@ def plot_importances(
     check_picture(path, ax)
     from sqltree.display.drawing import figures, importances
 
-    return figures.saved(importances.draw(model, ax), path)
-
-
-def plot_dependence(
-    found: "Dependence", path: str | os.PathLike[str] | None = None, *, ax: "Axes | None" = None
-) -> "Figure":
-    """`path` and `ax` are as in `plot_tree`."""
-    check_picture(path, ax)
-    from sqltree.analysis.dependence import chart as dependence
-    from sqltree.display.drawing import figures
-
-    return figures.saved(dependence.draw(found, ax), path)
+    return figures.save_figure(importances.draw(model, ax), path)
 
 
 def tree_svg(model: Model) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 
 from sqltree.display import phrases
 from sqltree.display.tables import TableColumn, html_table, text_table
@@ -21,10 +21,19 @@ from sqltree.model.values import has_nanoseconds, to_python
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Outcomes: TypeAlias = Mapping[int, tuple[float, Sequence[float]]]
-"""By leaf: the weight of its rows and, if they have targets, each class's share or their mean."""
-
 _MAX_RULES_PREVIEWED = 50
+
+
+class LeafOutcome(NamedTuple):
+    """What some rows, other than the training rows, showed at one leaf."""
+
+    weight: float
+    rates: Sequence[float] = ()
+    """Each class's share, or the mean target alone. Empty if the rows have no targets."""
+
+
+Outcomes: TypeAlias = Mapping[int, LeafOutcome]
+"""By leaf. One that no row reached is absent."""
 
 
 @dataclass(frozen=True)
@@ -233,7 +242,7 @@ def rule_table(model: Model, label: int | None = None, seen: Outcomes | None = N
         if seen is None:
             share, rates = None, _without_class_weights(model, node)
         else:
-            weight, rates = seen.get(leaf, (0.0, ()))
+            weight, rates = seen.get(leaf, LeafOutcome(0.0))
             share = weight / total
         rule = Rule(
             leaf=leaf,

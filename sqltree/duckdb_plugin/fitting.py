@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from sqltree.analysis.folds.model_selection import fit_on_all_rows
 from sqltree.errors import InputError, suggest
+from sqltree.estimators.final_fit import fit_on_all_rows
 from sqltree.estimators.inputs import opened_once
 from sqltree.estimators.loading import estimator_for
 from sqltree.estimators.task import class_weight_from_text, infer_task, parse_choice

@@ -4,12 +4,11 @@ import copy
 from dataclasses import replace
 from typing import Self
 
-from sqltree.analysis.contributions import run as contributions
-from sqltree.analysis.contributions.result import Attribution, attribution
+from sqltree.analysis.contributions.attribution import Attribution, attribute_score
+from sqltree.analysis.records import read_record
 from sqltree.errors import InputError
 from sqltree.estimators.base import Estimator
 from sqltree.model.classes import named_class
-from sqltree.model.records import read_row
 from sqltree.parameters.catalog import EnsembleParameters
 from sqltree.parameters.values import is_whole
 
@@ -26,11 +25,8 @@ class Ensemble(Estimator, EnsembleParameters):
             label: The class whose score is explained. By default `pos_label`; or else the second
                 of two, and of more the predicted one.
         """
-        model, record = self._fitted, self._analysis.record(record)
-        index = named_class(model, label)
-        read_row(model, record)  # a fault is reported without a position in a list
-        (by_score,) = contributions.of_rows(self._analysis, record)
-        return attribution(model, record, by_score, index)
+        record = read_record(self._analysis, record)
+        return attribute_score(self._analysis, record, named_class(self._fitted, label))
 
     def truncated(self, n: int) -> Self:
         """Return a new estimator that holds the first `n` rounds of boosting, or trees of a forest.

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from sqltree.analysis.folds.files import Division, Fitter, FoldFiles, add_keys, write_folds
+from sqltree.analysis.folds.files import Division, FoldFiles, add_keys, write_folds
+from sqltree.analysis.folds.fitter import Fitter
 from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
@@ -35,8 +36,8 @@ def rows_to_fit(
             yield stack_tables(data, problem, validation)
     elif has_keys and isinstance(settings, BoostingSettings) and settings.n_iter_no_change:
         division = Division(settings.seed, [1 - settings.validation_fraction])
-        data, division = add_keys(data, division, groups, time)
-        with _set_aside(estimator, data.source, problem, division) as parts:
+        source, division = add_keys(data.source, division, groups, time)
+        with _set_aside(estimator, source, problem, division) as parts:
             training, validation = (
                 replace(data, source=parts.open([part])) for part in (_TRAINING, _HELD_OUT)
             )

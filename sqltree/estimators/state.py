@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.analysis.context import Analysis
+from sqltree.analysis.context import AnalysisContext
 from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import check_backend, open_engine
@@ -132,5 +132,5 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
         return open_engine(self.backend, self._resources(), source, is_ensemble=is_ensemble)
 
     @property
-    def _analysis(self) -> Analysis:
-        return Analysis(self._fitted, self._array_width, self.backend, self._resources())
+    def _analysis(self) -> AnalysisContext:
+        return AnalysisContext(self._fitted, self._array_width, self.backend, self._resources())

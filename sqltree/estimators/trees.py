@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sqltree.analysis.records import read_record
 from sqltree.display import notebook
 from sqltree.display.explanation import Explanation, explain
 from sqltree.errors import InputError
@@ -65,7 +66,7 @@ class DecisionTree(Estimator, ImpurityParameters):
                 else the one that the node predicts.
         """
         model = self._fitted
-        return explain(model, self._analysis.record(record), named_class(model, label))
+        return explain(model, read_record(self._analysis, record), named_class(model, label))
 
     def cost_complexity_pruning_path(
         self, X: object, y: object, sample_weight: object = None

@@ -6,7 +6,7 @@ import pytest
 
 import sqltree
 from sqltree import InputError, SqltreeWarning
-from sqltree.analysis.drift import counts as drift
+from sqltree.analysis.drift import counts, shifts
 
 
 def loans(seed, shift=0.0, jobs=("clerk", "cook", "nurse")):
@@ -98,7 +98,7 @@ def test_another_order_and_other_types_are_no_drift(boosted):
 
 
 def test_too_many_categories_are_named_and_not_compared(boosted, monkeypatch):
-    monkeypatch.setattr(drift, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(counts, "MAX_CATEGORIES", 2)
     with pytest.warns(SqltreeWarning, match="'job' has more than .* categories"):
         row = boosted.drift(OLD, OLD).to_pylist()[2]
     assert (row["psi"], row["unseen"], row["missing_after"]) == (None, None, 0)
@@ -124,10 +124,10 @@ def test_a_few_rows_of_the_same_table_are_too_few_and_no_shift(boosted, small_ta
     tables[small_table] = OLD.take(np.random.default_rng(0).choice(500, 25, replace=False))
     with pytest.warns(SqltreeWarning, match="too few rows .*'debt'.* with 25 in one table"):
         found = boosted.drift(*tables)
-    assert all(psi is None or psi < drift.MODERATE for psi in found["psi"].to_pylist())
+    assert all(psi is None or psi < shifts.MODERATE for psi in found["psi"].to_pylist())
 
 
 @pytest.mark.filterwarnings("ignore:too few rows")
 def test_a_few_rows_are_enough_to_show_a_broken_feed(boosted):
     broken = OLD[100:125].set_column(0, "debt", pa.array([-999.0] * 25))
-    assert boosted.drift(OLD, broken)["psi"][0].as_py() > drift.LARGE
+    assert boosted.drift(OLD, broken)["psi"][0].as_py() > shifts.LARGE

@@ -8,7 +8,8 @@ import pytest
 
 import sqltree
 from sqltree import DecisionTreeClassifier, DecisionTreeRegressor, InputError, SqltreeWarning
-from sqltree.analysis.folds.pruning_curve import PruningCurve, candidate_alphas
+from sqltree.analysis.folds.pruning_curve import candidate_alphas, trace_pruning
+from sqltree.analysis.metrics.evaluate import compute_totals
 from tests.analysis.test_folds import KINDS, drawn
 
 
@@ -116,9 +117,13 @@ def test_each_alpha_of_a_classifier_scores_its_brier_skill(table, class_weight):
         shares = tree.pruned(alpha).predict_proba(held_out)
         return metrics.brier_score_loss(labels, shares, sample_weight=weights)
 
-    curve = PruningCurve(tree._totals(held_out, "four", "weight"))
+    curve = trace_pruning(
+        tree.model_.trees[0], compute_totals(tree._analysis, held_out, "four", "weight")
+    )
     alphas = candidate_alphas([curve])[::4]
-    assert curve.at(alphas) == pytest.approx([1 - brier(alpha) / brier(9.0) for alpha in alphas])
+    assert curve.scores_at(alphas) == pytest.approx(
+        [1 - brier(alpha) / brier(9.0) for alpha in alphas]
+    )
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])

@@ -27,6 +27,7 @@ _FIRST_DAY, _LAST_DAY = np.datetime64("1000-01-01"), np.datetime64("9000-01-01")
 _MAX_NUMBER = 1e15
 _MAX_GAP = 0.9  # of the axis: a wider one squeezes the other values together
 _RANK_TICKS = 3
+_MISSING_COLOUR = PALETTE[1]
 
 
 def draw(
@@ -37,55 +38,73 @@ def draw(
     shows_missing: bool = True,
 ) -> Figure:
     feature = found.feature
-    is_ordered = not (feature.categorical or feature.kind in (Kind.STRING, Kind.BOOLEAN))
-    is_ordered &= len(found.values) > 1
+    is_category = feature.categorical or feature.kind in (Kind.STRING, Kind.BOOLEAN)
+    is_ordered = not is_category and len(found.values) > 1
     if ax is None:
-        height = max(_HEIGHT, 0 if is_ordered else _CATEGORY_PITCH * len(found.values))
+        height = _HEIGHT if is_ordered else max(_HEIGHT, _CATEGORY_PITCH * len(found.values))
         ax = figures.small_axes("", "", _WIDTH, height)
     # Of many labels, those that the feature moves most.
     columns = sorted(np.argsort(-np.ptp(found.means, axis=0), kind="stable")[:MAX_LABELS].tolist())
     labels = [_label(found, column) for column in columns]
-    keys = [(Line2D([], [], color=c), text) for c, text in zip(PALETTE, labels, strict=False)]
-    keys = keys if len(keys) > 1 else []
     name = shortened(visible(feature.name), _MAX_NAME_LENGTH)
+    feature_axis, mean_axis = (ax.xaxis, ax.yaxis) if is_ordered else (ax.yaxis, ax.xaxis)
     if is_ordered:
-        is_to_scale = _lines(ax, found, columns)
+        is_to_scale = _draw_lines(ax, found, columns)
         if not is_to_scale:
             name += " (not to scale)"
         elif feature.kind is Kind.TIME:
             name += " (hour)"
-    if is_ordered and shows_missing:
-        for colour, column in zip(PALETTE, columns, strict=False):
-            ax.axhline(found.means[-1, column], color=colour if keys else PALETTE[1], linestyle=":")
-        keys.append((Line2D([], [], color=MUTED if keys else PALETTE[1], linestyle=":"), "missing"))
-    if not is_ordered:
-        _dots(ax, found, columns, max_categories, shows_missing)
-    named, measured = (ax.xaxis, ax.yaxis) if is_ordered else (ax.yaxis, ax.xaxis)
-    named.set_label_text(name, **LITERAL)
+        if shows_missing:
+            _draw_missing_levels(ax, found, columns)
+    else:
+        _draw_dots(ax, found, columns, max_categories, shows_missing)
+
+    feature_axis.set_label_text(name, **LITERAL)
     of_label = f" of {labels[0]}" if len(labels) == 1 else ""
-    measured.set_label_text(f"Probability{of_label}" if found.classes else "Prediction", **LITERAL)
-    figures.use_short_numbers(measured, are_shares=bool(found.classes))
-    if keys:
-        legend = ax.legend(
-            *zip(*keys, strict=True),
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            ncols=len(keys) if sum(map(len, labels)) < 16 else 2,
-            frameon=False,
-            fontsize=7.5,
-            labelcolor=MUTED,
-            borderpad=0,
-            borderaxespad=0.3,
-            handlelength=1.1,
-            handletextpad=0.4,
-            columnspacing=0.8,
-        )
-        for text in legend.get_texts():
-            text.set(**LITERAL)
+    mean_axis.set_label_text(f"Probability{of_label}" if found.classes else "Prediction", **LITERAL)
+    figures.use_short_numbers(mean_axis, are_shares=bool(found.classes))
+    _draw_legend(ax, labels, has_missing_levels=is_ordered and shows_missing)
     return figures.figure_of(ax)
 
 
-def _lines(ax: Axes, found: Dependence, columns: Sequence[int]) -> bool:
+def _draw_legend(ax: Axes, labels: Sequence[str], *, has_missing_levels: bool) -> None:
+    """A lone label needs no entry, since the axis names it."""
+    entries = []
+    if len(labels) > 1:
+        for colour, label in zip(PALETTE, labels, strict=False):
+            entries.append((Line2D([], [], color=colour), label))
+    if has_missing_levels:
+        colour = MUTED if len(labels) > 1 else _MISSING_COLOUR
+        entries.append((Line2D([], [], color=colour, linestyle=":"), "missing"))
+    if not entries:
+        return
+    fits_one_line = sum(map(len, labels)) < 16
+    legend = ax.legend(
+        *zip(*entries, strict=True),
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=len(entries) if fits_one_line else 2,
+        frameon=False,
+        fontsize=7.5,
+        labelcolor=MUTED,
+        borderpad=0,
+        borderaxespad=0.3,
+        handlelength=1.1,
+        handletextpad=0.4,
+        columnspacing=0.8,
+    )
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+
+
+def _draw_missing_levels(ax: Axes, found: Dependence, columns: Sequence[int]) -> None:
+    """A missing value has no place on the axis, so its prediction is a dotted line across."""
+    colours = PALETTE if len(columns) > 1 else [_MISSING_COLOUR]
+    for colour, column in zip(colours, columns, strict=False):
+        ax.axhline(found.means[-1, column], color=colour, linestyle=":")
+
+
+def _draw_lines(ax: Axes, found: Dependence, columns: Sequence[int]) -> bool:
     """Returns whether the values are drawn to scale, and not evenly spaced."""
     values = found.values[:-1]
     x = _positions(values, found.feature.kind)
@@ -127,7 +146,7 @@ def _tick_texts(values: pa.Array, kind: Kind) -> list[str]:
     return [str(day) for day in days]
 
 
-def _dots(
+def _draw_dots(
     ax: Axes, found: Dependence, columns: Sequence[int], limit: int | None, shows_missing: bool
 ) -> None:
     """The most common categories, by their predictions unless they have an order; then missing."""
@@ -136,11 +155,13 @@ def _dots(
         shown.sort(key=lambda at: -found.means[at, columns[0]])
     texts = found.values.cast(pa.string()).to_pylist()
     names = [shortened(visible(texts[at]), _MAX_CATEGORY_LENGTH) for at in shown]
-    rows = [*shown, *[len(texts) - 1] * shows_missing]
+    if shows_missing:
+        shown.append(len(texts) - 1)
+        names.append("(missing)")
     for colour, column in zip(PALETTE, columns, strict=False):
-        ax.plot(found.means[rows, column], range(len(rows)), "o", color=colour, markersize=4.5)
-    ax.set_yticks(range(len(rows)), [*names, *["(missing)"] * shows_missing], **LITERAL)
-    ax.set_ylim(len(rows) - 0.5, -0.5)
+        ax.plot(found.means[shown, column], range(len(shown)), "o", color=colour, markersize=4.5)
+    ax.set_yticks(range(len(shown)), names, **LITERAL)
+    ax.set_ylim(len(shown) - 0.5, -0.5)
 
 
 def _positions(values: pa.Array, kind: Kind) -> Any:

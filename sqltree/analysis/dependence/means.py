@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from sqltree.analysis import probabilities
-from sqltree.analysis.evaluation.row_terms import evaluated_outputs
-from sqltree.analysis.evaluation.totals import LEAF, Floats
+from sqltree.analysis.metrics.row_terms import evaluated_outputs
+from sqltree.analysis.metrics.totals import LEAF
 from sqltree.analysis.probabilities import CLASS, PROBABILITY
+from sqltree.expr.arrays import Floats
 from sqltree.expr.relation import ROWS, Relation, sums
 from sqltree.model.columns import Feature
 from sqltree.model.model import Method, Model, Target
@@ -17,10 +18,9 @@ from sqltree.model.outputs import Output, resolve_output
 from sqltree.model.values import to_python
 
 POINT = "point"
-POINTS, MAX_CATEGORIES = 20, 50
+"""The column that says which of the feature's values a row was given."""
 
 _MEAN = "mean"
-_TAIL = 0.01  # beyond it, one wild value would squeeze the rest of a chart
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Dependence:
     counts: Sequence[int]
     """How many sampled rows have each value."""
     is_ordinal: bool
+    """Whether the categories have a declared order."""
 
 
 def averaged_outputs(model: Model, label: int | None) -> dict[str, Output]:
@@ -57,7 +58,7 @@ def mean_predictions(rows: Relation, model: Model, label: int | None, points: in
         found = rows.grouped([POINT, LEAF], {}).fetch()
         nodes = model.trees[0].nodes
         shares = {leaf: np.array(nodes[leaf].shares) for leaf in {row[LEAF] for row in found}}
-        for row in sorted(found, key=lambda row: row[LEAF]):
+        for row in sorted(found, key=lambda row: row[LEAF]):  # one order of sums on any engine
             totals[row[POINT]] += row[ROWS] * shares[row[LEAF]]
     else:
         rows = probabilities.for_each_class(probabilities.with_scores(rows, model), model, [POINT])
@@ -69,22 +70,9 @@ def mean_predictions(rows: Relation, model: Model, label: int | None, points: in
 
 def _means_of_one_output(rows: Relation, points: int) -> Floats:
     """A row that lacks its exposure has no prediction, and does not count."""
-    a, means = rows.a, np.full((points, 1), np.nan)
+    a = rows.a
+    means = np.full((points, 1), np.nan)
     predicted = rows.filter(a.is_present(a.column(_MEAN)))
     for row in predicted.grouped([POINT], sums(a, _MEAN)).fetch():
         means[row[POINT]] = row[_MEAN] / row[ROWS]
     return means
-
-
-def quantile_positions(counts: Sequence[int]) -> list[int]:
-    """Which of the sorted distinct values, with these counts, to try: all, or evenly by rank.
-
-    A value so common that it would use up several points takes one, and the others share the rest.
-    """
-    if len(counts) <= POINTS:
-        return list(range(len(counts)))
-    is_common = np.array(counts) > 2 * sum(counts) / POINTS
-    common = np.flatnonzero(is_common).tolist()
-    ends = np.cumsum(np.where(is_common, 0, counts))
-    ranks = np.linspace(_TAIL, 1 - _TAIL, POINTS - len(common)) * ends[-1]
-    return sorted({*common, *np.searchsorted(ends, ranks).tolist()})

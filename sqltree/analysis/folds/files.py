@@ -1,39 +1,24 @@
 """Divides a fit's rows among scratch Parquet files, for holdouts, folds and early stopping."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import ClassVar, Protocol
 
 import pyarrow as pa
 
+from sqltree.analysis.folds.fitter import Fitter
 from sqltree.engines.folds import MIN_ROWS, FoldAssignment
-from sqltree.engines.protocol import Engine
-from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
-from sqltree.estimators.inputs import TrainingData
 from sqltree.matching.arguments import key_column
 from sqltree.matching.checks import check_writable
 from sqltree.model.columns import Kind
-from sqltree.model.model import Task
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
 from sqltree.storage.file_sets import find_files
 from sqltree.training.counted_rows import Labels
 from sqltree.training.keys import Problem
-
-
-class Fitter(Protocol):
-    """What holding rows out needs of an estimator, whose own module imports this one."""
-
-    _public_name: ClassVar[str]
-    _task: ClassVar[Task]
-
-    def _resources(self) -> Resources: ...
-
-    def _engine(self, source: Source) -> AbstractContextManager[Engine]: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +36,7 @@ class Division:
 @dataclass(frozen=True)
 class FoldFiles:
     whole: Source
+    """The source that was divided."""
     names: Sequence[str]
     """The columns that the fit reads, and any groups and times."""
     paths: Sequence[Path]
@@ -68,10 +54,9 @@ class FoldFiles:
 
 
 def add_keys(
-    data: TrainingData, division: Division, groups: object, time: object
-) -> tuple[TrainingData, Division]:
-    """Name the columns of the arguments `groups` and `time`. An array is added to the data."""
-    source = data.source
+    source: Source, division: Division, groups: object, time: object
+) -> tuple[Source, Division]:
+    """Name the columns of the arguments `groups` and `time`. An array is added to the source."""
     if groups is not None:
         source, field = key_column(source, groups, "groups")
         division = replace(division, groups=field.name)
@@ -82,7 +67,7 @@ def add_keys(
                 f"time is of type {field.type_name}; it must hold dates, timestamps or numbers"
             )
         division = replace(division, time=field.name)
-    return replace(data, source=source), division
+    return source, division
 
 
 @contextmanager
@@ -92,8 +77,9 @@ def write_folds(
     """Read the source once. A fold has under `MIN_ROWS` only if the rows are too few for it."""
     with _write_once(estimator, source, problem, division) as folds:
         shares = (high - low for low, high in pairwise([0.0, *division.ends, 1.0]))
-        asks_for_no_row = min(shares) * sum(folds.sizes) < 0.5
-        if min(folds.sizes) >= MIN_ROWS or asks_for_no_row:
+        # Dealing cannot help a fold whose share of the rows rounds to none.
+        is_hopeless = min(shares) * sum(folds.sizes) < 0.5
+        if min(folds.sizes) >= MIN_ROWS or is_hopeless:
             yield folds
             return
         dealing = replace(division, deals=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sqltree.analysis.dependence.means import Dependence
-from sqltree.analysis.drift import tables as shifts
-from sqltree.analysis.drift.counts import LARGE, MODERATE, Shift
-from sqltree.analysis.evaluation import findings
-from sqltree.analysis.evaluation.result import Evaluation
+from sqltree.analysis.drift import wording
+from sqltree.analysis.drift.shifts import LARGE, MODERATE, Shift
+from sqltree.analysis.metrics import findings
+from sqltree.analysis.metrics.evaluation import Evaluation
 from sqltree.display import page, phrases
 from sqltree.display.page import Chart
 from sqltree.display.plots import plot_tree
@@ -42,9 +42,10 @@ class Report:
     threshold: Threshold | None
 
     def html(self) -> str:
-        from sqltree.analysis.evaluation.page import page_context
+        from sqltree.analysis.metrics.page import page_context
 
-        model, name = self._about_label(), self.model.target.name
+        model = self._model_with_label()
+        name = model.target.name
         is_tree = model.method is Method.TREE
         return page.render(
             "report.html",
@@ -52,12 +53,12 @@ class Report:
             summary=summary(model),
             data=visible(self.data),
             evaluation=page_context(self.evaluation),
-            findings=[text[0].upper() + text[1:] for text in self._findings()],
-            importances=self._importances(),
-            effects=list(map(self._effect, self.effects)),
+            findings=[phrases.capitalized(text) for text in self._findings()],
+            importances=self._importance_chart(),
+            effects=list(map(self._effect_chart, self.effects)),
             effect_rows=self.effect_rows,
             all_rows=self.all_rows,
-            drift=self.shifts and self._drift(self.shifts),
+            drift=self.shifts and self._drift_table(self.shifts),
             has_two_classes=len(model.target.classes) == 2,
             thresholds=(MODERATE, LARGE),
             tree=is_tree and page.chart(plot_tree(model, threshold=self.threshold), "The tree"),
@@ -66,7 +67,7 @@ class Report:
             settings=self._settings(),
         )
 
-    def _about_label(self) -> Model:
+    def _model_with_label(self) -> Model:
         """The model with the page's class of interest in place of its own."""
         if self.label is None:
             return self.model
@@ -76,7 +77,7 @@ class Report:
     def _findings(self) -> Iterator[str]:
         """What a reader should know before anything else."""
         evaluation = self.evaluation
-        if is_class_in_doubt(self._about_label()):
+        if is_class_in_doubt(self._model_with_label()):
             first, second = class_names(self.model.target)
             yield (
                 f"this page is about {second!r}, the second label and the commoner. If the class "
@@ -93,16 +94,15 @@ class Report:
         if len(set(self.model.class_weights)) > 1:
             yield "the fit weighted its classes, so its probabilities are not the real rates"
         if self.shifts:
+            yield from wording.warnings(self.shifts)
             *columns, prediction = self.shifts
-            yield from shifts.alarms(columns)
-            yield from shifts.too_few_rows(self.shifts)
             if moved := [repr(each.feature) for each in columns if (each.psi or 0) >= LARGE]:
                 named = phrases.joined(moved[: phrases.MAX_CATEGORIES_SHOWN], len(moved))
                 yield f"there is a large shift from the reference in {named}"
             if (prediction.psi or 0) >= MODERATE:
                 yield f"the prediction has shifted, with a PSI of {prediction.psi:.2f}"
 
-    def _importances(self) -> Chart:
+    def _importance_chart(self) -> Chart:
         from sqltree.display.drawing import figures, importances
 
         bars = min(len(self.model.used_features), importances.MAX_BARS)
@@ -113,7 +113,7 @@ class Report:
         ax.tick_params(labelsize=9)
         return page.chart(figure, "Importances")
 
-    def _effect(self, found: Dependence) -> Chart:
+    def _effect_chart(self, found: Dependence) -> Chart:
         from sqltree.analysis.dependence import chart as dependence
         from sqltree.display.drawing import figures
 
@@ -129,10 +129,10 @@ class Report:
             notes.append(f"The {dependence.MAX_LABELS} labels that it moves most.")
         return page.chart(figure, visible(found.feature.name), " ".join(notes))
 
-    def _drift(self, found: Sequence[Shift]) -> list[list[str]]:
+    def _drift_table(self, found: Sequence[Shift]) -> list[list[str]]:
         *columns, prediction = found
         columns.sort(key=lambda each: -(each.psi or 0))
-        return shifts.shift_table([prediction._replace(feature="(prediction)"), *columns])
+        return wording.shift_table([prediction._replace(feature="(prediction)"), *columns])
 
     def _settings(self) -> dict[str, str]:
         model = self.model
@@ -142,7 +142,8 @@ class Report:
         if model.weight_column is not None:
             settings["sample_weight"] = model.weight_column
         settings |= {name: value for name, value in model.parameters.items() if value is not None}
-        return {
-            visible(name): visible(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))
-            for name, v in settings.items()
-        }
+        return {visible(name): visible(_as_text(value)) for name, value in settings.items()}
+
+
+def _as_text(setting: object) -> str:
+    return setting if isinstance(setting, str) else json.dumps(setting, ensure_ascii=False)

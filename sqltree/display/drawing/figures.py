@@ -86,8 +86,8 @@ def text_width(text: str, size: float, *, bold: bool = False) -> float:
         return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
 
 
-def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
-    """The figure, after writing it to `path` if there is one."""
+def save_figure(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    """Write the figure to `path`, if there is one, and return it."""
     if path is not None:
         with atomic_path(path) as temporary:
             temporary.write_bytes(render(figure, Path(path).suffix.lower().removeprefix(".")))

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.analysis import diagnostics
-from sqltree.analysis.contributions import run as contributions
-from sqltree.analysis.evaluation.metrics import ModelTotals
-from sqltree.analysis.evaluation.result import Evaluation
-from sqltree.display.plots import check_picture, plot_dependence
+from sqltree.analysis.contributions.compute import contributions_to_class
+from sqltree.analysis.metrics.diagnostics import warn_of_overfitting
+from sqltree.analysis.metrics.evaluate import compute_totals, evaluate
+from sqltree.analysis.metrics.evaluation import Evaluation
+from sqltree.analysis.rules import measure_rules
+from sqltree.display.plots import check_picture
 from sqltree.display.rules import RuleTable
 from sqltree.estimators.state import EstimatorState
 
@@ -45,13 +46,22 @@ class AnalysisMethods(EstimatorState):
             by: A column's name or an array, for each of whose values to evaluate separately too.
             bands: How many bands of predicted value to divide the rows into.
         """
-        evaluation = self._analysis.evaluate(X, y, sample_weight, label, by, bands, threshold)
-        diagnostics.warn_of_overfitting([(self._fitted, evaluation)])
+        evaluation = evaluate(
+            self._analysis,
+            X,
+            y,
+            sample_weight,
+            label=label,
+            threshold=threshold,
+            by=by,
+            bands=bands,
+        )
+        warn_of_overfitting([(self._fitted, evaluation)])
         return evaluation
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """Return a classifier's accuracy, or a regressor's R². The arguments are as for `fit`."""
-        return self._totals(X, y, sample_weight).score
+        return compute_totals(self._analysis, X, y, sample_weight).score
 
     def rules(
         self,
@@ -71,7 +81,7 @@ class AnalysisMethods(EstimatorState):
             label: The class of interest, whose probability every rule shows.
             tree: For a forest, the tree to show, counting from 0. Boosted trees are refused.
         """
-        return self._analysis.rules(X, y, sample_weight, label, tree)
+        return measure_rules(self._analysis, X, y, sample_weight, label, tree)
 
     def contributions(self, X: object, *, label: object = None) -> NDArray[np.float64]:
         """Return what each column adds to each row's score: its exact TreeSHAP value.
@@ -86,7 +96,7 @@ class AnalysisMethods(EstimatorState):
             X: The rows, as for `predict`, but not a Spark DataFrame.
             label: The one class whose score is explained, in place of those.
         """
-        return contributions.toward_class(self._analysis, X, label)
+        return contributions_to_class(self._analysis, X, label)
 
     def partial_dependence(
         self, X: object, feature: str, *, label: object = None, sample: int | None = None
@@ -104,9 +114,9 @@ class AnalysisMethods(EstimatorState):
                 two classes, the table has rows for all.
             sample: Use only so many rows, drawn at random. By default, all.
         """
-        from sqltree.analysis.dependence import run as dependence
+        from sqltree.analysis.dependence.compute import dependence_to_arrow, find_dependence
 
-        return dependence.as_table(dependence.of_feature(self._analysis, X, feature, label, sample))
+        return dependence_to_arrow(find_dependence(self._analysis, X, feature, label, sample))
 
     def plot_partial_dependence(
         self,
@@ -124,11 +134,14 @@ class AnalysisMethods(EstimatorState):
             path: A `.png` or `.svg` file to save the chart to.
             ax: The axes to draw on. By default, those of a new figure.
         """
-        from sqltree.analysis.dependence import run as dependence
+        from sqltree.analysis.dependence.compute import find_dependence
 
         check_picture(path, ax)
-        found = dependence.of_feature(self._analysis, X, feature, label, sample)
-        return plot_dependence(found, path, ax=ax)
+        from sqltree.analysis.dependence import chart  # only now that matplotlib is known to exist
+        from sqltree.display.drawing.figures import save_figure
+
+        found = find_dependence(self._analysis, X, feature, label, sample)
+        return save_figure(chart.draw(found, ax), path)
 
     def drift(self, reference: object, new: object) -> "pa.Table":
         """Return how far each feature, and the prediction, has moved between two tables.
@@ -145,9 +158,9 @@ class AnalysisMethods(EstimatorState):
             reference: The rows to compare with, such as the training data, in any form of `fit`.
             new: The rows to check. Neither table needs the target.
         """
-        from sqltree.analysis.drift import run as drift
+        from sqltree.analysis.drift.compare import measure_drift, shifts_to_arrow
 
-        return drift.as_table(drift.between(self._analysis, reference, new), self._fitted)
+        return shifts_to_arrow(measure_drift(self._analysis, reference, new), self._fitted)
 
     def report(
         self,
@@ -173,9 +186,6 @@ class AnalysisMethods(EstimatorState):
             threshold: The probability above which that class counts as predicted.
             by: A column, for each of whose values the page gives the metrics too.
         """
-        from sqltree.analysis.report.run import write_report
+        from sqltree.analysis.report.write import write_report
 
         write_report(self._analysis, X, path, reference, y, sample_weight, label, by, threshold)
-
-    def _totals(self, X: object, y: object, sample_weight: object) -> ModelTotals:
-        return self._analysis.totals(X, y, sample_weight)

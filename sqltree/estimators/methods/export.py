@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from sqltree.analysis import diagnostics
 from sqltree.estimators.state import EstimatorState
+from sqltree.export import diagnostics
 from sqltree.export.sql import forms as export
 from sqltree.model.outputs import resolve_output
 from sqltree.storage.model_files import save_model

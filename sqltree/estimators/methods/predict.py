@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.analysis.contributions import run as contributions
+from sqltree.analysis.contributions import compute as contributions
 from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
 from sqltree.model.model import Method, Model

@@ -10,7 +10,7 @@ from sklearn import ensemble, metrics
 
 import sqltree
 from sqltree import GradientBoostingRegressor, InputError
-from sqltree.analysis.evaluation.tables import metrics_of
+from sqltree.analysis.metrics.tables import metrics_of
 from sqltree.engines.polars import staged_table
 from sqltree.expr.elementary import exponentials, wide_logarithm
 from sqltree.sql.algebra import SqlAlgebra

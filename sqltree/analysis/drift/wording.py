@@ -2,13 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqltree.analysis.drift.counts import LARGE, MAX_CATEGORIES, MODERATE, Shift
+from sqltree.analysis.drift.counts import MAX_CATEGORIES
+from sqltree.analysis.drift.shifts import LARGE, MODERATE, Shift
 from sqltree.display import phrases
 from sqltree.display.text import visible
 from sqltree.model.columns import Kind
 
 
-def alarms(shifts: Iterable[Shift]) -> Iterator[str]:
+def warnings(shifts: Sequence[Shift]) -> list[str]:
+    """The last of the shifts is the prediction's."""
+    return [*_alarms(shifts[:-1]), *_too_few_rows(shifts)]
+
+
+def _alarms(shifts: Iterable[Shift]) -> Iterator[str]:
     """The changes that usually mean a broken feed, however small their index."""
     for shift in shifts:
         column = f"column {shift.feature!r}"
@@ -26,7 +32,7 @@ def alarms(shifts: Iterable[Shift]) -> Iterator[str]:
             yield f"{column} has more than {MAX_CATEGORIES:,} categories, too many to compare"
 
 
-def too_few_rows(shifts: Sequence[Shift]) -> Iterator[str]:
+def _too_few_rows(shifts: Sequence[Shift]) -> Iterator[str]:
     """One message for all the shifts that may be chance, if there are any."""
     if unsure := [shift for shift in shifts if shift.too_few_rows]:
         names = [repr(shift.feature) for shift in unsure[: phrases.MAX_CATEGORIES_SHOWN]]
@@ -37,10 +43,12 @@ def too_few_rows(shifts: Sequence[Shift]) -> Iterator[str]:
         )
 
 
-def verdict(shift: Shift) -> str:
-    if (psi := shift.psi) is None:
+def _verdict(shift: Shift) -> str:
+    if shift.psi is None:
         return "too few rows" if shift.too_few_rows else "not compared"
-    return "stable" if psi < MODERATE else "shifted" if psi < LARGE else "large shift"
+    if shift.psi < MODERATE:
+        return "stable"
+    return "shifted" if shift.psi < LARGE else "large shift"
 
 
 def shift_table(shifts: Iterable[Shift]) -> list[list[str]]:
@@ -53,7 +61,7 @@ def shift_table(shifts: Iterable[Shift]) -> list[list[str]]:
                 visible(shift.feature),
                 "" if shift.psi is None else f"{shift.psi:.3f}",
                 *("" if share is None else phrases.percent(share) for share in shares),
-                verdict(shift),
+                _verdict(shift),
             ]
         )
     return rows

@@ -5,10 +5,10 @@ They run in this process whatever the backend, so the rows must be able to come 
 
 from typing import TYPE_CHECKING
 
-from sqltree.analysis.context import Analysis, whole_number
-from sqltree.analysis.evaluation.totals import Floats
+from sqltree.analysis.context import AnalysisContext, check_whole_number
 from sqltree.engines.selection import load_treeshap
 from sqltree.errors import InputError
+from sqltree.expr.arrays import Floats
 from sqltree.model.classes import check_class_is_clear, named_class, warn_of_assumed_class
 from sqltree.model.model import Method, Model
 from sqltree.model.records import as_records
@@ -17,31 +17,31 @@ if TYPE_CHECKING:
     from sqltree.sources import Source
 
 
-def of_rows(analysis: Analysis, X: object) -> Floats:
+def contributions_by_score(context: AnalysisContext, X: object) -> Floats:
     """By row, then column with the base value last, then score."""
     load_treeshap()
     from sqltree.engines.native import contributions
     from sqltree.sources.changes import unchanged
 
-    if (records := as_records(X, analysis.model)) is not None:
-        return contributions.of_records(analysis.model, records)
-    source, model = analysis.open(X)
+    if (records := as_records(X, context.model)) is not None:
+        return contributions.of_records(context.model, records)
+    source, model = context.open(X)
     _check_local(source, "contributions")
     with unchanged(source):
-        return contributions.of_source(model, source, analysis.resources.threads)
+        return contributions.of_source(model, source, context.resources.threads)
 
 
-def toward_class(analysis: Analysis, X: object, label: object) -> Floats:
-    """Those of one class or of a lone score. Over two classes and no `label` keep an axis."""
-    model = analysis.model
+def contributions_to_class(context: AnalysisContext, X: object, label: object) -> Floats:
+    """By row and column. With over two classes and no `label`, a last axis is for the class."""
+    model = context.model
     index = named_class(model, label)
     warn_of_assumed_class(model, label, "each contribution")
-    by_score = of_rows(analysis, X)
+    by_score = contributions_by_score(context, X)
     if by_score.shape[2] > 1:
         return by_score if label is None else by_score[:, :, index]
     found = by_score[:, :, 0]
-    if len(model.target.classes) == 2 and index == 0:
-        found = 0.0 - found
+    if len(model.target.classes) == 2 and index == 0:  # the one score is the second class's
+        found = 0.0 - found  # unlike negation, it gives no -0.0
         if model.method is not Method.BOOSTING:
             found[:, -1] += 1  # the two probabilities add up to 1
     return found
@@ -49,7 +49,7 @@ def toward_class(analysis: Analysis, X: object, label: object) -> Floats:
 
 def reason_columns(model: Model, reasons: object, label: object) -> list[str]:
     """The names of the columns that `predict_to` adds for its arguments `reasons` and `label`."""
-    count = whole_number("reasons", reasons, 0, max(len(model.columns), 100))
+    count = check_whole_number("reasons", reasons, 0, max(len(model.columns), 100))
     if count:
         check_class_is_clear(model, label, "reasons")
     return [f"{noun}_{at + 1}" for at in range(count) for noun in ("reason", "contribution")]

@@ -1,18 +1,13 @@
-"""Defines which rows count in an evaluation, and the sums that an engine takes over them."""
+"""The sums that an engine takes over the rows of an evaluation."""
 
 import sys
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from sqltree.expr.algebra import Key
-from sqltree.parameters.limits import MAX_CLASSES
 
-Floats: TypeAlias = NDArray[np.float64]
+GROUP_KEY, LEAF, LABEL = "grp", "leaf", "label"
+"""The columns that the rows are summed by. `GROUP_KEY` is the value of `by`, or else 0."""
 
-GROUP, LEAF, LABEL = "grp", "leaf", "label"
-MAX_LABELS = 2 * MAX_CLASSES
 EPSILON = sys.float_info.epsilon
 """The log loss keeps probabilities this far from 0 and 1."""
 
@@ -32,8 +27,9 @@ class LeafTotals(NamedTuple):
     absolute_errors: float = 0.0
     squares: float = 0.0
     covered: float = 0.0
+    """For a quantile, the weight of the targets that are at most the prediction."""
     exact: float = 0.0
-    """Of a quantile: the weight of the targets at most the prediction, and equal to it."""
+    """For a quantile, the weight of the targets that equal the prediction."""
     bad_targets: float = 0.0
     bad_exposures: float = 0.0
     """These two count the rows that a deviance cannot take, without their weights."""

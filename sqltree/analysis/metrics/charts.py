@@ -7,42 +7,51 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sqltree.analysis.evaluation.ranking import CURVE_STEPS, Ranking
-from sqltree.analysis.evaluation.totals import Floats
+from sqltree.analysis.metrics.ranking import CURVE_STEPS, Ranking
 from sqltree.display.cards import ACCENT
 from sqltree.display.drawing.figures import GUIDE, figure_of, small_axes, use_short_numbers
+from sqltree.expr.arrays import Floats
 
 _RESIDUAL_POINTS = 25
 
 
-def roc(rankings: Sequence[Ranking]) -> Figure:
+def draw_roc(rankings: Sequence[Ranking]) -> Figure:
     ax = small_axes("False positive rate", "True positive rate")
-    mixed = [each for each in rankings if each.whole.events and each.whole.others]
-    return _above_diagonal(
-        ax, [(_shares(each, "others"), _shares(each, "events")) for each in mixed]
+    mixed = [each for each in rankings if each.has_both_sides]
+    return _draw_above_diagonal(
+        ax,
+        [
+            (_cumulative_shares(each, "others"), _cumulative_shares(each, "events"))
+            for each in mixed
+        ],
     )
 
 
-def gains(rankings: Sequence[Ranking], unit: str, whole: str) -> Figure:
+def draw_gains(rankings: Sequence[Ranking], unit: str, whole: str) -> Figure:
     ax = small_axes(f"Share of {unit}, highest first", f"Share of the {whole} captured")
-    return _above_diagonal(
-        ax, [(_shares(each, "size"), _shares(each, "events")) for each in rankings]
+    return _draw_above_diagonal(
+        ax,
+        [
+            (_cumulative_shares(each, "size"), _cumulative_shares(each, "events"))
+            for each in rankings
+        ],
     )
 
 
-def running_mean(ranking: Ranking) -> Figure:
+def draw_running_mean(ranking: Ranking) -> Figure:
     """The gains of a target that may be negative, whose total cannot be shared out."""
     ax = small_axes("Share of rows, highest first", "Mean target so far")
     means = ranking.cumulative("events")[1:] / ranking.cumulative("size")[1:]
     ax.axhline(means[-1], **GUIDE)
-    ax.plot(_shares(ranking, "size"), [means[0], *means], color=ACCENT, linewidth=2)
+    ax.plot(_cumulative_shares(ranking, "size"), [means[0], *means], color=ACCENT, linewidth=2)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     use_short_numbers(ax.yaxis)
     return figure_of(ax)
 
 
-def calibration(ranking: Ranking, *, are_shares: bool) -> Figure:
-    ax, bands = small_axes("Predicted", "Actual"), ranking.bands()
+def draw_calibration(ranking: Ranking, *, are_shares: bool) -> Figure:
+    ax = small_axes("Predicted", "Actual")
+    bands = ranking.bands()
     expected, actual = [band.expected for band in bands], [band.actual for band in bands]
     ends = min(*expected, *actual), max(*expected, *actual)
     ax.plot(ends, ends, **GUIDE)
@@ -52,8 +61,9 @@ def calibration(ranking: Ranking, *, are_shares: bool) -> Figure:
     return figure_of(ax)
 
 
-def coverage(ranking: Ranking, quantile: float) -> Figure:
-    ax, bands = small_axes("Predicted", "Coverage"), ranking.bands()
+def draw_coverage(ranking: Ranking, quantile: float) -> Figure:
+    ax = small_axes("Predicted", "Coverage")
+    bands = ranking.bands()
     expected, covered = [band.expected for band in bands], [band.coverage for band in bands]
     ax.axhline(quantile, **GUIDE)
     ax.plot(expected, covered, "o-", color=ACCENT, linewidth=1.5, markersize=4.5)
@@ -63,7 +73,7 @@ def coverage(ranking: Ranking, quantile: float) -> Figure:
     return figure_of(ax)
 
 
-def residuals(ranking: Ranking) -> Figure:
+def draw_residuals(ranking: Ranking) -> Figure:
     ax = small_axes("Predicted", "Residual")
     parts = ranking.merged_by(lambda each: each.step * _RESIDUAL_POINTS // CURVE_STEPS)
     size, expected, actual, squares = np.array(
@@ -79,13 +89,13 @@ def residuals(ranking: Ranking) -> Figure:
     return figure_of(ax)
 
 
-def _shares(ranking: Ranking, field: str) -> Floats:
+def _cumulative_shares(ranking: Ranking, field: str) -> Floats:
     so_far = ranking.cumulative(field)
     shares: Floats = so_far / so_far[-1]
     return shares
 
 
-def _above_diagonal(ax: Axes, lines: Sequence[tuple[Floats, Floats]]) -> Figure:
+def _draw_above_diagonal(ax: Axes, lines: Sequence[tuple[Floats, Floats]]) -> Figure:
     ax.plot([0, 1], [0, 1], **GUIDE)
     for x, y in lines:
         if len(lines) == 1:

@@ -1,4 +1,4 @@
-"""The metric of a regression that was fitted by a deviance or for a quantile."""
+"""A regression's own loss, the one that it was fitted by, as a metric."""
 
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
@@ -24,11 +24,12 @@ class Deviance:
     def target_range(self) -> TargetRange:
         return TargetRange.POSITIVE if self.power == 2 else TargetRange.NOT_NEGATIVE
 
-    def of_row(self, a: RowAlgebra[T], target: T, prediction: T) -> T:
+    def row_loss(self, a: RowAlgebra[T], target: T, prediction: T) -> T:
         """It must not fail on a row that is outside the range, which is refused afterwards."""
         zero, one, two, least = map(a.constant, (0.0, 1.0, 2.0, _MIN_MEAN))
         y = a.where(target > zero, target, one if self.power == 2 else zero)
-        mean, p = a.where(prediction > least, prediction, least), self.power
+        mean = a.where(prediction > least, prediction, least)
+        p = self.power
         if p == 1:
             return two * (a.times_ln(y, y / mean) - y + mean)
         if p == 2:
@@ -42,10 +43,12 @@ class Deviance:
 
 @dataclass(frozen=True)
 class Pinball:
+    """The loss whose best prediction is a quantile of the target."""
+
     metric: ClassVar[str] = "pinball_loss"
     quantile: float
 
-    def of_row(self, a: RowAlgebra[T], target: T, prediction: T) -> T:
+    def row_loss(self, a: RowAlgebra[T], target: T, prediction: T) -> T:
         above, below = a.constant(self.quantile), a.constant(self.quantile - 1)
         return (target - prediction) * a.where(target > prediction, above, below)
 
@@ -59,9 +62,11 @@ def own_loss(model: Model) -> OwnLoss | None:
     def number(name: str) -> float:
         return float(PARAMETERS[name].check(model.parameters.get(name, PARAMETERS[name].default)))
 
-    match loss := model.parameters.get("loss", model.parameters.get("criterion")):
-        case "poisson" | "gamma":
-            return Deviance(str(loss), 1.0 if loss == "poisson" else 2.0)
+    match model.parameters.get("loss", model.parameters.get("criterion")):
+        case "poisson":
+            return Deviance("poisson", power=1.0)
+        case "gamma":
+            return Deviance("gamma", power=2.0)
         case "tweedie":
             return Deviance("tweedie", number("tweedie_power"))
         case "quantile":
@@ -71,6 +76,7 @@ def own_loss(model: Model) -> OwnLoss | None:
 
 def own_quantile(model: Model) -> float | None:
     """The quantile of the target that the model predicts, or None if it predicts the mean."""
-    if isinstance(loss := own_loss(model), Pinball):
+    loss = own_loss(model)
+    if isinstance(loss, Pinball):
         return loss.quantile
     return 0.5 if model.parameters.get("loss") == "absolute_error" else None

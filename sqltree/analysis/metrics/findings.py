@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from sqltree.analysis.evaluation.record import EvaluationRecord
-from sqltree.analysis.evaluation.tables import TITLES, measures_of
+from sqltree.analysis.metrics.measures import EvaluationRecord
+from sqltree.analysis.metrics.tables import TITLES, measures_of
 from sqltree.display.phrases import label_text, number_text, percent
 
 _STANDARD_ERRORS = 3

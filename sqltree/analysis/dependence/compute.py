@@ -7,14 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqltree.analysis.context import Analysis, whole_number
+from sqltree.analysis.context import AnalysisContext, check_whole_number
 from sqltree.analysis.dependence.means import (
-    MAX_CATEGORIES,
     POINT,
     Dependence,
     averaged_outputs,
     mean_predictions,
-    quantile_positions,
 )
 from sqltree.display.rules import arrow_labels
 from sqltree.errors import InputError, suggest
@@ -29,59 +27,64 @@ from sqltree.sources import Source, sampling
 from sqltree.sources.arrow_types import field_of
 from sqltree.sources.crossing import crossed
 
+POINTS, MAX_CATEGORIES = 20, 50
+
+_TAIL = 0.01  # beyond it, one wild value would squeeze the rest of a chart
 _MAX_SAMPLE = 10_000_000
 
 
-def of_feature(
-    analysis: Analysis, X: object, feature: object, label: object, sample: object
+def find_dependence(
+    context: AnalysisContext, X: object, feature: object, label: object, sample: object
 ) -> Dependence:
-    names = [column.name for column in analysis.model.columns]
-    name = feature_matcher(analysis.model, names)(feature) if isinstance(feature, str) else None
+    names = [column.name for column in context.model.columns]
+    name = feature_matcher(context.model, names)(feature) if isinstance(feature, str) else None
     if name is None or name not in names:
         raise InputError(f"{feature!r} is not a feature of the model; {suggest(feature, names)}")
-    index, chosen = names.index(name), class_of_interest(analysis.model, label)
-    limit = None if sample is None else whole_number("sample", sample, 1, _MAX_SAMPLE)
-    source, model = analysis.open(X, [name])
+    index = names.index(name)
+    chosen = class_of_interest(context.model, label)
+    limit = None if sample is None else check_whole_number("sample", sample, 1, _MAX_SAMPLE)
+    source, model = context.open(X, [name])
     needed = [model.features[at] for at in sorted({index, *model.used_columns})]
     for column in needed:
         if column.name not in source.schema.names:
             raise InputError(absence(column, source.schema.names))
-    names, name = [column.name for column in needed], model.features[index].name
+    names = [column.name for column in needed]
+    name = model.features[index].name  # in the letter case that the rows have
     if limit:
         rows = sampling.sample(source, names, limit)
-        return of_rows(analysis, model, rows.source(), index, rows.table[name], chosen)
-    with analysis.rereadable(source, names) as source:
+        return average_over_grid(context, model, rows.source(), index, rows.table[name], chosen)
+    with context.rereadable(source, names) as source:
         values = sampling.sample(source, [name]).table[name]
-        return of_rows(analysis, model, source, index, values, chosen)
+        return average_over_grid(context, model, source, index, values, chosen)
 
 
-def of_rows(
-    analysis: Analysis,
+def average_over_grid(
+    context: AnalysisContext,
     model: Model,
     source: Source,
     index: int,
     sampled: pa.ChunkedArray,
     label: int | None,
 ) -> Dependence:
-    """`sampled` has some of the rows' values of the feature with this index."""
+    """The dependence on the feature with this index. `sampled` has some of the rows' values."""
     if not len(sampled):
         raise InputError("the data has no rows")
     feature = model.features[index]
-    order = _declared_order(analysis.model, index)
-    values, counts = _grid(feature, sampled, order)
+    order = _declared_order(context.model, index)
+    values, counts = _choose_grid(feature, sampled, order)
     others = [model.features[at].name for at in model.used_columns if at != index]
     point = unused_name(POINT, [feature.name, *others])
     grid = pa.table({feature.name: values, point: np.arange(len(values))})
     rows = crossed(source, others, grid)
     outputs = averaged_outputs(model, label)
-    with analysis.engine(rows) as engine:
+    with context.engine(rows) as engine:
         scored = engine.relation(model, rows, outputs, {POINT: Field(point, Kind.INTEGER, "int64")})
         means = mean_predictions(scored, model, label, len(values))
     classes = range(len(model.target.classes)) if label is None else [label]
     return Dependence(feature, values, model.target, classes, means, counts, bool(order))
 
 
-def as_table(found: Dependence) -> pa.Table:
+def dependence_to_arrow(found: Dependence) -> pa.Table:
     points, labels = found.means.shape
     columns = {"value": found.values.take(np.tile(np.arange(points), labels))}
     if found.classes:
@@ -89,16 +92,15 @@ def as_table(found: Dependence) -> pa.Table:
     return pa.table(columns | {"prediction": found.means.T.ravel()})
 
 
-def _grid(
+def _choose_grid(
     feature: Feature, sampled: pa.ChunkedArray, order: Sequence[object]
 ) -> tuple[pa.Array, list[int]]:
     """Values in order and then missing, with how often each occurs."""
     present = sampled.filter(pc.invert(sampled.is_null(nan_is_null=True)))
     missing = len(sampled) - len(present)
     if not len(present):  # Spark takes no column without a type
-        return pa.nulls(1, pa.float64() if pa.types.is_null(sampled.type) else sampled.type), [
-            missing
-        ]
+        arrow_type = pa.float64() if pa.types.is_null(sampled.type) else sampled.type
+        return pa.nulls(1, arrow_type), [missing]
     field = field_of(feature.name, sampled.type)
     if not is_compatible(feature.kind, field.kind):
         raise InputError(mismatch(feature, f"of type {field.type_name}"))
@@ -107,12 +109,26 @@ def _grid(
     if feature.categorical or feature.kind is Kind.STRING:
         kept = sorted(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES].tolist())
     else:
-        kept = quantile_positions(counts.tolist())
+        kept = _quantile_positions(counts.tolist())
     if order:
         ranks = {value: rank for rank, value in enumerate(order)}
         kept.sort(key=lambda at: ranks.get(_as_saved(values[at].as_py(), field), len(ranks)))
     grid = pa.concat_arrays([values.take(kept), pa.nulls(1, values.type)])
     return grid, [*counts[kept].tolist(), missing]
+
+
+def _quantile_positions(counts: Sequence[int]) -> list[int]:
+    """Which of the sorted distinct values, with these counts, to try: all, or evenly by rank.
+
+    A value so common that it would use up several points takes one, and the others share the rest.
+    """
+    if len(counts) <= POINTS:
+        return list(range(len(counts)))
+    is_common = np.array(counts) > 2 * sum(counts) / POINTS
+    common = np.flatnonzero(is_common).tolist()
+    ends = np.cumsum(np.where(is_common, 0, counts))
+    ranks = np.linspace(_TAIL, 1 - _TAIL, POINTS - len(common)) * ends[-1]
+    return sorted({*common, *np.searchsorted(ends, ranks).tolist()})
 
 
 def _declared_order(model: Model, index: int) -> Sequence[object]:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sqltree.analysis.evaluation.totals import Floats
+from sqltree.analysis.context import AnalysisContext
+from sqltree.analysis.contributions.compute import contributions_by_score
 from sqltree.display import phrases
-from sqltree.display.explanation import spelled
+from sqltree.display.explanation import spell_value
 from sqltree.display.tables import TableColumn, html_table, text_table
 from sqltree.display.text import visible
+from sqltree.expr.arrays import Floats
 from sqltree.model.links import LOG
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import exposure_outputs, score_outputs
@@ -81,16 +83,13 @@ class Attribution:
         return html_table(self._columns(), self._summary)
 
     def _columns(self) -> list[TableColumn]:
-        rows = [
-            (visible(each.feature), value, f"{each.contribution:+,.4g}")
-            for each, value in zip(self.contributions[:_MAX_SHOWN], self._values, strict=False)
-        ]
+        rows = [("(base value)", "", phrases.amount(self.base))]
+        for each, value in zip(self.contributions[:_MAX_SHOWN], self._values, strict=False):
+            rows.append((visible(each.feature), value, f"{each.contribution:+,.4g}"))
         if rest := [each.contribution for each in self.contributions[_MAX_SHOWN:]]:
             rows.append((f"({len(rest):,} more)", "", f"{sum(rest):+,.4g}"))
-        rows = [("(base value)", "", phrases.amount(self.base)), *rows]
-        names, values, amounts = zip(
-            *rows, ("(score)", "", phrases.amount(self.score)), strict=True
-        )
+        rows.append(("(score)", "", phrases.amount(self.score)))
+        names, values, amounts = zip(*rows, strict=True)
         return [
             TableColumn("feature", names),
             TableColumn("value", values),
@@ -98,21 +97,29 @@ class Attribution:
         ]
 
 
-def attribution(model: Model, record: Any, by_score: Floats, label: int | None) -> Attribution:
-    """`by_score` has the record's contributions and base value, in a column for each score."""
+def attribute_score(context: AnalysisContext, record: Any, label: int | None) -> Attribution:
+    """`label` is the index of the class whose score is explained, if one is named."""
+    model, target = context.model, context.model.target
+    # Read first, so that a fault is reported without a position in a list of records.
     row, given = read_row(model, record), used_values(model, record)
+    (by_score,) = contributions_by_score(context, record)
     outputs = [*score_outputs(model), *exposure_outputs(model)]
-    numbers = np.array(numbers_of(model, [record], outputs))
-    combination, target = Combination(model), model.target
-    responses, vote = combination.responses(numbers)[0], int(combination.votes(numbers)[0])
+    scores = np.array(numbers_of(model, [record], outputs))
+    combination = Combination(model)
+    responses = combination.responses(scores)[0]
+    vote = int(combination.votes(scores)[0])
+
+    has_score_per_class = combination.count > 1
     if label is None:
-        label = vote if combination.count > 1 else len(target.classes) - 1
-    index = label if combination.count > 1 else 0
+        label = vote if has_score_per_class else len(target.classes) - 1
+    index = label if has_score_per_class else 0
     *amounts, base = by_score[:, index].tolist()
-    score = float(numbers[0, index])
-    if len(target.classes) == 2 and label == 0:  # the one score is the second class's
-        whole = float(combination.is_forest)
-        amounts, base, score = [-each for each in amounts], whole - base, whole - score
+    score = float(scores[0, index])
+    if len(target.classes) == 2 and label == 0:
+        # The one score is the second class's. Two probabilities add up to 1, and log odds to 0.
+        both = 1.0 if combination.is_forest else 0.0
+        amounts = [-amount for amount in amounts]
+        base, score = both - base, both - score
 
     columns = [at for at in model.used_columns if at != model.exposure]
     columns.sort(key=lambda at: -abs(amounts[at]))
@@ -120,24 +127,42 @@ def attribution(model: Model, record: Any, by_score: Floats, label: int | None) 
         Contribution(model.features[at].name, None if row[at] is None else given[at], amounts[at])
         for at in columns
     )
-    values = tuple(spelled(row[at], model.features[at]) for at in columns)
+    if model.is_classifier:
+        subject = to_python(target.classes[label], target.kind)
+        prediction = to_python(target.classes[vote], target.kind)
+        probability = float(responses[vote])
+    else:
+        subject, prediction, probability = None, float(responses[0]), None
+    return Attribution(
+        contributions,
+        base,
+        score,
+        subject,
+        prediction,
+        probability,
+        _summary=_summary(model, responses, vote),
+        _scale=_scale(model, label),
+        _values=tuple(spell_value(row[at], model.features[at]) for at in columns),
+    )
+
+
+def _summary(model: Model, responses: Floats, vote: int) -> str:
+    target = model.target
     name = "" if target.name is None else f"{visible(target.name)} = "
-    outcome: tuple[object, object, float | None] = None, float(responses[0]), None
-    summary, scale = f"Predicts {name}{phrases.amount(responses[0])}", _scale(model)
-    if model.is_classifier:
-        of_label, predicted = (to_python(target.classes[at], target.kind) for at in (label, vote))
-        outcome = of_label, predicted, float(responses[vote])
-        shown, chance = phrases.spell(target.classes[vote], target.kind), responses[vote]
-        summary = f"Predicts {name}{shown} with probability {phrases.percent(chance)}"
-        scale += f" of {phrases.spell(target.classes[label], target.kind)}"
-    return Attribution(contributions, base, score, *outcome, summary, scale, values)
+    if not model.is_classifier:
+        return f"Predicts {name}{phrases.amount(responses[0])}"
+    label = phrases.spell(target.classes[vote], target.kind)
+    return f"Predicts {name}{label} with probability {phrases.percent(responses[vote])}"
 
 
-def _scale(model: Model) -> str:
-    if model.method is not Method.BOOSTING:
-        return "probability" if model.is_classifier else "prediction"
+def _scale(model: Model, label: int) -> str:
+    """What the score is, as the heading of the contributions."""
+    is_boosted = model.method is Method.BOOSTING
     if model.is_classifier:
-        return "log odds" if len(model.target.classes) <= 2 else "score"
-    if model.link is LOG:
+        noun = "probability"
+        if is_boosted:
+            noun = "log odds" if len(model.target.classes) <= 2 else "score"
+        return f"{noun} of {phrases.spell(model.target.classes[label], model.target.kind)}"
+    if is_boosted and model.link is LOG:
         return "log prediction" if model.exposure is None else "log rate"
     return "prediction"

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
-from sqltree.analysis.evaluation.metrics import Measures
-from sqltree.analysis.evaluation.record import EvaluationRecord
+from sqltree.analysis.metrics.measures import EvaluationRecord, Measures
 from sqltree.display.phrases import label_text, number_text, percent
 
 TITLES = {
@@ -28,7 +27,7 @@ TITLES = {
     "r2": "R²",
     "bias": "bias",
 }
-# So that a line fits a terminal.
+# The table of groups leaves these out, so that a line fits a terminal.
 _NOT_BY_GROUP = ("brier", "gini", "average_precision", "precision", "recall", "mse", "bias")
 _NOT_BY_GROUP_AT_A_THRESHOLD = ("log_loss", "brier", "gini", "ks", "average_precision")
 _OF_A_LABEL = "AUC, Gini, KS, average precision, precision and recall"
@@ -37,7 +36,9 @@ _WORST_LABELS = 8
 
 
 def metrics_of(evaluation: EvaluationRecord) -> dict[str, float]:
-    return {name: value for name in TITLES if (value := getattr(evaluation, name)) is not None}
+    """Those that this kind of model has, in the order in which they are shown."""
+    values = {name: getattr(evaluation, name) for name in TITLES}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def measures_of(evaluation: EvaluationRecord) -> Measures:
@@ -53,7 +54,11 @@ def metric_table(evaluation: EvaluationRecord) -> list[list[str]]:
         [TITLES[name], *(number_text(column[name]) for column in columns.values())]
         for name in metrics_of(evaluation)
     )
-    return [[f"{evaluation.rows:,} rows ({weighting(evaluation)})", *columns], *rows]
+    return [[row_count(evaluation), *columns], *rows]
+
+
+def row_count(evaluation: EvaluationRecord) -> str:
+    return f"{evaluation.rows:,} rows ({weighting(evaluation)})"
 
 
 def subject_note(evaluation: EvaluationRecord) -> str:
@@ -93,13 +98,16 @@ def band_title(evaluation: EvaluationRecord) -> str:
 
 def band_table(evaluation: EvaluationRecord) -> list[list[str]]:
     measures = measures_of(evaluation)
-    bands, value = measures.ranking.bands(), _outcome_writer(evaluation)
+    bands = measures.ranking.bands()
+    write_outcome = _outcome_writer(evaluation)
     columns: dict[str, Callable[[Any], str]] = {"band": str, "rows": "{:,}".format}
     if any(band.weight != band.rows for band in bands):
         columns["weight"] = "{:,.1f}".format
-    columns |= dict.fromkeys(("lowest", "highest", "expected"), value)
-    # A quantile is not meant to equal the mean target.
-    columns |= {"actual": value} if evaluation.quantile is None else {"coverage": percent}
+    columns |= dict.fromkeys(("lowest", "highest", "expected"), write_outcome)
+    if evaluation.quantile is None:
+        columns["actual"] = write_outcome
+    else:  # a quantile is not meant to equal the mean target
+        columns["coverage"] = percent
     if measures.has_gains:
         columns |= {"lift": "{:.2f}".format, "captured": "{:.1%}".format}
     rows = ([write(getattr(band, name)) for name, write in columns.items()] for band in bands)
@@ -110,16 +118,17 @@ def group_table(evaluation: EvaluationRecord) -> list[list[str]]:
     assert evaluation.groups
     hidden = _NOT_BY_GROUP if evaluation.threshold is None else _NOT_BY_GROUP_AT_A_THRESHOLD
     names = [name for name in metrics_of(evaluation) if name not in hidden]
-    means = {"expected": "expected"} | ({"actual": "events"} if evaluation.quantile is None else {})
-    value = _outcome_writer(evaluation)
-    rows = [[label_text(evaluation._by), "rows", *means, *map(TITLES.__getitem__, names)]]
+    outcomes = ["expected", "actual"] if evaluation.quantile is None else ["expected"]
+    write_outcome = _outcome_writer(evaluation)
+    rows = [[label_text(evaluation._by), "rows", *outcomes, *(TITLES[name] for name in names)]]
     for group, each in evaluation.groups.items():
         whole = measures_of(each).ranking.whole
+        means = {"expected": whole.expected / whole.size, "actual": whole.events / whole.size}
         rows.append(
             [
                 "(missing)" if group is None else label_text(group),
                 f"{each.rows:,}",
-                *(value(getattr(whole, total) / whole.size) for total in means.values()),
+                *(write_outcome(means[name]) for name in outcomes),
                 *(number_text(getattr(each, name)) for name in names),
             ]
         )
@@ -134,9 +143,12 @@ def label_table(evaluation: EvaluationRecord) -> list[list[str]]:
     rows = [["label", "recall", "precision", "most often taken for"]]
     for at in sorted(recalls, key=recalls.__getitem__)[:_WORST_LABELS]:
         predicted = sum(row[at] for row in matrix)
-        weight, other = max((w, labels[to]) for to, w in enumerate(matrix[at]) if to != at)
+        mistakes = [
+            (weight, labels[other]) for other, weight in enumerate(matrix[at]) if other != at
+        ]
+        weight, taken_for = max(mistakes)
         precision = f"{matrix[at][at] / predicted:.1%}" if predicted else ""
-        rows.append([labels[at], f"{recalls[at]:.1%}", precision, other if weight else ""])
+        rows.append([labels[at], f"{recalls[at]:.1%}", precision, taken_for if weight else ""])
     return rows
 
 
@@ -147,7 +159,8 @@ def _outcome_writer(evaluation: EvaluationRecord) -> Callable[[float], str]:
     size = fmean(abs(band.expected) for band in measures_of(evaluation).ranking.bands())
     if not 1e-6 < size < 1e12:
         return number_text
-    return f"{{:,.{max(0, 3 - math.floor(math.log10(size)))}f}}".format
+    decimals = max(0, 3 - math.floor(math.log10(size)))
+    return lambda outcome: f"{outcome:,.{decimals}f}"
 
 
 def weighting(evaluation: EvaluationRecord) -> str:

@@ -4,11 +4,13 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from sqltree.analysis.context import Analysis
-from sqltree.analysis.dependence import run as dependence
+from sqltree.analysis.context import AnalysisContext
+from sqltree.analysis.dependence.compute import average_over_grid
 from sqltree.analysis.dependence.means import Dependence
-from sqltree.analysis.drift import run as drift
+from sqltree.analysis.drift.compare import measure_drift
+from sqltree.analysis.metrics.evaluate import evaluate
 from sqltree.analysis.report.page import MAX_RULES, Report
+from sqltree.analysis.rules import measure_rules
 from sqltree.display import page
 from sqltree.errors import InputError, each_warning_once
 from sqltree.model.classes import checked_threshold, class_of_interest, named_class
@@ -18,13 +20,14 @@ from sqltree.sources import Source
 from sqltree.sources.sampling import sample
 from sqltree.storage.atomic import atomic_path
 
+_SUFFIXES = (".html", ".htm")
 _MAIN_EFFECTS = 6
 _EFFECT_ROWS = 2_000
 
 
 @each_warning_once()
 def write_report(
-    analysis: Analysis,
+    context: AnalysisContext,
     X: object,
     path: object,
     reference: object,
@@ -34,34 +37,43 @@ def write_report(
     by: object,
     threshold: float | None,
 ) -> None:
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (
-        ".html",
-        ".htm",
-    ):
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _SUFFIXES:
         shown = os.fspath(path) if isinstance(path, os.PathLike) else path
         raise InputError(f"a report needs a path that ends in .html; got {shown!r}")
     page.check_installed()
-    index = named_class(analysis.model, label)
-    cutoff = checked_threshold(analysis.model, threshold, label)
-    roles = (analysis.model.target.name if y is None else y, sample_weight, by)
+    index = named_class(context.model, label)
+    cutoff = checked_threshold(context.model, threshold, label)
+    roles = (context.model.target.name if y is None else y, sample_weight, by)
     named = [role for role in roles if isinstance(role, str)]
-    source, model = analysis.open(X, named)
+    source, model = context.open(X, named)
     needed = [*named, *(column.name for column in model.inputs)]
-    with atomic_path(path) as temporary, analysis.rereadable(source, needed) as rows:
-        evaluation = analysis.evaluate(rows, y, sample_weight, label, by, threshold=threshold)
-        shifts = None if reference is None else drift.between(analysis, reference, rows)
-        is_small = model.method is Method.TREE and len(model.trees[0].leaves) <= MAX_RULES
-        rules = analysis.rules(rows, y, sample_weight, label, None) if is_small else None
-        effects, total = _main_effects(analysis, model, rows, class_of_interest(model, label))
-        used = min(total, _EFFECT_ROWS)
+    with atomic_path(path) as temporary, context.rereadable(source, needed) as rows:
+        evaluation = evaluate(
+            context, rows, y, sample_weight, label=label, threshold=threshold, by=by
+        )
+        shifts = None if reference is None else measure_drift(context, reference, rows)
+        has_few_rules = model.method is Method.TREE and len(model.trees[0].leaves) <= MAX_RULES
+        rules = (
+            measure_rules(context, rows, y, sample_weight, label, None) if has_few_rules else None
+        )
+        effects, total = _main_effects(context, model, rows, class_of_interest(model, label))
         report = Report(
-            model, _name(source), evaluation, effects, used, total, shifts, rules, index, cutoff
+            model=model,
+            data=_name(source),
+            evaluation=evaluation,
+            effects=effects,
+            effect_rows=min(total, _EFFECT_ROWS),
+            all_rows=total,
+            shifts=shifts,
+            rules=rules,
+            label=index,
+            threshold=cutoff,
         )
         temporary.write_text(report.html(), "utf-8")
 
 
 def _main_effects(
-    analysis: Analysis, model: Model, source: Source, label: int | None
+    context: AnalysisContext, model: Model, source: Source, label: int | None
 ) -> tuple[list[Dependence], int]:
     """Those of the most important columns, and the number of rows in the source."""
     importances = column_importances(model)
@@ -70,9 +82,10 @@ def _main_effects(
         return [], 0
     drawn = sample(source, [model.features[index].name for index in model.used_columns])
     # The sample is in this process, where every backend would give the same.
-    local, rows = replace(analysis, backend="auto"), drawn.source(_EFFECT_ROWS)
+    local = replace(context, backend="auto")
+    rows = drawn.source(_EFFECT_ROWS)
     effects = [
-        dependence.of_rows(local, model, rows, at, drawn.table[model.features[at].name], label)
+        average_over_grid(local, model, rows, at, drawn.table[model.features[at].name], label)
         for at in sorted(used, key=lambda at: -importances[at])[:_MAIN_EFFECTS]
     ]
     return effects, drawn.rows

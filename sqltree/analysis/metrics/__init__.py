@@ -1,0 +1,1 @@
+"""How well a model predicts. `evaluate.py` is the way in, and `evaluation.py` the result."""
