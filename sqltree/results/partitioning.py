@@ -40,7 +40,7 @@ def write_parts(
                 "name a directory"
             )
     with open_duckdb(resources) as engine:
-        session, rows = engine.session, engine.named_rows(source)
+        session, rows = engine.session, engine.select_all_columns(source)
         if not (by and source.rows):  # even with no rows, a reader needs a file for the columns
             directory.mkdir()
             file = directory / (pattern.format(i=0) + form.value)
@@ -56,7 +56,7 @@ def write_parts(
         session.execute(f"SET partitioned_write_flush_threshold = {gathered}")
         session.execute(f"SET partitioned_write_max_open_files = {open_files}")
         session.execute(
-            f"COPY ({engine.named_rows(source)}) TO {text(str(directory), DUCKDB)} "
+            f"COPY ({engine.select_all_columns(source)}) TO {text(str(directory), DUCKDB)} "
             f"({COPY_OPTIONS[form]}, PARTITION_BY ({keys}), FILENAME_PATTERN '{pattern}')"
         )
     # Readers take a bare NULL for a missing value. With a letter escaped, it stays text.

@@ -17,13 +17,15 @@ SCRIPT_STATEMENT_BYTES = 10**6
 """An engine that takes longer statements still needs much memory to plan them."""
 
 _SMALLER = "train a smaller model with max_leaf_nodes, max_depth or ccp_alpha"
+# In ClickHouse's SQL: a string, a quoted name, a number, or a name that sqltree gave.
 _ATOM = re.compile(
     r"""'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\b\d[\d.]*(?:e-?\d+)?|\b(?:inf|_x+\d+|sqltree_\w+)\b"""
 )
+# Once each of those is a question mark: a list of nothing else, and an operator or a call.
 _PLAIN_LIST = re.compile(r"\(\?(?:, \?)+\)|\[\?(?:, \?)+\]")
 _CALL = re.compile(r"\w\(|<[=>]|[>=+]| [-/%] |\b(?:CASE|AND|OR|IS|IN|NOT(?! IN| NULL))\b")
-# In T-SQL: a comment, or else a string, a number or a name with whatever qualifies it.
-_NAME = r"\[(?:[^\]]|\]\])*\]"
+_NAME = r"\[(?:[^\]]|\]\])*\]"  # in T-SQL's brackets
+# In T-SQL: a comment, or else (captured) a string, a number or a name with whatever qualifies it.
 _NAME_OR_CONSTANT = re.compile(
     rf"/\*.*?\*/|('(?:[^']|'')*'|\b\d[\d.]*(?:e-?\d+)?|{_NAME}(?:\.{_NAME})*|\b\w+\.\w+|\b_x+\d+)"
 )
@@ -42,20 +44,22 @@ class TooLargeError(InputError):
 
 
 def fits(sql: str, dialect: Dialect, *, spare: int = 0) -> bool:
+    """Whether one statement can hold the text, and `spare` more bytes."""
     limit = dialect.limits.text_bytes
     return limit is None or len(sql.encode()) + spare <= limit
 
 
 def check_size(sql: str, dialect: Dialect, advice: str = _SMALLER) -> None:
-    for count, limit, unit in _measures(sql, dialect):
+    for count, limit, unit in _measure(sql, dialect):
         if count > limit:
             about = "" if unit == "bytes" else "about "
-            fault = f"the SQL has {about}{count:,} {unit}, and the limit of {dialect.name} is"
-            raise TooLargeError(f"{fault} {limit:,}", advice)
+            size = f"{about}{count:,} {unit}"
+            fault = f"the SQL has {size}, and the limit of {dialect.name} is {limit:,}"
+            raise TooLargeError(fault, advice)
 
 
 def check_columns(count: int, dialect: Dialect) -> None:
-    """Call this for SQL that is spread over several methods."""
+    """Check the columns that an expression reads, once `Dialect.own_method` has divided it."""
     limit = dialect.limits.columns_per_method
     if limit is not None and count > limit:
         raise TooLargeError(
@@ -66,23 +70,23 @@ def check_columns(count: int, dialect: Dialect) -> None:
 
 def share(sql: str, dialect: Dialect) -> float:
     """How much of one statement of a script the SQL takes up, by the tightest limit."""
-    shares = (count / limit for count, limit, _ in _measures(sql, dialect))
+    shares = (count / limit for count, limit, _ in _measure(sql, dialect))
     return max([len(sql.encode()) / SCRIPT_STATEMENT_BYTES, *shares])
 
 
-def _measures(sql: str, dialect: Dialect) -> Iterator[tuple[int, int, str]]:
+def _measure(sql: str, dialect: Dialect) -> Iterator[tuple[int, int, str]]:
     """Each count that the engine limits, with the limit and the unit."""
     limits = dialect.limits
     if limits.text_bytes:
         yield len(sql.encode()), limits.text_bytes, "bytes"
     if limits.syntax_nodes:
-        yield _syntax_nodes(sql), limits.syntax_nodes, "syntax elements"
+        yield _count_syntax_nodes(sql), limits.syntax_nodes, "syntax elements"
     if limits.names_and_constants:
-        count = sum(map(bool, _NAME_OR_CONSTANT.findall(sql)))
+        count = sum(1 for captured in _NAME_OR_CONSTANT.findall(sql) if captured)
         yield count, limits.names_and_constants, "identifiers and constants"
 
 
-def _syntax_nodes(sql: str) -> int:
+def _count_syntax_nodes(sql: str) -> int:
     """As ClickHouse counts: one for a name, literal or list of literals, and two for a call."""
     outline = _PLAIN_LIST.sub("(?)", _ATOM.sub("?", sql))
     return outline.count("?") + 2 * len(_CALL.findall(outline))
@@ -116,10 +120,11 @@ def check_double(value: float, dialect: Dialect) -> None:
 def check_digits(value: Decimal, dialect: Dialect) -> None:
     written = to_text(value, Kind.DECIMAL)
     digits = written.lstrip("-0").replace(".", "")
-    count = len(digits if dialect.decimal else digits.strip("0"))
+    if dialect.decimal is None:  # it becomes a double, in which only significant digits count
+        digits = digits.strip("0")
     places = len(written.partition(".")[2])
     for found, limit, unit in (
-        (count, dialect.limits.decimal_digits, "digits"),
+        (len(digits), dialect.limits.decimal_digits, "digits"),
         (places, dialect.limits.decimal_places, "digits after the point"),
     ):
         if limit is not None and found > limit:

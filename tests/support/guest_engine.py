@@ -97,7 +97,9 @@ class GuestEngine(SqlScorer):
         return scored
 
     def write_folds(self, source, assignment, paths):
-        *columns, folds = self.session.fetch(self._rows_with_folds(source, assignment)).columns
+        *columns, folds = self.session.fetch(
+            self._select_rows_with_folds(source, assignment)
+        ).columns
         rows, folds = pa.table(columns, assignment.names), folds.to_numpy()
         for fold, path in enumerate(paths):
             pq.write_table(rows.filter(folds == fold), path)
@@ -106,7 +108,7 @@ class GuestEngine(SqlScorer):
     def select_keys(self, source, fields):
         names = list(dict.fromkeys(field.name for field in fields.values()))
         return select(
-            named(self._keys(fields, names)), subquery(self._scan(source, names), "input")
+            named(self._key_terms(fields, names)), subquery(self._scan(source, names), "input")
         )
 
     def _scan(self, source, names, *, ordered=False):

@@ -22,10 +22,9 @@ from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sources.arrow_types import holds
 from sqltree.sql.dialects import DUCKDB
-from sqltree.sql.query import group_by, named, select
+from sqltree.sql.query import group_by, select, subquery, where
 from sqltree.sql.quoting import identifier, text
 from sqltree.sql.relation import SqlRelation
-from sqltree.sql.training.keys import input_names
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
 from sqltree.training.progress import Progress
@@ -35,7 +34,7 @@ COPY_OPTIONS = {FileFormat.PARQUET: "FORMAT parquet", FileFormat.CSV: "FORMAT cs
 # To keep rows in order, each of several writers holds a whole row group of the input, and cannot
 # spill it. A lone writer streams.
 _BYTES_PER_WRITER = 1000**3
-# A stream's size is not known, and a wrong guess would have a join hold all of it.
+# These are turned off. They would guess a stream's size, and might have a join hold all of it.
 _JOIN_OPTIMIZERS = "join_order,build_side_probe_side"
 _FOLD_ROW_GROUP_ROWS = 32_768  # each thread holds one, and cannot spill it
 
@@ -70,7 +69,7 @@ class DuckDBEngine(SqlScorer):
     ) -> None:
         options = COPY_OPTIONS[FileFormat.from_suffix(path)]
         source = _with_counted_durations(for_writing(source, kept))
-        scored, columns = self._predictions(model, source, kept, outputs, last)
+        scored, columns = self._select_predictions(model, source, kept, outputs, last)
         selection = ",\n".join(
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in columns.items()
         )
@@ -80,11 +79,11 @@ class DuckDBEngine(SqlScorer):
             f"TO {text(str(path), DUCKDB)} ({options}, USE_TMP_FILE false)"
         )
 
-    def named_rows(self, source: Source) -> str:
+    def select_all_columns(self, source: Source) -> str:
         """A SELECT of all the source's columns, under their own names."""
         names = source.schema.names
-        columns = (f"in{at} AS {identifier(name, DUCKDB)}" for at, name in enumerate(names))
-        return select(columns, f"({self._scan(for_writing(source, names), names)})")
+        scanned = self._scan(for_writing(source, names), names)
+        return select(_restore_names(names), subquery(scanned, "scanned"))
 
     def limit_writers(self) -> None:
         """Use no more threads than can write at once within the memory limit."""
@@ -104,23 +103,25 @@ class DuckDBEngine(SqlScorer):
         session = self.session
         session.columns = len(assignment.columns)
         session.execute("SET preserve_insertion_order = false")
-        # The hash has a term for each column, and this takes time in the square of their number.
+        # A row's hash has a term for each column, and finding common ones takes quadratic time.
         session.execute(f"SET disabled_optimizers = 'common_subexpressions,{_JOIN_OPTIMIZERS}'")
-        rows = self._rows_with_folds(for_writing(source, assignment.names), assignment)
-        session.execute(f"CREATE TEMPORARY TABLE folds AS\n{rows}")
-        columns = named(input_names(identifier(name, DUCKDB) for name in assignment.names))
+        rows = self._select_rows_with_folds(for_writing(source, assignment.names), assignment)
+        table = session.store(rows)
         for fold, path in enumerate(paths):
+            # Qualified, since one of the user's columns may have the same name.
+            is_in_fold = f"{table}.{FOLD} = {fold}"
+            fold_rows = select(_restore_names(assignment.names), table, where(is_in_fold))
             session.execute(
-                f"COPY ({select(columns, 'folds', f'WHERE folds.{FOLD} = {fold}')}) "
-                f"TO {text(str(path), DUCKDB)} "
+                f"COPY ({fold_rows}) TO {text(str(path), DUCKDB)} "
                 f"(FORMAT parquet, ROW_GROUP_SIZE {_FOLD_ROW_GROUP_ROWS})"
             )
-        return dict(session.rows(select([FOLD, "count(*)"], "folds", group_by(FOLD))))
+        return dict(session.rows(select([FOLD, "count(*)"], table, group_by(FOLD))))
 
     def _store(self, sql: str) -> str:
         return select(["*"], self.session.store(sql))
 
     def _training_source(self, source: Source, problem: Problem) -> Source:
+        """The source as a fit is to read it. From now on, a failure names the file at fault."""
         names = [field.name for field in key_fields(problem).values()]
         self.diagnoses.enter_context(naming_files(self.session, source, names))
         return for_reading(source, names)
@@ -133,8 +134,13 @@ class DuckDBEngine(SqlScorer):
         return key_of(column, field)
 
 
+def _restore_names(names: Sequence[str]) -> list[str]:
+    """Select items that give the columns of a scan their own names back."""
+    return [f"in{position} AS {identifier(name, DUCKDB)}" for position, name in enumerate(names)]
+
+
 def _with_counted_durations(source: Source) -> Source:
-    """Durations as counts of their unit, as in Parquet files. DuckDB would write whole ms."""
+    """Durations become counts of their unit, as in Parquet. DuckDB would round to milliseconds."""
     return replace(source, schema=pa.schema(map(_count_durations, source.schema)))
 
 

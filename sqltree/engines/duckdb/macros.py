@@ -77,10 +77,11 @@ def check_available(catalog: Catalog, name: object, origin: Origin) -> None:
     if catalog.is_read_only:
         raise InputError(f"cannot create model {name!r}: the current database is read-only")
     keywords = "SELECT list(keyword_name) FROM duckdb_keywords() WHERE keyword_category <> ?"
-    if ascii_lower(name) in (*_REWRITTEN, *catalog.value(keywords, "unreserved")):
+    reserved_words = catalog.value(keywords, "unreserved")
+    if ascii_lower(name) in (*_REWRITTEN, *reserved_words):
         raise InputError(f"{name!r} is a word of SQL; choose another name for the model")
-    names = macro_names(name)
-    if clash := find_clash(catalog, names, [each.comment(name) for each in Origin]):
+    own_comments = [each.comment(name) for each in Origin]
+    if clash := find_clash(catalog, macro_names(name), own_comments):
         raise InputError(f"model {name!r} would replace or hide {clash}; choose another name")
     if origin is Origin.REGISTER and _was_fitted_here(catalog, name):
         raise InputError(

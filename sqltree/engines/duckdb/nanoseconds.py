@@ -18,20 +18,24 @@ _INSTANT, _TIME = pa.timestamp("ns", "UTC"), pa.time64("ns")
 
 def for_reading(source: Source, names: Sequence[str]) -> Source:
     """Zoned nanoseconds lose their zone and stay in UTC, which keys and conditions allow for."""
-    return _streamed(source, names, {_INSTANT: pa.timestamp("ns")})
+    return _stream_if_affected(source, names, {_INSTANT: pa.timestamp("ns")})
 
 
 def for_writing(source: Source, names: Sequence[str]) -> Source:
-    """Both become microseconds, and a value that needs the last digits is an error."""
-    return _streamed(source, names, {_INSTANT: pa.timestamp("us", "UTC"), _TIME: pa.time64("us")})
+    """Zoned timestamps and times become microseconds, and a value that needs more is an error."""
+    return _stream_if_affected(
+        source, names, {_INSTANT: pa.timestamp("us", "UTC"), _TIME: pa.time64("us")}
+    )
 
 
-def _streamed(
+def _stream_if_affected(
     source: Source, names: Sequence[str], casts: Mapping[pa.DataType, pa.DataType]
 ) -> Source:
     types = {name: plain_type(source.schema.field(name).type) for name in names}
-    is_affected = source.has_int96(names) or not {_INSTANT, _TIME}.isdisjoint(types.values())
+    has_nanoseconds = any(each in (_INSTANT, _TIME) for each in types.values())
+    is_affected = has_nanoseconds or source.has_int96(names)
     if not (is_affected and duckdb.__version__.startswith("1.")):
         return source
-    fields = (f.with_type(casts.get(types.get(f.name), f.type)) for f in source.schema)
+    new_types = {name: casts[old] for name, old in types.items() if old in casts}
+    fields = [field.with_type(new_types.get(field.name, field.type)) for field in source.schema]
     return ArrowStream(pa.schema(fields), source.description, source.batches)

@@ -39,12 +39,13 @@ class Session:
     memory_bytes: int
     threads: int
     columns: int = 0
-    """How wide the work is, for saying how much memory it needs."""
+    """How many columns the work holds at once. If memory runs out, the advice depends on it."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._names = (f"arrow{number}" for number in itertools.count())
+        self._names = (f"sqltree_{number}" for number in itertools.count())
         self._stream_failure: BaseException | None = None
+        """What a registered stream last raised."""
         self._remote: RemoteFiles | None = None
 
     def __enter__(self) -> Self:
@@ -81,7 +82,10 @@ class Session:
     def batches(self, sql: str, rows: int) -> Iterator[pa.RecordBatch]:
         """A query's result, streamed. No other statement may run until it is used up."""
         reader = self._run(sql, lambda: self._connection.sql(sql).to_arrow_reader(rows))
-        while (batch := self._wait_for(sql, lambda: next(reader, None))) is not None:
+        while True:
+            batch = self._wait_for(sql, lambda: next(reader, None))
+            if batch is None:
+                return
             yield batch
 
     def register(self, data: object) -> str:
@@ -90,7 +94,7 @@ class Session:
         A `RecordBatchReader` is good for one scan. What it raises comes out of that scan unchanged.
         """
         if isinstance(data, pa.RecordBatchReader):
-            data = self._watched(data)
+            data = self._keep_failures_of(data)
         name = next(self._names)
         try:
             self._connection.register(name, data)
@@ -134,7 +138,7 @@ class Session:
 
         if self._remote is None:
             self._remote = RemoteFiles(self._connection)
-            # Or each page's header would be a request of its own.
+            # Without prefetching, each page's header would be a request of its own.
             self.execute("SET disable_parquet_prefetching = false")
         return self._remote
 
@@ -160,18 +164,18 @@ class Session:
             return wait_or_cancel(self._runner.submit(run), self._connection.interrupt)
         except (duckdb.Error, OSError, MemoryError) as error:
             failure = self._translate(error, sql)
-        raise failure
+        raise failure  # outside the handler, so that DuckDB's error is not chained to it
 
     def _translate(self, error: BaseException, sql: str | None) -> BaseException:
+        """The error to raise. If a stream or a store failed under DuckDB, it is theirs."""
         failure, self._stream_failure = self._stream_failure, None
         if failure is None and self._remote:
             failure = self._remote.failure
         if failure is not None:
             return failure
         message = summarize_error(error)
-        if isinstance(error, duckdb.OperationalError | OSError) and any(
-            sign in str(error) for sign in _NO_SPACE
-        ):
+        mentions_space = any(sign in str(error) for sign in _NO_SPACE)
+        if mentions_space and isinstance(error, duckdb.OperationalError | OSError):
             return disk_full(message)
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             per_thread = _BYTES_PER_THREAD + self.columns * _BYTES_PER_COLUMN
@@ -182,8 +186,8 @@ class Session:
             )
         return EngineError(f"DuckDB failed: {message}", sql)
 
-    def _watched(self, reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
-        """Keep what a stream raises: only its text would survive the trip through DuckDB."""
+    def _keep_failures_of(self, reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+        """The same stream, but what it raises is kept: only its text would survive DuckDB."""
 
         def batches() -> Iterator[pa.RecordBatch]:
             while True:

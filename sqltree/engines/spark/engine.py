@@ -12,7 +12,7 @@ from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.spark.database import open_preparer
 from sqltree.engines.spark.keys import key_of
-from sqltree.engines.spark.output import parts_in, write_directory, write_file, write_parts
+from sqltree.engines.spark.output import list_parts, write_directory, write_file, write_parts
 from sqltree.engines.spark.scan import ORDER, scan, session_of
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer
@@ -22,7 +22,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sql.dialects import SPARK
-from sqltree.sql.query import select
+from sqltree.sql.query import select, subquery
 from sqltree.sql.relation import SqlRelation
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem
@@ -57,13 +57,15 @@ class SparkEngine(SqlScorer):
         """A Spark DataFrame gives a directory of files, and any other source one file."""
         if model.target.kind is Kind.TIME:
             self.session.enable_types([pa.time64("us")])
-        rows, columns = self._predictions(model, source, kept, outputs, last)
+        rows, columns = self._select_predictions(model, source, kept, outputs, last)
         if order := self._order_columns(source):
-            gathered = select(["/*+ REPARTITION(1) */ *"], f"({rows})")
-            sql = select(columns.values(), f"({gathered})", f"SORT BY {', '.join(order)}")
+            gathered = select(["/*+ REPARTITION(1) */ *"], subquery(rows, "scored"))
+            sql = select(
+                columns.values(), subquery(gathered, "gathered"), f"SORT BY {', '.join(order)}"
+            )
             write_file(self.session, sql, list(columns), path)
         else:
-            sql = select(columns.values(), f"({rows})")
+            sql = select(columns.values(), subquery(rows, "scored"))
             write_directory(self.session, sql, list(columns), path)
 
     def relation(
@@ -80,14 +82,14 @@ class SparkEngine(SqlScorer):
         session, names = self.session, assignment.names
         session.configure(ANSI_SETTINGS)
         fold = unused_name(FOLD, names)
-        frame = session.query(self._rows_with_folds(source, assignment), [*names, fold])
+        frame = session.query(self._select_rows_with_folds(source, assignment), [*names, fold])
         written = session.directory / "folds"
-        write_parts(session, frame, written, FileFormat.PARQUET, by=[fold])
+        write_parts(session, frame, written, FileFormat.PARQUET, partition_by=[fold])
         sizes = {}
         for directory in written.glob("*=*"):
             number = int(directory.name.partition("=")[2])
-            sizes[number] = sum(pq.read_metadata(part).num_rows for part in parts_in(directory))
-            if number >= 0:
+            sizes[number] = sum(pq.read_metadata(part).num_rows for part in list_parts(directory))
+            if number >= 0:  # the others are the statuses of rows that are in no fold
                 directory.rename(paths[number])
         return sizes
 

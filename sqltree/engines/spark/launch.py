@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 _MIN_MEMORY = 512 * 1000**2  # Spark refuses to start with much less
 _JAVA_ADVICE = "install Java 17 or later, and put it on PATH or set JAVA_HOME"
 # Each says that spark-submit or a Connect server, and not sqltree, decides where Spark runs.
-_LAUNCHED = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE")
-_LOCAL = {
+_LAUNCHER_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE")
+_LOCAL_SETTINGS = {
     "spark.app.name": "sqltree",
     "spark.master": "local[*]",
     "spark.driver.host": "127.0.0.1",
@@ -64,7 +64,7 @@ def is_classic(spark: "SparkSession") -> bool:
 
 
 def find_session(own: "SparkSession | None", resources: Resources) -> "SparkSession":
-    """The data's `own`, else the active one, else a new one, which is kept for later calls."""
+    """The data's `own` session, else the active one, else a new one that is left running."""
     spark = own or active_session() or _start(resources)
     for parameter, (key, value) in _resource_settings(resources).items():
         if spark.conf.get(key, None) != value:
@@ -79,7 +79,7 @@ def _start(resources: Resources) -> "SparkSession":
     from pyspark.errors import PySparkRuntimeError
     from pyspark.sql import SparkSession
 
-    if any(variable in os.environ for variable in _LAUNCHED):
+    if any(variable in os.environ for variable in _LAUNCHER_VARIABLES):
         return SparkSession.builder.getOrCreate()
     if resources.memory_limit and resources.memory_limit < _MIN_MEMORY:
         raise InputError(
@@ -88,7 +88,7 @@ def _start(resources: Resources) -> "SparkSession":
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=f"{home}/bin" if home else None):
         raise EngineError(f"Spark needs Java, and none was found; {_JAVA_ADVICE}")
-    settings = _LOCAL | dict(_resource_settings(resources).values())
+    settings = _LOCAL_SETTINGS | dict(_resource_settings(resources).values())
     if resources.temp_directory:
         settings["spark.local.dir"] = str(resources.temp_directory)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -38,7 +38,7 @@ def write_file(session: BorrowedSession, sql: str, names: Sequence[str], path: P
     with make_hidden_directory(beside=path) as scratch:
         parts = Path(scratch, "parts")
         write_parts(session, session.query(sql, names), parts, FileFormat.from_suffix(path))
-        [part] = parts_in(parts)
+        [part] = list_parts(parts)
         if path.exists():
             copy_permissions(path.stat(), part)
         part.replace(path)
@@ -53,31 +53,34 @@ def write_parts(
     session: BorrowedSession,
     frame: DataFrame,
     directory: Path,
-    form: FileFormat,
-    by: Sequence[str] = (),
+    file_format: FileFormat,
+    partition_by: Sequence[str] = (),
 ) -> None:
-    """Write into a new directory, with one below it for each value of the columns `by`.
+    """Write into a new directory, with one below it for each value of the columns `partition_by`.
 
     An executor that does not share the directory writes to a disk of its own, and Spark reports
     success. So the rows that went out are counted against those that arrived.
     """
     session.configure(_SETTINGS)
-    name, options, url = form.name.lower(), _OPTIONS[form], f"file:{directory.resolve()}"
+    name = file_format.name.lower()
+    options = _OPTIONS[file_format]
+    url = f"file:{directory.resolve()}"
 
-    def count_lost() -> int:
+    def write_and_count_lost() -> int:
         sent = Observation()
         observed = frame.observe(sent, functions.expr("count(1) AS n"))
-        observed.write.format(name).options(**options).partitionBy(*by).save(url)
-        reader = session.spark.read.format(name).schema(frame.drop(*by).schema)
+        observed.write.format(name).options(**options).partitionBy(*partition_by).save(url)
+        reader = session.spark.read.format(name).schema(frame.drop(*partition_by).schema)
         arrived = reader.options(**options, __globPaths__="false").load(url).count()
         return int(sent.get["n"]) - arrived
 
-    if (lost := session.run(count_lost)) > 0:
+    lost = session.run(write_and_count_lost)
+    if lost > 0:
         raise InputError(
             f"{lost:,} rows that Spark wrote did not arrive in '{directory.parent.parent}'; "
             f"{SHARED_DISK}"
         )
 
 
-def parts_in(directory: Path) -> list[Path]:
+def list_parts(directory: Path) -> list[Path]:
     return sorted(directory.glob("part-*"))

@@ -13,7 +13,7 @@ from pyspark.sql import Column, functions
 from pyspark.sql.types import NullType, StringType, StructField, StructType
 
 from sqltree.engines.spark.session import READER_SETTINGS, BorrowedSession
-from sqltree.engines.spark.types import carrier, is_read_natively, spark_type
+from sqltree.engines.spark.types import carrier_type, is_read_natively, spark_type
 from sqltree.sources import (
     ArrowStream,
     EngineTable,
@@ -200,7 +200,7 @@ def _with_file_facts(
     for name, alias in zip(names, _aliases(names), strict=True):
         if name in source.partitions:
             values = [source.partitions[name][file].as_py() for file in group.files]
-            facts[alias] = pa.array(values, carrier(source.schema.field(name)))
+            facts[alias] = pa.array(values, carrier_type(source.schema.field(name)))
     known = _from_table(session, pa.table(facts)).hint("broadcast")
     # A file that was spelt otherwise must stop the work, and not lose its rows.
     is_known = f"coalesce({ORDER[0]}, raise_error('unexpected file ' || file_path)) >= 0"
@@ -212,7 +212,7 @@ def _upload(session: BorrowedSession, source: Source, names: Sequence[str]) -> s
     fields = [source.schema.field(name) for name in names]
     for field in fields:
         spark_type(field)  # a refusal must come before the stream is used, and name the column
-    types = [*map(carrier, fields), pa.int64(), pa.int64()]
+    types = [*map(carrier_type, fields), pa.int64(), pa.int64()]
     schema = pa.schema(zip([*_aliases(names), *ORDER], types, strict=True))
 
     def read(_: Sequence[str]) -> Iterator[pa.RecordBatch]:

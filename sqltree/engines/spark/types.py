@@ -9,6 +9,7 @@ from pyspark.sql.types import DataType
 from sqltree.errors import InputError
 from sqltree.sources.arrow_types import plain_type
 
+# Types that Spark lacks, each with one that holds all of its values.
 _STAND_INS = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
@@ -20,23 +21,25 @@ _STAND_INS = {
 }
 
 
-def carrier(field: pa.Field) -> pa.DataType:
+def carrier_type(field: pa.Field) -> pa.DataType:
     """An Arrow type that Spark has, and that holds every value of the column."""
     plain = plain_type(field.type)
     if isinstance(plain, pa.BaseExtensionType):
-        return carrier(field.with_type(plain.storage_type))
+        return carrier_type(field.with_type(plain.storage_type))
     if (types.is_timestamp(plain) or types.is_time(plain)) and plain.unit == "ns":
         raise _refusal(field, "cast it to microseconds")
     if types.is_duration(plain):
         return pa.int64()  # counts of its unit, as in Parquet files
     if types.is_decimal256(plain):
         return pa.string()
-    return pa.binary() if types.is_fixed_size_binary(plain) else _STAND_INS.get(plain, plain)
+    if types.is_fixed_size_binary(plain):
+        return pa.binary()
+    return _STAND_INS.get(plain, plain)
 
 
 def spark_type(field: pa.Field) -> DataType:
     try:
-        return from_arrow_type(carrier(field), prefer_timestamp_ntz=True)
+        return from_arrow_type(carrier_type(field), prefer_timestamp_ntz=True)
     except PySparkTypeError:
         raise _refusal(field, "convert it") from None
 
@@ -44,8 +47,13 @@ def spark_type(field: pa.Field) -> DataType:
 def is_read_natively(stored: pa.DataType) -> bool:
     """Whether Spark's own Parquet reader gives a column of this type as its `spark_type`."""
     values = stored.value_type if types.is_dictionary(stored) else stored
-    troubles = (types.is_float16, types.is_time, types.is_decimal256, types.is_fixed_size_binary)
-    return not (isinstance(values, pa.BaseExtensionType) or any(is_(values) for is_ in troubles))
+    return not (
+        isinstance(values, pa.BaseExtensionType)
+        or types.is_float16(values)
+        or types.is_time(values)
+        or types.is_decimal256(values)
+        or types.is_fixed_size_binary(values)
+    )
 
 
 def _refusal(field: pa.Field, remedy: str) -> InputError:

@@ -1,1 +1,1 @@
-"""What DuckDB and Spark share, since they run the same statements."""
+"""What the engines that speak SQL share, since they run the same statements."""

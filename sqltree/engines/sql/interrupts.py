@@ -14,8 +14,8 @@ def wait_or_cancel(running: Future[_Result], cancel: Callable[[], object]) -> _R
     A thread that is inside an engine's driver may not see a signal for minutes.
     """
     try:
-        while not wait([running], _POLL_SECONDS).done:
-            pass
+        while not running.done():
+            wait([running], _POLL_SECONDS)
     finally:
         while not running.done():  # repeated, in case the work had not yet begun
             cancel()

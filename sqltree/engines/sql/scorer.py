@@ -33,7 +33,7 @@ from sqltree.training.draws import HASH, NUMBER
 
 
 class SqlScorer(ABC):
-    """The part of an `Engine` that DuckDB and Spark share. Each adds how it reads and writes."""
+    """The part of an `Engine` that is the same in any SQL. Each adds how it reads and writes."""
 
     dialect: ClassVar[Dialect]
     session: Connection
@@ -41,7 +41,8 @@ class SqlScorer(ABC):
     def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
         names = [model.features[index].name for index in model.used_columns]
         order = self._order_columns(source)
-        table = self.session.fetch(self._scored(model, source, names, numbered(outputs), [], order))
+        sql = self._select_scored(model, source, names, numbered(outputs), kept=[], order=order)
+        table = self.session.fetch(sql)
         if order:  # sorted here, since the engine would read the rows twice to sort them
             table = table.sort_by([(name, "ascending") for name in order])
         return np.column_stack([column.to_numpy() for column in table.columns[len(order) :]])
@@ -50,15 +51,16 @@ class SqlScorer(ABC):
         self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> SqlRelation:
         names = list(dict.fromkeys(field.name for field in keys.values()))
-        items = named(self._keys(keys, names))
+        items = named(self._key_terms(keys, names))
         if outputs:
             names = with_used_columns(names, model)
-            sql = self._scored(model, source, names, outputs, items, ())
+            sql = self._select_scored(model, source, names, outputs, kept=items, order=())
         else:
             sql = select(items, subquery(self._scan(source, names), "input"))
-        return SqlRelation.from_query(
-            self.dialect, sql, [*keys, *outputs], self.session.rows, self._store
-        )
+        return self._as_relation(sql, [*keys, *outputs])
+
+    def _as_relation(self, sql: str, columns: Sequence[str]) -> SqlRelation:
+        return SqlRelation.from_query(self.dialect, sql, columns, self.session.rows, self._store)
 
     def _store(self, sql: str) -> str:
         """A query for the same rows that can be run many times, if this one cannot."""
@@ -79,7 +81,7 @@ class SqlScorer(ABC):
     def _match_columns(self, model: Model, source: Source) -> tuple[Source, dict[int, Field]]:
         return match_columns(model, source, self._is_all_missing)
 
-    def _predictions(
+    def _select_predictions(
         self,
         model: Model,
         source: Source,
@@ -87,31 +89,32 @@ class SqlScorer(ABC):
         outputs: Mapping[str, Output],
         last: Sequence[str],
     ) -> tuple[str, dict[str, str]]:
-        """A query, and the SQL over it of each column to write, in order."""
-        inputs, names = input_names([*kept, *last]), with_used_columns([*kept, *last], model)
+        """A query for the scored rows, and each column to write as SQL over it, in order."""
+        inputs = input_names([*kept, *last])
         check_writable([*inputs, *outputs])
-        results, order = numbered(outputs.values()), self._order_columns(source)
-        scored = self._scored(model, source, names, results, list(inputs.values()), order)
-        added = (_cast_for_writing(name, output, self.dialect) for name, output in results.items())
-        columns = inputs | dict(zip(outputs, added, strict=True))
+        names = with_used_columns([*kept, *last], model)
+        results = numbered(outputs.values())
+        order = self._order_columns(source)
+        scored = self._select_scored(model, source, names, results, list(inputs.values()), order)
+        columns = dict(inputs)
+        for name, (result, output) in zip(outputs, results.items(), strict=True):
+            columns[name] = _cast_for_writing(result, output, self.dialect)
         return scored, {name: columns[name] for name in (*kept, *outputs, *last)}
 
-    def _rows_with_folds(self, source: Source, assignment: FoldAssignment) -> str:
+    def _select_rows_with_folds(self, source: Source, assignment: FoldAssignment) -> str:
         """A query for the assignment's columns as `input_names`, and then each row's fold."""
         inputs, keys = input_names(assignment.names), assignment.keys
         kept = list(inputs.values())
-        items = [*kept, *named(self._keys(keys, list(inputs)))]
+        items = [*kept, *named(self._key_terms(keys, list(inputs)))]
         sql = select(items, subquery(self._scan(source, list(inputs)), "input"))
-        rows = SqlRelation.from_query(
-            self.dialect, sql, [*kept, *keys], self.session.rows, self._store
-        )
+        rows = self._as_relation(sql, [*kept, *keys])
         if assignment.draws_rows:
             rows = rows.with_columns({HASH: assignment.hash(rows.a)})
             rows = rows.numbered(NUMBER, HASH, list(keys))
             rows = rows.select(*kept, *assignment.labels.fields, HASH, NUMBER)
         return assignment.with_folds(rows).select(*kept, FOLD).sql()
 
-    def _scored(
+    def _select_scored(
         self,
         model: Model,
         source: Source,
@@ -135,18 +138,19 @@ class SqlScorer(ABC):
         rows: str,
         kept: Sequence[str],
     ) -> str:
+        """A SELECT of `kept` and the outputs, over the query `rows`."""
         return scored_rows(model, outputs, self.dialect, columns, rows, kept)
 
-    def _keys(self, fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, str]:
+    def _key_terms(self, fields: Mapping[str, Field], names: Sequence[str]) -> dict[str, str]:
+        """The SQL of each of these keys, over a scan of the named columns."""
         inputs = input_names(names)
         return {key: self._key(inputs[field.name], field) for key, field in fields.items()}
 
     def _is_all_missing(self, source: Source, field: Field) -> bool:
         is_present = self.dialect.not_nan if field.kind is Kind.FLOAT else "{} IS NOT NULL"
         rows = subquery(self._scan(source, [field.name]), "input")
-        return not self.session.rows(
-            select(["1"], rows, where(is_present.format("in0")), "LIMIT 1")
-        )
+        any_present = select(["1"], rows, where(is_present.format("in0")), "LIMIT 1")
+        return not self.session.rows(any_present)
 
 
 def _cast_for_writing(sql: str, output: Output, dialect: Dialect) -> str:

@@ -17,7 +17,7 @@ from sqltree.model.tree import CategorySplit, MissingSplit, Split, ThresholdSpli
 from sqltree.model.values import from_python, to_text
 from sqltree.sql import limits
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.quoting import can_hold, literal, temporal, text
+from sqltree.sql.quoting import can_hold, fill_temporal, literal, text
 
 _NANOSECOND_LIMIT = 2**63 - 2  # the next count on each side stands for an infinity
 
@@ -158,7 +158,7 @@ class Conditions:
         if held is None or held != category:
             return []
         if self._kind in self._dialect.category_operands:
-            return [temporal("'{trimmed}'", held, self._kind)]
+            return [fill_temporal("'{trimmed}'", held, self._kind)]
         return self._constants(held)
 
     def _comparable_column(self) -> str:
@@ -215,7 +215,7 @@ class Conditions:
 
     def _constant(self, value: Value) -> str:
         if self._kind in self._dialect.bounds:
-            return temporal(self._dialect.bounds[self._kind], value, self._kind)
+            return fill_temporal(self._dialect.bounds[self._kind], value, self._kind)
         if self._kind is Kind.TIMESTAMPTZ and self._field and self._field.scale == 9:
             # Some sources drop the zone and leave UTC. Bare text takes the type of either column.
             return text(to_text(value, self._kind), self._dialect)

@@ -78,7 +78,7 @@ def _check_new_name(spec: SourceSpec, request: Request) -> None:
 def _fill(path: Path, request: Request, resources: Resources, scored: Source) -> int:
     with open_duckdb(resources) as engine, _open_table(engine.session, path, request) as table:
         session = engine.session
-        select = engine.named_rows(scored)
+        select = engine.select_all_columns(scored)
         # Rows that had to be converted come as a stream, which can be read only once.
         is_streamed = for_writing(scored, scored.schema.names) is not scored
         rows = session.store(select) if is_streamed else f"({select})"
