@@ -23,16 +23,21 @@ class MemoryBudget:
         self._lock = threading.Lock()
 
     def take(self, size: int) -> bool:
+        """Reserve so many bytes if they are left, and say whether they were."""
         with self._lock:
-            fits = size <= self._left
-            self._left -= size * fits
-        return fits
+            if size > self._left:
+                return False
+            self._left -= size
+            return True
 
     def give_back(self, size: int) -> None:
-        self.take(-size)
+        with self._lock:
+            self._left += size
 
 
 class _Spilled(NamedTuple):
+    """What is needed to read an array back from its file."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -48,23 +53,25 @@ class Block:
         self._arrays: dict[str, NDArray[Any] | _Spilled] = {}
 
     def read(self, name: str) -> NDArray[Any]:
-        """The array. A change to it is kept only by `write`."""
+        """The array, or a copy if it is in a file. So `write` it again after a change."""
         held = self._arrays[name]
         if isinstance(held, _Spilled):
             return np.fromfile(self._path(name), held.dtype).reshape(held.shape)
         return held
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Room for an array that will be written under this name: the old one's, if it suits."""
+        """An array to fill and then `write` under this name. It reuses the old one if it can."""
         held = self._arrays.get(name)
         if isinstance(held, np.ndarray) and held.shape == shape and held.dtype == dtype:
             return held
         return np.empty(shape, dtype)
 
     def write(self, name: str, array: NDArray[Any]) -> None:
-        held, spilled = self._arrays.get(name), _Spilled(array.shape, array.dtype)
+        """Keep the array in memory if the budget allows, and otherwise in a file."""
+        held = self._arrays.get(name)
         if held is array:
             return
+        spilled = _Spilled(array.shape, array.dtype)
         # Overwriting a file in place costs far less than making it anew.
         is_in_place = isinstance(held, _Spilled) and held == spilled
         if not is_in_place:

@@ -1,5 +1,6 @@
 """How the native engine divides the memory limit. None of it changes a model."""
 
+import math
 import sys
 from dataclasses import dataclass
 
@@ -8,10 +9,12 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import Capacity
 
 MAX_BLOCK_ROWS = 62_500
-"""A row's index within its block has 16 bits. A power of two would crowd the cache's sets."""
+"""A row's index within its block has 16 bits. With a power of two, a block's arrays would lie at
+addresses that compete for the same places in the processor's cache."""
 _MIN_BLOCK_ROWS = 12_000  # fewer are not worth waking another thread
 _MAX_HISTOGRAM_BYTES = 256 * 2**20
-_MIN_NODES = 16  # in a batch, before fewer features are taken at once
+_MIN_NODES = 16  # that a batch should hold; it takes fewer features to make room for them
+_BLOCKS_PER_THREAD = 16  # that must fit the memory limit together
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,11 @@ class Budgets:
     def block_rows(self, plan: Plan) -> int:
         """Blocks are of equal size, and as many as to give each thread the same number."""
         rows = plan.statistics.weighting.rows
-        largest = min(
-            MAX_BLOCK_ROWS, self.memory_bytes // (16 * self.threads * plan.row_bytes) or 1
-        )
-        blocks = -(-rows // largest)
+        affordable = self.memory_bytes // (_BLOCKS_PER_THREAD * self.threads * plan.row_bytes)
+        blocks = math.ceil(rows / min(MAX_BLOCK_ROWS, max(affordable, 1)))
         if rows >= _MIN_BLOCK_ROWS * self.threads:
-            blocks += -blocks % self.threads
-        return -(-rows // blocks)
+            blocks = math.ceil(blocks / self.threads) * self.threads
+        return math.ceil(rows / blocks)
 
     def holds(self, plan: Plan) -> bool:
         """Whether one node's histogram of any one feature fits, with its list of cuts."""
@@ -52,11 +53,17 @@ class Budgets:
             for group in features_at_once(plan.codings, features)
         )
         nodes = max(1, self.histogram_bytes // (cells * self._cell_bytes(plan)))
-        return Capacity(sys.maxsize, features, nodes, rows_per_cell=1, trees=1)
+        return Capacity(
+            histogram_bytes=sys.maxsize,  # the next two limits already keep a batch in its budget
+            features=features,
+            scanned_nodes=nodes,
+            rows_per_cell=1,
+            trees=1,
+        )
 
     def _largest_feature_bytes(self, plan: Plan) -> int:
         return (1 + max(coding.last_code for coding in plan.codings)) * self._cell_bytes(plan)
 
     def _cell_bytes(self, plan: Plan) -> int:
-        """A counted cell, its sibling's, their pooled copy, and each thread's packed one."""
+        """For all copies of a cell: the node's, its sibling's, a pooled one and each thread's."""
         return 8 * len(plan.statistics.names) * (3 + self.threads)

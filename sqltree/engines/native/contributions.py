@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,21 +26,23 @@ from sqltree.sources import ArrowStream, Source
 _BLOCK_CELLS = 2**22  # a block holds a byte for each node, per row
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 4_096
 _BLOCKS_IN_A_BATCH = 2  # for each thread
-_ROUNDING = 1e-12  # of a row's score and contributions, below which one is no reason
+_ROUNDING = 1e-12  # a contribution under this share of all of a row's is no reason, only rounding
 
 _explainers: dict[int, "_Explainer"] = {}
 """By the identity of a model, for as long as it lives."""
 
 
 def of_records(model: Model, records: Sequence[Mapping[str, object]]) -> Floats:
-    """By row, then column with the base value last, then score."""
+    """An array by row, column and score. After the model's columns comes the base value."""
     predictor = predictor_of(model, {})
     explainer, rows = _explainer_of(model), list(read_rows(model, records))
-    starts = range(0, len(rows) or 1, explainer.block_rows)
-    blocks = (rows[start : start + explainer.block_rows] for start in starts)
-    return np.concatenate(
-        [explainer.every(predictor.trees, predictor.record_codes(b), len(b)) for b in blocks]
-    )
+    found = []
+    # No rows still make one block, which gives the result its shape.
+    for start in range(0, max(len(rows), 1), explainer.block_rows):
+        block = rows[start : start + explainer.block_rows]
+        codes = predictor.record_codes(block)
+        found.append(explainer.for_all_scores(predictor.trees, codes, len(block)))
+    return np.concatenate(found)
 
 
 def of_source(model: Model, source: Source, threads: int | None) -> Floats:
@@ -49,7 +51,7 @@ def of_source(model: Model, source: Source, threads: int | None) -> Floats:
     predictor, explainer = predictor_of(model, fields), _explainer_of(model)
     batches = source.batches([field.name for field in fields.values()])
     with closing(Workers(threads or pa.cpu_count())) as workers:
-        return predictor.by_block(batches, workers, explainer.every, explainer.block_rows)
+        return predictor.by_block(batches, workers, explainer.for_all_scores, explainer.block_rows)
 
 
 def with_reasons(
@@ -66,7 +68,7 @@ def with_reasons(
     features = pa.array([column.name for column in model.columns], pa.string())
 
     def greatest(trees: FlatTrees, codes: Codes, rows: int) -> Floats:
-        return _greatest(explainer.chosen(trees, codes, rows, label), count)
+        return _pick_greatest(explainer.for_one_class(trees, codes, rows, label), count)
 
     def reasons(batch: pa.RecordBatch, workers: Workers) -> Iterator[pa.Array]:
         found = predictor.by_block([batch.select(used)], workers, greatest, explainer.block_rows)
@@ -87,10 +89,13 @@ def with_reasons(
     return ArrowStream(schema, source.description, read, spark=source.spark, files=source.files)
 
 
-def _greatest(contributions: Floats, count: int) -> Floats:
-    """By row and rank, a column's index and its contribution, which is 0 unless it is positive."""
+def _pick_greatest(contributions: Floats, count: int) -> Floats:
+    """Each row's `count` greatest contributions, as pairs of a column's index and an amount.
+
+    If too few are positive, the rest have the amount 0.
+    """
     noise = _ROUNDING * np.abs(contributions).sum(axis=1, keepdims=True)
-    raising = np.where(contributions > noise, contributions, 0)[:, :-1]
+    raising = np.where(contributions > noise, contributions, 0)[:, :-1]  # the last is the base
     raising = np.pad(raising, [(0, 0), (0, max(count - raising.shape[1], 0))])
     order = np.argsort(-raising, axis=1, kind="stable")[:, :count]
     return np.stack([order, np.take_along_axis(raising, order, axis=1)], axis=2)
@@ -107,16 +112,20 @@ class _Explainer:
     """A model's branches, in the order of its `FlatTrees`. It keeps no reference to the model."""
 
     def __init__(self, model: Model) -> None:
-        found = [row for tree in model.trees for row in _branches(tree, covers(model, tree))]
-        self._branches = np.array([row[:3] for row in found], np.int64)
-        self._shares = np.array([row[3:5] for row in found], np.float64)
-        reach, degree = np.array([row[5] for row in found]), max(row[6] for row in found)
+        branches: list[_Branch] = []
+        for grown in model.trees:
+            branches += _list_branches(grown, covers(model, grown))
+        self._branches = np.array([(b.depth, b.feature, b.earlier) for b in branches], np.int64)
+        self._shares = np.array([(b.share, b.before) for b in branches], np.float64)
+        reach = np.array([branch.reach for branch in branches])
+        degree = max(branch.features_tested for branch in branches)
         points, weights = np.polynomial.legendre.leggauss(max(1, (degree + 1) // 2))
-        self._quadrature = (points + 1) / 2, weights / 2
+        self._quadrature = (points + 1) / 2, weights / 2  # moved from [-1, 1] to [0, 1]
 
         combination = Combination(model)
         ends = [0, *accumulate(len(tree.nodes) for tree in model.trees)]
-        self._spans, self._bases = [], []
+        self._spans = []  # for each score, where the nodes of each of its trees start and end
+        self._bases = []  # for each score, its mean over the training rows
         # Each boosted tree adds to one score only, so those scores can share a row.
         self._addends = np.zeros((combination.count if combination.is_forest else 1, ends[-1]))
         for score in range(combination.count):
@@ -133,46 +142,61 @@ class _Explainer:
         self._features, self._columns = model.features, len(model.columns)
         self.block_rows = min(max(_BLOCK_CELLS // ends[-1], _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
 
-    def every(self, trees: FlatTrees, codes: Codes, rows: int) -> Floats:
+    def for_all_scores(self, trees: FlatTrees, codes: Codes, rows: int) -> Floats:
         """By row, column and score."""
         takes = trees.branches_taken(codes, rows)
-        return np.stack([self._of(takes, score) for score in range(len(self._spans))], axis=2)
+        return np.stack(
+            [self._for_score(takes, score) for score in range(len(self._spans))], axis=2
+        )
 
-    def chosen(self, trees: FlatTrees, codes: Codes, rows: int, label: int | None) -> Floats:
+    def for_one_class(self, trees: FlatTrees, codes: Codes, rows: int, label: int | None) -> Floats:
         """By row and column, toward the class `label` or else toward each row's greatest score."""
         takes = trees.branches_taken(codes, rows)
         if len(self._spans) == 1:
-            return self._of(takes, 0) * (-1 if label == 0 else 1)
+            return self._for_score(takes, 0) * (-1 if label == 0 else 1)
         if label is not None:
-            return self._of(takes, label)
+            return self._for_score(takes, label)
         votes = np.argmax(trees.scores(trees.leaves(codes, rows)), axis=0)
         found = np.empty((rows, self._columns + 1))
         for vote in np.unique(votes):
-            found[votes == vote] = self._of(np.ascontiguousarray(takes[:, votes == vote]), vote)
+            found[votes == vote] = self._for_score(
+                np.ascontiguousarray(takes[:, votes == vote]), vote
+            )
         return found
 
-    def _of(self, takes: NDArray[np.uint8], score: int) -> Floats:
+    def _for_score(self, takes: NDArray[np.uint8], score: int) -> Floats:
         by_feature = np.zeros((len(self._features) + 1, takes.shape[1]))
         addends = self._addends[score % len(self._addends)]
         arrays = self._spans[score], self._branches, self._shares, addends
         shapley.add_contributions(takes, *arrays, *self._quadrature, by_feature)
         for index, feature in enumerate(self._features):
-            for side in feature.pair.sides if feature.pair else ():
-                by_feature[side] += by_feature[index] / 2
+            if feature.pair:  # its two columns share its contribution
+                for side in feature.pair.sides:
+                    by_feature[side] += by_feature[index] / 2
         by_feature[self._columns] = self._bases[score]
         return by_feature[: self._columns + 1].T
 
 
-def _branches(tree: Tree, weights: Sequence[float]) -> list[tuple[Any, ...]]:
-    """A tuple for each node, which starts with the five numbers that `shapley` describes.
+class _Branch(NamedTuple):
+    """The branch into a node. `shapley` describes the first five fields. A root has defaults."""
 
-    Then come the share of all rows that reach the node, and how many features its path tests.
-    """
-    nodes = tree.nodes
-    found: list[tuple[Any, ...]] = [(0, 0, 0, 1.0, 1.0, 1.0, 0)] * len(nodes)
-    # For each feature on a node's path, the depth of its last branch and `z` after it.
+    depth: int = 0
+    feature: int = 0
+    earlier: int = 0
+    share: float = 1.0
+    before: float = 1.0
+    reach: float = 1.0
+    """The share of all rows that reach the node."""
+    features_tested: int = 0
+    """How many different features the path to the node tests."""
+
+
+def _list_branches(tree: Tree, weights: Sequence[float]) -> list[_Branch]:
+    """The branch into each node. `weights` has the weight of the rows that reached each."""
+    branches = [_Branch()] * len(tree.nodes)
+    # By node, and by feature on its path: the depth of its last branch, and `z` after that.
     tested: dict[int, dict[int, tuple[int, float]]] = {0: {}}
-    for index, node in enumerate(nodes):
+    for index, node in enumerate(tree.nodes):
         path = tested.pop(index)
         if not node.split:
             continue
@@ -182,6 +206,6 @@ def _branches(tree: Tree, weights: Sequence[float]) -> list[tuple[Any, ...]]:
         for child in (node.left, node.right):
             share = weights[child] / both if both else 0.5
             tested[child] = path | {feature: (depth, before * share)}
-            reach = found[index][5] * share
-            found[child] = depth, feature, earlier, share, before, reach, len(tested[child])
-    return found
+            reach, features = branches[index].reach * share, len(tested[child])
+            branches[child] = _Branch(depth, feature, earlier, share, before, reach, features)
+    return branches

@@ -2,106 +2,173 @@
 
 A histogram has a row for each sum, and a column, or *cell*, for each code of each feature. While
 a thread counts, it packs a cell's sums side by side into 64-bit words, so that one 128-bit addition
-usually serves them all. Before a packed sum can overflow it is unpacked into the shared histogram.
-The sums are integers, so neither the threads nor the blocks can change them.
+to a *pair* of words usually serves them all. Before a packed sum can overflow it is unpacked into
+the shared histogram. The sums are integers, so neither the threads nor the blocks can change them.
+
+Several nodes are counted in one pass. A node's *slot* is its position among them.
 """
 
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numpy import uint64
 from numpy.typing import NDArray
 
 from sqltree.engines.native.intrinsics import add_pair, prefetch
 from sqltree.engines.native.jit import CODE_TYPES, Codes, Ints, RowIndices, kernel
+from sqltree.engines.native.routing import SEGMENT_END, SEGMENT_NODE
 from sqltree.training.binning.codings import Coding
+
+UNPACKED, PACKED = range(2)
+"""The rows of `cell_offsets`."""
+_WORD, _SHIFT, _WIDTH = range(3)
+"""The columns of `assign_fields`."""
 
 _HEADROOM_BITS = 18
 """A packed cell holds the sums of fewer than `2 ** _HEADROOM_BITS` rows."""
+_MOST_ROWS_IN_A_BLOCK = 2**16
 _TILE_ROWS, _TILE_FEATURES = 2048, 32
-_AHEAD = 8  # rows, whose codes are fetched from memory meanwhile
-_STRIDE = 260  # cells for a one-byte feature. With 256, equal codes would crowd the cache's sets
-_UNPACKED, _PACKED = range(2)
+_AHEAD = 8  # how many rows early a row's codes are fetched from memory
+_STRIDE = 260
+"""The packed cells of a one-byte feature. With 256, the cells of equal codes would compete for the
+same places in the processor's cache."""
 _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.int32), np.empty((0, 0), np.int64)
 
 
-def cell_offsets(codings: Sequence[Coding], features: range) -> Ints:
-    """Where each feature's cells start in a histogram, and then among packed cells."""
-    sizes = np.zeros((2, features.stop + 1), np.int64)
-    sizes[:, features.start + 1 :] = [codings[feature].last_code + 1 for feature in features]
-    if code_type(codings) == np.uint8:
-        sizes[_PACKED, features.start + 1 :] = _STRIDE
-    return sizes.cumsum(axis=1)
+class Layout(NamedTuple):
+    """Where each sum of each code is kept while some nodes are counted."""
+
+    fields: Ints
+    """From `assign_fields`."""
+    features: Ints
+    """For each slot, the features to count, in ascending order."""
+    offsets: Ints
+    """From `cell_offsets`."""
 
 
 def code_type(codings: Sequence[Coding]) -> np.dtype[Any]:
+    """The narrowest unsigned type that holds the codes of every feature."""
     return np.min_scalar_type(max(coding.last_code for coding in codings))
 
 
-def packing(addend_bits: Sequence[int]) -> Ints:
-    """For the count and then each addend: its word, its lowest bit there, and its width."""
-    widths = [min(64, bits + 1 + _HEADROOM_BITS) for bits in addend_bits]
-    fields, used = [(0, 0, _HEADROOM_BITS)], [_HEADROOM_BITS]
-    for width in widths:
-        word = next((word for word, bits in enumerate(used) if bits + width <= 64), len(used))
-        used += [0] * (word == len(used))
-        fields.append((word, used[word], width))
-        used[word] += width
+def cell_offsets(codings: Sequence[Coding], features: range) -> Ints:
+    """Where each feature's cells start, and where the last one's end.
+
+    The row `UNPACKED` is for a histogram, and the row `PACKED` for a thread's own cells.
+    """
+    sizes = np.zeros((2, features.stop + 1), np.int64)
+    sizes[:, features.start + 1 :] = [codings[feature].last_code + 1 for feature in features]
+    if code_type(codings) == np.uint8:
+        sizes[PACKED, features.start + 1 :] = _STRIDE
+    return sizes.cumsum(axis=1)
+
+
+def assign_fields(addend_bits: Sequence[int]) -> Ints:
+    """Give each sum a field of bits in a packed cell, in the first word that has room for it.
+
+    The result has a row for the count of rows and then one for each addend, which holds the
+    field's word, its lowest bit in that word, and its width.
+    """
+    fields = [(0, 0, _HEADROOM_BITS)]
+    bits_used = [_HEADROOM_BITS]  # of each word
+    for bits in addend_bits:
+        width = min(64, bits + 1 + _HEADROOM_BITS)  # the one more bit is the sign
+        if all(used + width > 64 for used in bits_used):
+            bits_used.append(0)
+        word = next(word for word, used in enumerate(bits_used) if used + width <= 64)
+        fields.append((word, bits_used[word], width))
+        bits_used[word] += width
     return np.array(fields, np.int64)
 
 
 class Counter:
-    """One thread's packed cells for some nodes. A *slot* is a node's position among them."""
+    """One thread's packed cells. Call `start`, then `count` for each block, then `flush`."""
 
     def __init__(self) -> None:
-        self._room = np.zeros(0, np.int64)  # zero again after each `flush`, and so used again
+        self._memory = np.zeros(0, np.int64)  # `flush` leaves it zero, so it can be used again
 
-    def start(
-        self, histograms: Ints, lock: threading.Lock, fields: Ints, features: Ints, offsets: Ints
-    ) -> None:
-        """`features` lists those to count for each slot, and `offsets` where their cells start."""
+    def start(self, histograms: Ints, lock: threading.Lock, layout: Layout) -> None:
+        """`histograms` has one for each slot. Other threads add to them too, under the `lock`."""
         self._histograms = histograms
         self._lock = lock
-        self._layout = fields, features, offsets
-        shape = (len(features), int(fields[:, 0].max()) // 2 + 1, 2 * int(offsets[_PACKED, -1]))
-        if (size := math.prod(shape)) > len(self._room):
-            self._room = np.zeros(size, np.int64)
-        self._cells = self._room[:size].reshape(shape)
-        self._pending = np.zeros(len(features), np.int64)
+        self._layout = layout
+        slots = len(layout.features)
+        pairs = int(layout.fields[:, _WORD].max()) // 2 + 1
+        shape = (slots, pairs, 2 * int(layout.offsets[PACKED, -1]))
+        size = math.prod(shape)
+        if size > len(self._memory):
+            self._memory = np.zeros(size, np.int64)
+        self._cells = self._memory[:size].reshape(shape)
+        self._packed_rows = np.zeros(slots, np.int64)
+        """For each slot, how many rows its packed cells hold."""
 
     def count(
         self, codes: Codes, addends: NDArray[Any], order: RowIndices, segments: Ints, slots: Ints
     ) -> None:
         """Count a block's rows. `slots` is by node number, and -1 for a node that is not wanted."""
+        # One kernel takes addends of both widths, since two would take twice as long to compile.
         narrow, wide = (addends, _NO_WIDE) if addends.itemsize == 4 else (_NO_NARROW, addends)
-        arguments = (*self._layout, self._cells, self._pending)
-        fullest = _count(codes, narrow, wide, order, segments, slots, *arguments)
-        if fullest >= (safe := 2**_HEADROOM_BITS - 2**16):  # a block has at most 2 ** 16 rows
-            self.flush(safe)
+        block = codes, narrow, wide, order, segments, slots
+        fullest = _count(*block, *self._layout, self._cells, self._packed_rows)
+        could_overflow_at = 2**_HEADROOM_BITS - _MOST_ROWS_IN_A_BLOCK
+        if fullest >= could_overflow_at:
+            self.flush(could_overflow_at)
 
     def flush(self, min_rows: int = 1) -> None:
+        """Move to the histograms the sums of each slot that holds at least so many rows."""
         with self._lock:
-            _unpack(self._histograms, min_rows, *self._layout, self._cells, self._pending)
-
-
-_LAYOUT = "i8[:, ::1], i8[:, ::1], i8[:, ::1], i8[:, :, ::1], i8[::1]"
-_BLOCK = "i4[:, ::1], i8[:, ::1], u2[::1], i8[:, ::1], i8[::1]"
+            _unpack(self._histograms, min_rows, *self._layout, self._cells, self._packed_rows)
 
 
 @numba.njit  # type: ignore[untyped-decorator]
 def _pack(addends: NDArray[Any], rows: RowIndices, fields: Ints, pair: int, packed: Ints) -> None:
     """Add the rows' addends to `packed`, for those whose fields are in this pair of words."""
     for addend in range(len(addends)):
-        word, shift = fields[addend + 1, 0], fields[addend + 1, 1]
+        word, shift = fields[addend + 1, _WORD], fields[addend + 1, _SHIFT]
         if word // 2 == pair:
-            for i in range(np.uint64(len(rows))):
+            for i in range(uint64(len(rows))):
                 packed[word % 2, i] += np.int64(addends[addend, rows[i]]) << shift
 
 
-@kernel(*(f"i8({code}[:, ::1], {_BLOCK}, {_LAYOUT})" for code in CODE_TYPES))
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _add_tile(
+    codes: Codes, rows: RowIndices, packed: Ints, features: Ints, offsets: Ints, cells: Ints
+) -> None:
+    """Add each row's `packed` pair of words to the cell of its code, for each of the features."""
+    count, row_size, two = uint64(len(rows)), uint64(codes.shape[1]), uint64(2)
+    first, last = uint64(features[0]), uint64(features[-1])
+    first_word = uint64(2 * offsets[PACKED, features[0]])
+    # Adjacent one-byte features have evenly spaced cells, so they go four at a time.
+    is_evenly_spaced = codes.itemsize == 1 and last - first == uint64(len(features) - 1)
+    in_fours = uint64(len(features) // 4 * 4 if is_evenly_spaced else 0)
+    for i in range(count):
+        ahead = rows[min(i + uint64(_AHEAD), count - uint64(1))] * row_size
+        prefetch(codes, ahead + first)
+        prefetch(codes, ahead + last)
+        row, addend, word = rows[i], (packed[0, i], packed[1, i]), first_word
+        for feature in range(first, first + in_fours, uint64(4)):
+            code0, code1 = codes[row, feature], codes[row, feature + uint64(1)]
+            code2, code3 = codes[row, feature + uint64(2)], codes[row, feature + uint64(3)]
+            add_pair(cells, word + two * code0, addend)
+            add_pair(cells, word + two * code1 + uint64(2 * _STRIDE), addend)
+            add_pair(cells, word + two * code2 + uint64(4 * _STRIDE), addend)
+            add_pair(cells, word + two * code3 + uint64(6 * _STRIDE), addend)
+            word += uint64(8 * _STRIDE)
+        for rest in range(in_fours, uint64(len(features))):
+            other = uint64(features[rest])
+            add_pair(cells, two * (uint64(offsets[PACKED, other]) + codes[row, other]), addend)
+
+
+# Parts of the signatures: from `narrow_addends` to `slots`, and from `fields` to the end.
+_BLOCK_TYPES = "i4[:, ::1], i8[:, ::1], u2[::1], i8[:, ::1], i8[::1]"
+_COUNTER_TYPES = "i8[:, ::1], i8[:, ::1], i8[:, ::1], i8[:, :, ::1], i8[::1]"
+
+
+@kernel(*(f"i8({code}[:, ::1], {_BLOCK_TYPES}, {_COUNTER_TYPES})" for code in CODE_TYPES))
 def _count(
     codes: Codes,
     narrow_addends: NDArray[np.int32],
@@ -113,56 +180,36 @@ def _count(
     features: Ints,
     offsets: Ints,
     cells: Ints,
-    pending: Ints,
+    packed_rows: Ints,
 ) -> int:
-    """Count a tile of rows and a few dozen features at a time, whose cells stay in the cache."""
-    u = np.uint64
-    packed, width = np.empty((2, _TILE_ROWS), np.int64), u(codes.shape[1])
+    """Add a block's rows to the packed cells. Gives the most rows that any slot then holds.
+
+    It takes a tile of rows and features at a time, so that their cells stay in the cache.
+    """
+    packed = np.empty((2, _TILE_ROWS), np.int64)
     for segment in range(len(segments)):
-        slot, end = slots[segments[segment, 0]], segments[segment, 1]
+        slot = slots[segments[segment, SEGMENT_NODE]]
         if slot < 0:
             continue
-        start = segments[segment - 1, 1] if segment else 0
-        pending[slot] += end - start
+        start = segments[segment - 1, SEGMENT_END] if segment else 0
+        end = segments[segment, SEGMENT_END]
+        packed_rows[slot] += end - start
         for tile in range(start, end, _TILE_ROWS):
             rows = order[tile : min(tile + _TILE_ROWS, end)]
-            n = u(len(rows))
             for pair in range(cells.shape[1]):
-                for i in range(n):
-                    packed[0, i], packed[1, i] = pair == 0, 0  # the count is in the lowest bits
+                counted = 1 if pair == 0 else 0  # the count is in the first word's lowest bits
+                for i in range(uint64(len(rows))):
+                    packed[0, i], packed[1, i] = counted, 0
                 _pack(narrow_addends, rows, fields, pair, packed)
                 _pack(wide_addends, rows, fields, pair, packed)
                 target = cells[slot, pair]
-                for group in range(0, features.shape[1], _TILE_FEATURES):
-                    chosen = features[slot, group : group + _TILE_FEATURES]
-                    first, last, base = u(chosen[0]), u(chosen[-1]), offsets[_PACKED, chosen[0]]
-                    # Adjacent one-byte features have evenly spaced cells, and need no look-up.
-                    is_even = codes.itemsize == 1 and last - first == u(len(chosen) - 1)
-                    by_fours = u(len(chosen) // 4 * 4 * is_even)
-                    for i in range(n):
-                        ahead = rows[min(i + u(_AHEAD), n - u(1))] * width
-                        prefetch(codes, ahead + first)
-                        prefetch(codes, ahead + last)
-                        row, addend, at = rows[i], (packed[0, i], packed[1, i]), u(2 * base)
-                        for f in range(first, first + by_fours, u(4)):
-                            c0, c1 = codes[row, f], codes[row, f + u(1)]
-                            c2, c3 = codes[row, f + u(2)], codes[row, f + u(3)]
-                            add_pair(target, at + u(2) * c0, addend)
-                            add_pair(target, at + u(2) * c1 + u(2 * _STRIDE), addend)
-                            add_pair(target, at + u(2) * c2 + u(4 * _STRIDE), addend)
-                            add_pair(target, at + u(2) * c3 + u(6 * _STRIDE), addend)
-                            at += u(8 * _STRIDE)
-                        for k in range(by_fours, u(len(chosen))):
-                            feature = u(chosen[k])
-                            add_pair(
-                                target,
-                                u(2) * (u(offsets[_PACKED, feature]) + codes[row, feature]),
-                                addend,
-                            )
-    return int(pending.max())
+                for first in range(0, features.shape[1], _TILE_FEATURES):
+                    some = features[slot, first : first + _TILE_FEATURES]
+                    _add_tile(codes, rows, packed, some, offsets, target)
+    return int(packed_rows.max())
 
 
-@kernel(f"void(i8[:, :, ::1], i8, {_LAYOUT})")
+@kernel(f"void(i8[:, :, ::1], i8, {_COUNTER_TYPES})")
 def _unpack(
     histograms: Ints,
     min_rows: int,
@@ -170,22 +217,27 @@ def _unpack(
     features: Ints,
     offsets: Ints,
     cells: Ints,
-    pending: Ints,
+    packed_rows: Ints,
 ) -> None:
-    """Move the sums of each slot that has `min_rows` out of its packed cells, lowest bits first."""
-    for slot in range(len(pending)):
-        if pending[slot] < min_rows:
+    """Move the sums of each slot that has `min_rows` from its packed cells to its histogram.
+
+    A negative sum has borrowed from the field above it. So the lowest field of a word is taken
+    first, and subtracting it gives back what it borrowed.
+    """
+    for slot in range(len(packed_rows)):
+        if packed_rows[slot] < min_rows:
             continue
-        pending[slot] = 0
+        packed_rows[slot] = 0
         for field in range(len(fields)):
-            word, shift, width = fields[field, 0], fields[field, 1], fields[field, 2]
+            word, shift, width = fields[field, _WORD], fields[field, _SHIFT], fields[field, _WIDTH]
             packed, sums = cells[slot, word // 2], histograms[slot, field]
-            # The count is unsigned. For the others, the shift back copies the sign.
-            up, down, mask = 64 - width - shift, 64 - width, (1 << width) - 1 if field == 0 else -1
+            # Shifting a field to the top of the word and back down extends its sign.
+            up, down = 64 - width - shift, 64 - width
+            mask = (1 << width) - 1 if field == 0 else -1  # but the count of rows has no sign
             for feature in features[slot]:
-                start, end = offsets[_UNPACKED, feature], offsets[_UNPACKED, feature + 1]
-                source, target = packed[2 * offsets[_PACKED, feature] + word % 2 :], sums[start:]
-                for code in range(np.uint64(end - start)):
-                    value = (source[np.uint64(2) * code] << up >> down) & mask
+                start, end = offsets[UNPACKED, feature], offsets[UNPACKED, feature + 1]
+                source, target = packed[2 * offsets[PACKED, feature] + word % 2 :], sums[start:]
+                for code in range(uint64(end - start)):
+                    value = (source[uint64(2) * code] << up >> down) & mask
                     target[code] += value
-                    source[np.uint64(2) * code] -= value << shift
+                    source[uint64(2) * code] -= value << shift

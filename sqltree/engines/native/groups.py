@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy import uint64
 
 from sqltree.engines.native.blocks import Block
 from sqltree.engines.native.jit import Floats, Ints, kernel
@@ -14,32 +15,33 @@ from sqltree.training.protocol import GroupSummaries
 def summarize_groups(
     program: Program, addends: int, groups: int, blocks: Sequence[Block], workers: Workers
 ) -> GroupSummaries:
-    """The program stores each row's group, its value, and then its `addends`."""
+    """`program` computes each row's group, its value, and then so many `addends`."""
 
     def summarize(some: Iterator[Block]) -> tuple[Floats, Floats, Ints]:
         lowest, highest = np.full(groups, np.inf), np.full(groups, -np.inf)
         sums = np.zeros((addends, groups), np.int64)
         for block in some:
-            of_row, values = np.empty(block.rows, np.int64), np.empty(block.rows)
+            row_groups, values = np.empty(block.rows, np.int64), np.empty(block.rows)
             terms = np.empty((addends, block.rows), np.int64)
-            program.run(block.rows, block.read, [of_row, values, *terms])
-            _add_rows(of_row, values, terms, lowest, highest, sums)
+            program.run(block.rows, block.read, [row_groups, values, *terms])
+            _add_rows(row_groups, values, terms, lowest, highest, sums)
         return lowest, highest, sums
 
-    lows, highs, sums = zip(*workers.share(summarize, blocks), strict=True)
+    lows, highs, thread_sums = zip(*workers.share(summarize, blocks), strict=True)
     lowest, highest = np.min(lows, axis=0), np.max(highs, axis=0)
-    found = np.flatnonzero(lowest <= highest)
-    return GroupSummaries(found, lowest[found], highest[found], [*np.sum(sums, axis=0)[:, found]])
+    with_rows = np.flatnonzero(lowest <= highest)
+    sums = np.sum(thread_sums, axis=0)[:, with_rows]
+    return GroupSummaries(with_rows, lowest[with_rows], highest[with_rows], list(sums))
 
 
 @kernel("void(i8[::1], f8[::1], i8[:, ::1], f8[::1], f8[::1], i8[:, ::1])")
 def _add_rows(
     groups: Ints, values: Floats, addends: Ints, lowest: Floats, highest: Floats, sums: Ints
 ) -> None:
-    for row in range(np.uint64(len(groups))):
+    for row in range(uint64(len(groups))):
         if groups[row] >= 0:
-            group = np.uint64(groups[row])
+            group = uint64(groups[row])
             lowest[group] = min(lowest[group], values[row])
             highest[group] = max(highest[group], values[row])
-            for addend in range(np.uint64(len(addends))):
+            for addend in range(uint64(len(addends))):
                 sums[addend, group] += addends[addend, row]

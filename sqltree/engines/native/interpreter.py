@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numpy import uint64
 
 from sqltree.engines.native.intrinsics import pointer
 from sqltree.engines.native.jit import Ints, kernel
@@ -19,11 +20,18 @@ VECTOR = 256
 """The rows in one register. A value has 64 bits, and a condition is the integer 0 or 1."""
 
 AS_IS, INT32, INT32_FOR_DOUBLE = range(3)
-"""The layouts of a column. One of small whole numbers may be held in 32 bits, to save memory."""
+"""How a column is stored: in 64 bits, or to save memory as 32-bit integers, which are loaded as
+integers or as doubles."""
+OP, TARGET, SOURCE_A, SOURCE_B, SOURCE_C, ARGUMENT = range(6)
+"""The columns of a program, in which each row is an instruction. The middle four are registers."""
+ADDRESS, STORAGE = range(2)
+"""The rows of the table that describes the columns."""
+TOTAL, MAGNITUDE = range(2)
+"""What `SUM` finds: the total, and an OR of the absolute values, which has the largest's bits."""
 
 
 class Op(IntEnum):
-    """An instruction is an `Op`, a target register, three source registers and an argument."""
+    """What an instruction does. Arithmetic is on doubles unless its name starts with `INT`."""
 
     LOAD = auto()  # the argument of these four is the index of a column
     STORE = auto()
@@ -67,9 +75,9 @@ def narrow_into(values: Any, narrow: Any) -> bool:
     """Copy the values into 32-bit integers, and say whether that lost nothing."""
     for start in range(0, len(values), VECTOR):
         source, target, lost = values[start : start + VECTOR], narrow[start:], 0
-        for i in range(np.uint64(len(source))):
+        for i in range(uint64(len(source))):
             target[i] = source[i] if abs(source[i]) < 2**31 else 0
-            lost += target[i] != source[i]
+            lost += target[i] != source[i]  # a branch would keep the loop from being vectorised
         if lost:
             return False
     return True
@@ -77,24 +85,23 @@ def narrow_into(values: Any, narrow: Any) -> bool:
 
 @kernel("void(i8[:, ::1], i8, i8[:, ::1], i8, i8[:, ::1])")
 def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> None:
-    """Run a program over some columns, given as a row of addresses and a row of layouts.
-
-    `SUM` adds to a row of `sums`: the total, and then an OR of the magnitudes, which bounds them.
-    """
-    addresses, layouts = columns[0], columns[1]
+    """Run a program over the first `rows` of some columns. Each `SUM` adds to a row of `sums`."""
+    addresses, storage = columns[ADDRESS], columns[STORAGE]
+    # `ints` and `floats` are the same registers, seen as either type.
     ints = np.empty((registers, VECTOR), np.int64)
     floats, constants = ints.view(np.float64), program.view(np.float64)
     for start in range(0, rows, VECTOR):
-        n = np.uint64(min(VECTOR, rows - start))
+        n = uint64(min(VECTOR, rows - start))
         for step in range(len(program)):
-            op, argument, constant = program[step, 0], program[step, 5], constants[step, 5]
-            t, a = np.uint64(program[step, 1]), np.uint64(program[step, 2])
-            b, c = np.uint64(program[step, 3]), np.uint64(program[step, 4])
-            if op == Op.LOAD and layouts[argument] == INT32:
+            op = program[step, OP]
+            argument, constant = program[step, ARGUMENT], constants[step, ARGUMENT]
+            t, a = uint64(program[step, TARGET]), uint64(program[step, SOURCE_A])
+            b, c = uint64(program[step, SOURCE_B]), uint64(program[step, SOURCE_C])
+            if op == Op.LOAD and storage[argument] == INT32:
                 narrow = numba.carray(pointer(addresses[argument] + 4 * start), VECTOR, np.int32)
                 for i in range(n):
                     ints[t, i] = narrow[i]
-            elif op == Op.LOAD and layouts[argument] == INT32_FOR_DOUBLE:
+            elif op == Op.LOAD and storage[argument] == INT32_FOR_DOUBLE:
                 narrow = numba.carray(pointer(addresses[argument] + 4 * start), VECTOR, np.int32)
                 for i in range(n):
                     floats[t, i] = narrow[i]
@@ -115,8 +122,8 @@ def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> 
                 for i in range(n):
                     total += ints[a, i]
                     magnitude |= abs(ints[a, i])
-                sums[argument, 0] += total
-                sums[argument, 1] |= magnitude
+                sums[argument, TOTAL] += total
+                sums[argument, MAGNITUDE] |= magnitude
             elif op == Op.FILL:
                 for i in range(n):
                     ints[t, i] = argument
@@ -129,7 +136,7 @@ def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> 
             elif op == Op.LOOK_UP:
                 table = numba.carray(pointer(argument), 1, np.int64)
                 for i in range(n):
-                    ints[t, i] = table[np.uint64(ints[a, i])]
+                    ints[t, i] = table[uint64(ints[a, i])]
             elif op == Op.ADD:
                 for i in range(n):
                     floats[t, i] = floats[a, i] + floats[b, i]
@@ -190,7 +197,7 @@ def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> 
             elif op == Op.OR:
                 for i in range(n):
                     ints[t, i] = ints[a, i] | ints[b, i]
-            else:
+            else:  # Op.WHERE
                 for i in range(n):
                     then, otherwise = ints[b, i], ints[c, i]
                     ints[t, i] = then if ints[a, i] else otherwise

@@ -4,7 +4,8 @@ Two rules hold for every kernel. It releases the GIL and runs on ordinary Python
 Numba's own pools are not all safe under concurrent calls or a fork. And it never uses `fastmath`,
 so its doubles are those of SQL.
 
-Hot loops index with unsigned integers, which spares Numba's check for a negative index.
+Hot loops index with `uint64`, which spares Numba's check for a negative index. Their constants are
+converted too, since an unsigned integer and a signed one do not add up to an unsigned one.
 """
 
 import sys
@@ -38,7 +39,7 @@ CODE_TYPES = ("u1", "u2", "u4")
 def kernel(*signatures: str) -> Callable[[_Function], _Function]:
     """Compile a function for these argument types as its module is imported, or load it."""
 
-    def compiled(function: _Function, *, cache: bool) -> _Function:
+    def compile_now(function: _Function, *, cache: bool) -> _Function:
         jit = numba.njit(list(signatures), cache=cache, nogil=True, error_model="numpy")
         return cast(_Function, jit(function))
 
@@ -47,9 +48,9 @@ def kernel(*signatures: str) -> Callable[[_Function], _Function]:
             return function
         try:
             with checked_cache(function):
-                return compiled(function, cache=True)
+                return compile_now(function, cache=True)
         except (RuntimeError, OSError):  # neither the package's folder nor the user's is writable
-            return compiled(function, cache=False)
+            return compile_now(function, cache=False)
 
     return decorate
 
@@ -85,6 +86,8 @@ def announcing_compilation(announce: Callable[[], None]) -> AbstractContextManag
 
 
 def _calling_on(kind: str, call: Callable[[], None]) -> AbstractContextManager[object]:
+    """Within the context, `call` is called as each Numba event of this kind starts."""
+
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
             call()

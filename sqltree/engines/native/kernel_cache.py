@@ -18,20 +18,21 @@ def checked_cache(function: Callable[..., object]) -> Iterator[None]:
     """Delete the function's cached files unless their checksum holds, and renew it afterwards."""
     folder = Path(numba.njit(cache=True)(function).stats.cache_path)
     stem = f"{Path(function.__code__.co_filename).stem}.{function.__qualname__}"
-    files, record = f"{stem}-*.nb[ci]", folder / f"{stem}.sha256"
+    pattern, record = f"{stem}-*.nb[ci]", folder / f"{stem}.sha256"
     recorded = None
     with suppress(FileNotFoundError):
         recorded = record.read_bytes()
-    if _checksum(folder.glob(files), _sources()) != recorded:
-        for file in folder.glob(files):
+    if _checksum(folder.glob(pattern), _checksum_of_sources()) != recorded:
+        for file in folder.glob(pattern):
             file.unlink(missing_ok=True)
     yield
-    if (checksum := _checksum(folder.glob(files), _sources())) != recorded:
+    checksum = _checksum(folder.glob(pattern), _checksum_of_sources())
+    if checksum != recorded:
         record.write_bytes(checksum)
 
 
 @cache
-def _sources() -> bytes:
+def _checksum_of_sources() -> bytes:
     """Kernels inline nothing from outside this package."""
     return _checksum(Path(__file__).parent.glob("*.py"))
 

@@ -43,7 +43,7 @@ def predictor_of(model: Model, fields: Mapping[int, Field]) -> "Predictor":
 
 
 class Predictor:
-    """Its batches hold the model's `used_columns`, in order. Threads may share one.
+    """Scores batches that hold the model's `used_columns`, in order. Threads may share one.
 
     It keeps no reference to the model, which could otherwise never be collected.
     """
@@ -76,11 +76,11 @@ class Predictor:
         """The exposure is the last column, of the batches and of the result."""
         exposures = [np.empty(0)]
 
-        def noted(batch: pa.RecordBatch) -> pa.RecordBatch:
+        def keep_exposure(batch: pa.RecordBatch) -> pa.RecordBatch:
             exposures.append(doubles(batch.columns[-1]))
             return batch
 
-        scores = self.scores(map(noted, batches), workers)
+        scores = self.scores(map(keep_exposure, batches), workers)
         return np.column_stack([scores, np.concatenate(exposures)])
 
     def by_block(
@@ -90,7 +90,7 @@ class Predictor:
         result: Callable[[FlatTrees, Codes, int], NDArray[Any]],
         block_rows: int,
     ) -> NDArray[Any]:
-        """Join up each block's `result`, which is given its codes and its number of rows.
+        """Call `result` with each block's codes and number of rows, and join what it returns.
 
         Only the calling thread reads the batches, since a user's stream may belong to it.
         """
@@ -117,16 +117,20 @@ class Predictor:
         rows, columns = block.num_rows, dict(zip(self._used, block.columns, strict=True))
         codes = np.empty((len(self._coders), rows + _PADDING), np.uint32)
         for into, column, coder in zip(codes, self.trees.columns, self._coders, strict=True):
-            if pair := self._features[column.feature].pair:
-                with np.errstate(all="ignore"):
-                    values = pa.array(pair.combine(*(doubles(columns[at]) for at in pair.sides)))
-            elif ends := self._features[column.feature].missing_range:
-                numbers = doubles(columns[column.feature])
-                values = pa.array(numbers, mask=(ends[0] <= numbers) & (numbers <= ends[1]))
-            else:
-                values = columns[column.feature]
-            into[:rows] = coder.codes(values)
+            into[:rows] = coder.codes(self._feature_values(column.feature, columns))
         return codes
+
+    def _feature_values(self, index: int, columns: Mapping[int, pa.Array]) -> pa.Array:
+        feature = self._features[index]
+        if feature.pair:
+            sides = [doubles(columns[side]) for side in feature.pair.sides]
+            with np.errstate(all="ignore"):
+                return pa.array(feature.pair.combine(*sides))
+        if feature.missing_range:
+            low, high = feature.missing_range
+            numbers = doubles(columns[index])
+            return pa.array(numbers, mask=(low <= numbers) & (numbers <= high))
+        return columns[index]
 
 
 def split_batches(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:

@@ -33,8 +33,10 @@ class StreamingDatabase(DuckDBDatabase):
         detached: bool = False,
         last_codes: Mapping[str, int] | None = None,
     ) -> str:
-        if self.streams and last_codes and not ordered:
-            self._queries.add(query := f"({sql})")
+        is_staged_rows = bool(last_codes)  # no other table has codes
+        if self.streams and is_staged_rows and not ordered:
+            query = f"({sql})"
+            self._queries.add(query)
             return query
         return super().store(name, sql, ordered=ordered)
 
@@ -49,6 +51,8 @@ class StreamingDatabase(DuckDBDatabase):
 
 
 class NativePreparer(SqlPreparer):
+    """Surveys and stages in DuckDB, and hands the rows to the compiled loops if they can cope."""
+
     def __init__(self, database: StreamingDatabase, session: Session, workers: Workers) -> None:
         super().__init__(database)
         self._streaming = database

@@ -14,18 +14,18 @@ on that feature has credited for them. Linear TreeShap (Yu et al. 2022) has the 
 """
 
 import numpy as np
+from numpy import uint64
 from numpy.typing import NDArray
 
 from sqltree.engines.native.jit import Floats, Ints, kernel
 
 DEPTH, FEATURE, EARLIER = range(3)
-"""The integers of the branch into a node. `EARLIER` is the depth of the last branch above it on the
-same feature, or 0."""
+"""The columns of `branches`, which describes the branch into each node. `EARLIER` is the depth of
+the last branch above it on the same feature, or 0."""
 SHARE, BEFORE = range(2)
-"""Its doubles: the share of the parent's rows that take it, and `z` before it."""
+"""The columns of `shares`: the share of the parent's rows that take the branch, and `z` before."""
 
 _ROWS_AT_ONCE = 128  # the inner loops are over these, so that they are vectorised
-_U = np.uint64
 
 
 @kernel(
@@ -44,15 +44,16 @@ def add_contributions(
     """Add to `contributions[feature, row]` those of the trees whose nodes lie in the `spans`.
 
     `takes[node, row]` is 1 if a row that was at the node's parent would go to the node. `addends`
-    has each leaf's value, and 0 for other nodes.
+    has each leaf's value, and 0 for other nodes. `points` and `weights` are the quadrature's.
     """
     levels = branches[:, DEPTH].max() + 1
+    # These four describe the branches from the root to the node being visited, by depth.
     path = np.zeros(levels, np.int64)
-    passes = np.ones((levels, _ROWS_AT_ONCE))
-    products = np.ones((levels, len(points), _ROWS_AT_ONCE))
-    totals = np.zeros((levels, len(points), _ROWS_AT_ONCE))
+    passes = np.ones((levels, _ROWS_AT_ONCE))  # `o` of the branch's feature
+    products = np.ones((levels, len(points), _ROWS_AT_ONCE))  # of all `f`, passed down
+    totals = np.zeros((levels, len(points), _ROWS_AT_ONCE))  # over the leaves, passed up
     for start in range(0, takes.shape[1], _ROWS_AT_ONCE):
-        first, rows = _U(start), _U(min(_ROWS_AT_ONCE, takes.shape[1] - start))
+        first, rows = uint64(start), uint64(min(_ROWS_AT_ONCE, takes.shape[1] - start))
         for tree in range(len(spans)):
             depth, node, end = 0, spans[tree, 0] + 1, spans[tree, 1]
             while node < end or depth:
@@ -62,14 +63,17 @@ def add_contributions(
                     depth += 1
                     path[depth] = node
                     node += 1
-                at, here, above = path[depth], _U(depth), _U(depth - 1)
-                feature, earlier = _U(branches[at, FEATURE]), _U(branches[at, EARLIER])
+                at, here, above = path[depth], uint64(depth), uint64(depth - 1)
+                feature, earlier = uint64(branches[at, FEATURE]), uint64(branches[at, EARLIER])
                 share, before, addend = shares[at, SHARE], shares[at, BEFORE], addends[at]
                 if is_down:
                     for row in range(rows):
-                        passes[here, row] = passes[earlier, row] * takes[_U(at), first + _U(row)]
-                for point in range(_U(len(points))):
-                    # `f` before this branch, after it, and after it for a row that fails it.
+                        passes[here, row] = (
+                            passes[earlier, row] * takes[uint64(at), first + uint64(row)]
+                        )
+                for point in range(uint64(len(points))):
+                    # `old` is `f` before this branch, for a row that has passed so far. After
+                    # it, `f` is `failed` for a row that fails it, and `failed + t` otherwise.
                     t, weight = points[point], weights[point]
                     old, failed = before * (1 - t) + t, before * share * (1 - t)
                     if is_down:
@@ -85,7 +89,7 @@ def add_contributions(
                         if_passed = weight * (1 / (1 - t) + (1 - before * share) / (failed + t))
                         for row in range(rows):
                             gain = passes[earlier, row] * if_reached + passes[here, row] * if_passed
-                            contributions[feature, first + _U(row)] += (
+                            contributions[feature, first + uint64(row)] += (
                                 gain * totals[here, point, row]
                             )
                         for row in range(rows):

@@ -1,10 +1,10 @@
 """Growing trees on staged rows with compiled loops, one tree at a time."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.native.algebra import VECTORS, Recorder
@@ -12,10 +12,11 @@ from sqltree.engines.native.blocks import Block, MemoryBudget
 from sqltree.engines.native.budgets import Budgets
 from sqltree.engines.native.groups import summarize_groups
 from sqltree.engines.native.histograms import NodeHistograms
-from sqltree.engines.native.loading import COLUMN_TYPES, load_blocks, write_column
+from sqltree.engines.native.interpreter import TOTAL
+from sqltree.engines.native.loading import column_type, load_blocks, write_column
 from sqltree.engines.native.program import Program
 from sqltree.engines.native.search import NativeSearch
-from sqltree.engines.native.tree_rows import NativeTreeRows
+from sqltree.engines.native.tree_rows import NativeTreeRows, store_sample
 from sqltree.engines.native.workers import Workers
 from sqltree.engines.sql.staged_rows import SqlStagedRows
 from sqltree.expr.algebra import Formula, Key, Layers
@@ -36,6 +37,8 @@ from sqltree.training.statistics import Sums
 
 
 class NativeStagedRows:
+    """Meets `StagedRows`, with the rows in blocks of arrays."""
+
     def __init__(
         self, in_sql: SqlStagedRows, session: Session, budgets: Budgets, workers: Workers
     ) -> None:
@@ -46,11 +49,16 @@ class NativeStagedRows:
         self._session = session
         self._budgets = budgets
         self._workers = workers
+        self._blocks: list[Block] = []
         self._holds_floats: dict[str, bool] = {}
-        """For each column beside the codes."""
-        self._has_narrow_addends = True
-        self._searches: dict[tuple[range, LeafLimits], NativeSearch] = {}
+        """For each column beside the codes, whether it holds doubles or integers."""
+        self._addends_fit_int32 = True
+        """Whether all have so far, so that it is worth trying for the next tree."""
         self._tree_plan: Plan | None = None
+        self._searches: dict[tuple[range, LeafLimits], NativeSearch] = {}
+        """Those for `_tree_plan`, which serve every tree that has it."""
+        self._tree: NativeTreeRows | None = None
+        """The rows of the tree that was started last."""
 
     def number_rows(self, row_hash: Formula) -> None:
         self._in_sql.number_rows(row_hash)
@@ -59,23 +67,25 @@ class NativeStagedRows:
         return self._in_sql.ranked_keys(codes)
 
     def update_rows(self, update: RowUpdate) -> None:
-        leaf = leaf_name(0)
-        find_leaves = self._tree.leaf_finder() if update.trees else None
-        recorder = self._recorder(leaf)
-        before = dict(recorder.columns)
+        self._load()
+        finders = (
+            {leaf_name(0): self._tree.make_leaf_finder()} if self._tree and update.trees else {}
+        )
+        recorder = Recorder(self._holds_floats | dict.fromkeys(finders, False))
+        stored = {name: recorder.columns[name] for name in self._holds_floats.keys() - finders}
         recorder.add_layers(update.layers(VECTORS))
         kept = {name: recorder.columns[name] for name in update.columns}
-        changed = {name: result for name, result in kept.items() if result != before.get(name)}
+        changed = {name: result for name, result in kept.items() if result != stored.get(name)}
         dropped = self._holds_floats.keys() - kept.keys()
         program = Program(recorder, list(changed.values()))
 
         def rewrite(block: Block) -> None:
-            def read(name: str) -> Any:
-                return find_leaves(block) if find_leaves and name == leaf else block.read(name)
+            def read(name: str) -> NDArray[Any]:
+                return finders[name](block) if name in finders else block.read(name)
 
             outputs = [
-                block.buffer(name, (block.rows,), COLUMN_TYPES[r.is_float])
-                for name, r in changed.items()
+                block.buffer(name, (block.rows,), column_type(result.is_float))
+                for name, result in changed.items()
             ]
             program.run(block.rows, read, outputs)
             for name in dropped:
@@ -87,60 +97,69 @@ class NativeStagedRows:
         self._holds_floats = {name: result.is_float for name, result in kept.items()}
 
     def sum_rows(self, addends: Layers) -> Sums:
-        recorder = self._recorder()
+        self._load()
+        recorder = Recorder(self._holds_floats)
         names = recorder.add_layers(addends(VECTORS))
         program = Program(recorder, summed=[recorder.columns[name] for name in names])
         sums = self._workers.map(lambda block: program.run(block.rows, block.read), self._blocks)
-        return tuple(np.sum(sums, axis=0)[:, 0].tolist())
+        return tuple(np.sum(sums, axis=0)[:, TOTAL].tolist())
 
     def summarize_groups(self, layers: Layers, groups: int) -> GroupSummaries:
-        recorder = self._recorder()
-        names = recorder.add_layers(layers(VECTORS))
-        program = Program(recorder, [recorder.columns[name] for name in names])
-        return summarize_groups(program, len(names) - 2, groups, self._blocks, self._workers)
+        self._load()
+        recorder = Recorder(self._holds_floats)
+        group, value, *addends = recorder.add_layers(layers(VECTORS))
+        program = Program(recorder, [recorder.columns[name] for name in (group, value, *addends)])
+        return summarize_groups(program, len(addends), groups, self._blocks, self._workers)
 
     def start_trees(self, batch: TreeBatch) -> Sequence[GrowingNode]:
-        assert batch.trees == 1
-        if batch.plan is not self._tree_plan:
-            self._tree_plan, self._searches = batch.plan, {}
-            self.capacity = self._budgets.capacity(batch.plan)
-        recorder = self._recorder()
+        assert batch.trees == 1  # as `capacity` says
+        self._load()
+        plan, blocks, workers = batch.plan, self._blocks, self._workers
+        if plan is not self._tree_plan:
+            self._tree_plan, self._searches = plan, {}
+            self.capacity = self._budgets.capacity(plan)
+        recorder = Recorder(self._holds_floats)
         recorder.add_layers([{TREE: VECTORS.constant(0)}])
-        recorder.add_layers(batch.sample(VECTORS) if batch.sample else [])
-        self._tree = NativeTreeRows(
-            self._blocks, self._workers, batch.plan, recorder, narrow=self._has_narrow_addends
-        )
-        self._histograms = NodeHistograms(self._tree, batch.plan, self._budgets.histogram_bytes)
-        self._has_narrow_addends = self._tree.is_narrow
+        if batch.sample:
+            recorder.add_layers(batch.sample(VECTORS))
+        sample = store_sample(blocks, workers, plan, recorder, as_int32=self._addends_fit_int32)
+        if self._addends_fit_int32 and not sample.fits_int32:
+            self._addends_fit_int32 = False
+            store_sample(blocks, workers, plan, recorder, as_int32=False)
+        self._tree = NativeTreeRows(blocks, workers, plan, recorder, sample)
+        self._histograms = NodeHistograms(self._tree, plan, self._budgets.histogram_bytes)
         return [self._tree.root] if self._tree.root.rows else []
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
         assert self._tree_plan
-        if (key := (batch.features, limits)) not in self._searches:
-            self._searches[key] = NativeSearch(self._tree_plan, limits, key[0], self._workers)
+        key = batch.features, limits
+        if key not in self._searches:
+            self._searches[key] = NativeSearch(
+                self._tree_plan, limits, batch.features, self._workers
+            )
         allowed = None
         if batch.allowed is not None:
-            drawn = map(batch.allowed.__getitem__, batch.searched)
-            allowed = [[f for f in batch.features if f in features] for features in drawn]
-        nodes, histograms = self._histograms.of(batch, allowed)
+            allowed = []
+            for node in batch.searched:
+                drawn = batch.allowed[node]
+                allowed.append([feature for feature in batch.features if feature in drawn])
+        nodes, histograms = self._histograms.build(batch, allowed)
         return self._searches[key].candidates(histograms, nodes, batch.searched, allowed)
 
     def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]:
+        assert self._tree
         return self._tree.target_summaries(nodes)
 
-    def _recorder(self, *more_integers: str) -> Recorder:
-        assert self._blocks  # loading them finds the columns
-        return Recorder(self._holds_floats | dict.fromkeys(more_integers, False))
-
-    @cached_property
-    def _blocks(self) -> list[Block]:
+    def _load(self) -> None:
+        """Take the rows out of DuckDB, unless that has been done."""
+        if self._blocks:
+            return
         sql = f"SELECT * FROM {self._in_sql.table}"
         batches = self._session.batches(sql, self._budgets.block_rows(self.plan))
         budget = MemoryBudget(self._budgets.row_bytes)
-        blocks, self._holds_floats = load_blocks(
+        self._blocks, self._holds_floats = load_blocks(
             batches, self.plan, budget, self._session.directory
         )
         self._in_sql.drop()
-        return blocks

@@ -1,13 +1,14 @@
 """The compiled loops that score rows: they code values, walk trees and add up leaves."""
 
 import numpy as np
+from numpy import uint64
 from numpy.typing import NDArray
 
 from sqltree.engines.native.jit import Codes, Floats, Ints, kernel
 
 COLUMN, LOW, SPAN, OFFSET, INSIDE, OUTSIDE = range(6)
-"""The numbers of a node. It sends a row to its child `INSIDE` if the row's code in `COLUMN` is in
-a set, and otherwise to `OUTSIDE`. A leaf is both of its own children.
+"""The six numbers that describe a node. It sends a row to its child `INSIDE` if the row's code in
+`COLUMN` is in a set, and otherwise to `OUTSIDE`. A leaf is both of its own children.
 
 A code is outside the set if `tables[OFFSET + min(code - LOW, SPAN)]` is 1, where the difference is
 unsigned. That one lookup serves thresholds, categories and missing values without a branch.
@@ -17,9 +18,9 @@ LISTED = 2**32 - 1
 """The `LOW` of a node whose set is instead the sorted codes `lists[OFFSET : OFFSET + SPAN]`."""
 
 _ROWS_AT_ONCE = 32  # their steps are independent, so the processor overlaps them
-_U = np.uint64
 
 
+# The `True` lets the values be read-only, as Arrow's are.
 @kernel(*(f"void(Array({t}, 1, 'C', True), {t}[::1], u4, u4[::1])" for t in ("f8", "i8")))
 def rank(values: Floats | Ints, bounds: Floats | Ints, first: int, codes: Codes) -> None:
     """Give each value the code `first` plus the number of bounds below it, and NaN the code 0.
@@ -28,13 +29,14 @@ def rank(values: Floats | Ints, bounds: Floats | Ints, first: int, codes: Codes)
     for all values at once, which makes it several times as fast as `np.searchsorted`.
     """
     codes[:] = 0
-    step = _U(len(bounds) + 1) >> _U(1)
+    step = uint64(len(bounds) + 1) >> uint64(1)
     while step:
-        for row in range(_U(len(values))):
-            codes[row] += step * _U(bounds[codes[row] + step - _U(1)] < values[row])
-        step >>= _U(1)
-    for row in range(_U(len(values))):
-        codes[row] = codes[row] + first if values[row] == values[row] else 0
+        for row in range(uint64(len(values))):
+            codes[row] += step * uint64(bounds[codes[row] + step - uint64(1)] < values[row])
+        step >>= uint64(1)
+    for row in range(uint64(len(values))):
+        is_nan = values[row] != values[row]
+        codes[row] = 0 if is_nan else codes[row] + first
 
 
 @kernel("void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u4[::1], u4[::1], u4[:, ::1])")
@@ -54,22 +56,22 @@ def find_leaves(
         reached[:] = roots[tree]
         for start in range(0, rows, _ROWS_AT_ONCE):
             for _ in range(depths[tree]):
-                moved = _U(0)
-                for row in range(_U(start), _U(min(start + _ROWS_AT_ONCE, rows))):
-                    node = _U(reached[row])
-                    at = node * _U(NODE_SIZE)
-                    code = _U(codes[nodes[at + _U(COLUMN)], row])
-                    low, span = _U(nodes[at + _U(LOW)]), _U(nodes[at + _U(SPAN)])
-                    offset = _U(nodes[at + _U(OFFSET)])
-                    if low != _U(LISTED):
-                        is_outside = _U(tables[offset + min(code - low, span)])
-                    else:
-                        while span > _U(1):
-                            half = span >> _U(1)
-                            offset += half * _U(lists[offset + half] <= code)
+                moved = uint64(0)  # stays zero once all these rows are at leaves
+                for row in range(uint64(start), uint64(min(start + _ROWS_AT_ONCE, rows))):
+                    node = uint64(reached[row])
+                    at = node * uint64(NODE_SIZE)
+                    code = uint64(codes[nodes[at + uint64(COLUMN)], row])
+                    low, span = uint64(nodes[at + uint64(LOW)]), uint64(nodes[at + uint64(SPAN)])
+                    offset = uint64(nodes[at + uint64(OFFSET)])
+                    if low != uint64(LISTED):
+                        is_outside = uint64(tables[offset + min(code - low, span)])
+                    else:  # a binary search of the list
+                        while span > uint64(1):
+                            half = span >> uint64(1)
+                            offset += half * uint64(lists[offset + half] <= code)
                             span -= half
-                        is_outside = _U(lists[offset] != code)
-                    child = _U(nodes[at + _U(INSIDE) + is_outside])
+                        is_outside = uint64(lists[offset] != code)
+                    child = uint64(nodes[at + uint64(INSIDE) + is_outside])
                     reached[row] = child
                     moved |= child ^ node
                 if not moved:
@@ -81,7 +83,7 @@ def add_leaves(leaves: Codes, trees: Ints, addends: Floats, groups: Ints, sums: 
     """For each of the `trees` in turn, add what each row's leaf holds to its group's sum."""
     for at in range(len(trees)):
         reached, total = leaves[trees[at]], sums[groups[at]]
-        for row in range(_U(len(total))):
+        for row in range(uint64(len(total))):
             total[row] += addends[reached[row]]
 
 
@@ -92,13 +94,15 @@ def find_branches(
     """Set `takes[node, row]` to whether the node's parent would send the row there."""
     for node in range(len(takes)):
         column, low, span, offset, inside, outside = nodes[node * NODE_SIZE :][:NODE_SIZE]
-        if inside == node:
+        if inside == node:  # a leaf
             continue
         values, listed = codes[column], lists[offset:][:span]
-        for row in range(_U(takes.shape[1])):
+        for row in range(uint64(takes.shape[1])):
             if low != LISTED:
-                is_outside = tables[_U(offset) + min(_U(values[row]) - _U(low), _U(span))]
+                is_outside = tables[
+                    uint64(offset) + min(uint64(values[row]) - uint64(low), uint64(span))
+                ]
             else:
                 at = min(np.searchsorted(listed, values[row]), len(listed) - 1)
                 is_outside = listed[at] != values[row]
-            takes[_U(inside), row], takes[_U(outside), row] = 1 - is_outside, is_outside
+            takes[uint64(inside), row], takes[uint64(outside), row] = 1 - is_outside, is_outside

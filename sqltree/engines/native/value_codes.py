@@ -2,6 +2,9 @@
 
 The comparisons are those of the SQL. If either the model or the column has doubles, numbers are
 compared as doubles. Other numbers, dates and times are compared as integers in the column's unit.
+
+A number's *rank* is 1 plus the number of bounds below it, or 0 if it is missing. The bounds are a
+feature's thresholds, and then the rank is the code; or else one on each side of each category.
 """
 
 import math
@@ -39,26 +42,26 @@ class ValueCoder:
         if values.null_count == len(values):
             return np.full(len(values), MISSING, np.uint32)
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) <= len(values):
-            return _taken(self.codes(values.dictionary), values.indices)
-        values = _plain(values)
+            return _expand_dictionary(self.codes(values.dictionary), values.indices)
+        values = _decode(values)
         if values.type not in self._by_type:
-            self._by_type[values.type] = self._coder(values.type)
+            self._by_type[values.type] = self._make_coder(values.type)
         return self._by_type[values.type](values)
 
-    def _coder(self, stored: pa.DataType) -> _Coder:
+    def _make_coder(self, stored: pa.DataType) -> _Coder:
         if self._feature.kind is Kind.STRING:
-            return self._text_coder()
+            return self._make_text_coder()
         is_double = self._feature.kind is Kind.FLOAT or pa.types.is_floating(stored)
-        ranks = self._double_ranks() if is_double else self._exact_ranks(stored)
+        ranks = self._make_double_ranker() if is_double else self._make_exact_ranker(stored)
         if not self._column.is_categorical:
             return ranks
-        # Each category lies between two bounds of its own, so it has an even rank.
+        # Each category lies between two bounds of its own, so the categories have the even ranks.
         count = len(self._column.constants)
         by_rank = np.full(2 * count + 2, UNLISTED, np.uint32)
         by_rank[::2] = [MISSING, *range(FIRST_CATEGORY, FIRST_CATEGORY + count)]
         return lambda values: by_rank.take(ranks(values))
 
-    def _text_coder(self) -> _Coder:
+    def _make_text_coder(self) -> _Coder:
         known = {text: code for code, text in enumerate(self._column.constants, FIRST_CATEGORY)}
         name = self._feature.name
 
@@ -69,63 +72,72 @@ class ValueCoder:
                 found = [known.get(text, UNLISTED) for text in encoded.dictionary.to_pylist()]
             except UnicodeDecodeError as error:
                 raise InputError(f"column {name!r} holds text that is not UTF-8: {error}") from None
-            return _taken(np.array(found, np.uint32), encoded.indices)
+            return _expand_dictionary(np.array(found, np.uint32), encoded.indices)
 
         return codes
 
-    def _double_ranks(self) -> _Coder:
+    def _make_double_ranker(self) -> _Coder:
         bounds = [float(from_python(value, Kind.FLOAT)) for value in self._column.constants]
         first = 1
         if self._column.is_categorical:
-            bounds = [end for at in bounds for end in (math.nextafter(at, -math.inf), at)]
-            if bounds[1:2] == [-math.inf]:  # no double is below this category
+            categories, bounds = bounds, []
+            for category in categories:
+                bounds += [math.nextafter(category, -math.inf), category]
+            if categories and categories[0] == -math.inf:  # no double is below it to be its bound
                 bounds, first = bounds[1:], 2
-        padded = np.array(_padded(bounds, math.inf), np.float64)
+        padded = np.array(_pad_for_search(bounds, math.inf), np.float64)
         return lambda values: _ranks(doubles(values), padded, first)
 
-    def _exact_ranks(self, stored: pa.DataType) -> _Coder:
+    def _make_exact_ranker(self, stored: pa.DataType) -> _Coder:
         is_wide = pa.types.is_decimal(stored) and stored.precision > 18
         limit = 2**127 if is_wide else 2**63
-        scale = Fraction(10 ** getattr(stored, "scale", 0))
-        if self._feature.kind.has_clock:
-            scale /= _NANOSECONDS[stored.unit]
-        counts = [Fraction(value) * scale for value in self._column.constants]
-        if self._column.is_categorical:
-            bounds = [end for at in counts for end in (math.ceil(at) - 1, math.floor(at))]
-        else:
-            bounds = list(map(math.floor, counts))
-        if self._feature.kind.has_clock:  # the least and greatest counts stand for the infinities
+        bounds = self._integer_bounds(stored)
+        if self._feature.kind.has_clock:  # the least and greatest integers stand for the infinities
             bounds = [min(max(bound, 1 - limit), limit - 2) for bound in bounds]
+        # A bound that is too low for the type is below every value, so it adds 1 to every rank.
         held = [min(bound, limit - 1) for bound in bounds if bound >= -limit]
         first = 1 + len(bounds) - len(held)
         if is_wide:
             table = np.array([(bound + limit).to_bytes(16) for bound in held], _WIDE)
         else:
-            table = np.array(_padded(held, limit - 1), np.int64)
+            table = np.array(_pad_for_search(held, limit - 1), np.int64)
 
         def ranks(values: pa.Array) -> Codes:
             if is_wide:
-                codes = (table.searchsorted(_wide_counts(values)) + first).astype(np.uint32)
+                codes = (table.searchsorted(_wide_integers(values)) + first).astype(np.uint32)
             else:
-                codes = _ranks(_counts(values), table, first)
+                codes = _ranks(_stored_integers(values), table, first)
             if values.null_count:
-                codes *= values.is_valid().to_numpy(zero_copy_only=False)
+                codes *= values.is_valid().to_numpy(zero_copy_only=False)  # `MISSING` is 0
             return codes
 
         return ranks
+
+    def _integer_bounds(self, stored: pa.DataType) -> list[int]:
+        """The bounds in the unit that a column of this type counts in."""
+        scale = Fraction(10 ** getattr(stored, "scale", 0))
+        if self._feature.kind.has_clock:
+            scale /= _NANOSECONDS[stored.unit]
+        bounds = []
+        for constant in self._column.constants:
+            units = Fraction(constant) * scale
+            if self._column.is_categorical:
+                bounds.append(math.ceil(units) - 1)
+            bounds.append(math.floor(units))
+        return bounds
 
 
 def doubles(values: pa.Array) -> Floats:
     """The nearest double to each number, and NaN for a missing one."""
     if values.null_count == len(values):
         return np.full(len(values), np.nan)
-    values = _plain(values)
+    values = _decode(values)
     if pa.types.is_decimal(values.type):  # the direct cast can miss the nearest double
         values = values.cast(pa.string()).cast(pa.float64())
     return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
 
 
-def _plain(values: pa.Array) -> pa.Array:
+def _decode(values: pa.Array) -> pa.Array:
     """The values without an encoding, in one of the few types that are compared here."""
     if isinstance(values, pa.DictionaryArray):
         values = values.dictionary_decode()
@@ -140,29 +152,31 @@ def _plain(values: pa.Array) -> pa.Array:
     return values.cast(target, safe=False)
 
 
-def _counts(values: pa.Array) -> NDArray[np.int64]:
+def _stored_integers(values: pa.Array) -> NDArray[np.int64]:
     """The stored integers, of which those of missing values are arbitrary."""
     if pa.types.is_decimal(values.type):
-        return _stored(values, "i8", 2)[::2].copy()
+        return _raw_memory(values, "i8", 2)[::2].copy()  # the low word of each
     if pa.types.is_boolean(values.type):
         values = values.cast(pa.int8())
     sign = "u" if pa.types.is_unsigned_integer(values.type) else "i"
-    return np.asarray(_stored(values, f"{sign}{values.type.byte_width}"), np.int64)
+    return np.asarray(_raw_memory(values, f"{sign}{values.type.byte_width}"), np.int64)
 
 
-def _wide_counts(values: pa.Array) -> NDArray[np.bytes_]:
-    digits = _stored(values, "u1", 16).reshape(-1, 16)[:, ::-1].copy()
-    digits[:, 0] ^= 0x80
+def _wide_integers(values: pa.Array) -> NDArray[np.bytes_]:
+    """The stored 128-bit integers in the form `_WIDE`."""
+    digits = _raw_memory(values, "u1", 16).reshape(-1, 16)[:, ::-1].copy()  # now big-endian
+    digits[:, 0] ^= 0x80  # flipping the sign bit adds 2**127
     return digits.view(_WIDE)[:, 0]
 
 
-def _stored(values: pa.Array, dtype: str, per_value: int = 1) -> NDArray[Any]:
+def _raw_memory(values: pa.Array, dtype: str, per_value: int = 1) -> NDArray[Any]:
     """The array's own memory. `to_numpy` would give floats or objects, which round or are slow."""
     start, end = values.offset * per_value, (values.offset + len(values)) * per_value
     return np.frombuffer(values.buffers()[1], dtype, end)[start:]
 
 
-def _padded(bounds: list[Any], greatest: float) -> list[Any]:
+def _pad_for_search(bounds: list[Any], greatest: float) -> list[Any]:
+    """Fill up to one fewer than a power of two, as `traversal.rank` needs."""
     return bounds + [greatest] * (2 ** len(bounds).bit_length() - 1 - len(bounds))
 
 
@@ -172,7 +186,8 @@ def _ranks(values: NDArray[Any], bounds: NDArray[Any], first: int) -> Codes:
     return codes
 
 
-def _taken(codes: Codes, indices: pa.Array) -> Codes:
+def _expand_dictionary(codes: Codes, indices: pa.Array) -> Codes:
+    """Each row's code, from the `codes` of a dictionary's values and each row's index in it."""
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(len(codes))
         codes = np.append(codes, np.uint32(MISSING))

@@ -12,15 +12,15 @@ _Result = TypeVar("_Result")
 
 
 class Workers:
-    """The calling thread is one of them, so it sees Ctrl-C between any two items."""
+    """A pool of threads. The caller works too, so that it sees Ctrl-C between any two items."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "sqltree")
         self._local = threading.local()
 
-    def own(self, kind: Callable[[], _Result]) -> _Result:
-        """The calling thread's own instance, for buffers that are worth using again."""
+    def thread_local(self, kind: Callable[[], _Result]) -> _Result:
+        """This thread's one instance of a class, for buffers that are worth using again."""
         owned: dict[Any, Any] = vars(self._local)
         if kind not in owned:
             owned[kind] = kind()
