@@ -1,19 +1,21 @@
 """Growing trees on staged rows with compiled loops, one tree at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.engines.duckdb.session import Session
+from sqltree.engines.native import routing
 from sqltree.engines.native.algebra import VECTORS, Recorder
 from sqltree.engines.native.blocks import Block, MemoryBudget
 from sqltree.engines.native.budgets import Budgets
 from sqltree.engines.native.groups import summarize_groups
 from sqltree.engines.native.histograms import NodeHistograms
 from sqltree.engines.native.interpreter import TOTAL
-from sqltree.engines.native.loading import column_type, load_blocks, write_column
+from sqltree.engines.native.jit import Ints
+from sqltree.engines.native.loading import CODES, column_type, load_blocks, write_column
 from sqltree.engines.native.program import Program
 from sqltree.engines.native.search import NativeSearch
 from sqltree.engines.native.tree_rows import NativeTreeRows, store_sample
@@ -68,9 +70,10 @@ class NativeStagedRows:
 
     def update_rows(self, update: RowUpdate) -> None:
         self._load()
-        finders = (
-            {leaf_name(0): self._tree.make_leaf_finder()} if self._tree and update.trees else {}
-        )
+        finders = {
+            leaf_name(index): self._make_leaf_finder(root)
+            for index, root in enumerate(update.trees)
+        }
         recorder = Recorder(self._holds_floats | dict.fromkeys(finders, False))
         stored = {name: recorder.columns[name] for name in self._holds_floats.keys() - finders}
         recorder.add_layers(update.layers(VECTORS))
@@ -151,6 +154,19 @@ class NativeStagedRows:
     def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]:
         assert self._tree
         return self._tree.target_summaries(nodes)
+
+    def _make_leaf_finder(self, root: GrowingNode) -> Callable[[Block], Ints]:
+        """A function that finds which of the tree's leaves each row of a block reaches."""
+        if self._tree and root is self._tree.root:  # its rows are most of the way down already
+            return self._tree.make_leaf_finder()
+        find_leaves = routing.SplitTable(root, self.plan.codings).make_leaf_finder()
+
+        def find_from_root(block: Block) -> Ints:
+            order = routing.EVERY_ROW[: block.rows].copy()
+            segments = routing.one_segment(root.number, block.rows)
+            return find_leaves(block.read(CODES), order, segments)
+
+        return find_from_root
 
     def _load(self) -> None:
         """Take the rows out of DuckDB, unless that has been done."""
