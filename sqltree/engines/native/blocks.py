@@ -91,9 +91,13 @@ class Block:
     def drop(self, name: str) -> None:
         held = self._arrays.pop(name, None)
         if isinstance(held, _Spilled):
-            self._path(name).unlink()
+            self._path(name).unlink(missing_ok=True)
         elif held is not None:
             self._budget.give_back(held.nbytes)
+
+    def clear(self) -> None:
+        for name in list(self._arrays):
+            self.drop(name)
 
     def _path(self, name: str) -> Path:
         return self._stem.with_suffix(f".{name}")

@@ -155,6 +155,12 @@ class NativeStagedRows:
         assert self._tree
         return self._tree.target_summaries(nodes)
 
+    def close(self) -> None:
+        self._tree = None
+        while self._blocks:
+            self._blocks.pop().clear()
+        self._in_sql.close()
+
     def _make_leaf_finder(self, root: GrowingNode) -> Callable[[Block], Ints]:
         """A function that finds which of the tree's leaves each row of a block reaches."""
         if self._tree and root is self._tree.root:  # its rows are most of the way down already
