@@ -11,8 +11,9 @@ from sqltree.engines.selection import can_compile
 from sqltree.errors import InputError, each_warning_once
 from sqltree.estimators.inputs import open_training_data
 from sqltree.estimators.loading import estimator_for
-from sqltree.estimators.task import infer_task, needs_regression, parse_choice
+from sqltree.matching.target import infer_task
 from sqltree.model.model import Method, Task
+from sqltree.parameters.choices import needs_regression, parse_choice
 from sqltree.parameters.settings import parse_settings
 from sqltree.sources import spool
 

@@ -43,7 +43,8 @@ def compare_scores(
     start = 0
     streams = [_read_scores(files[name], compared_outputs(model)) for name, model in models.items()]
     for batches in _side_by_side(streams):
-        if (offset := _first_unequal(batches)) is not None:
+        offset = _first_unequal(batches)
+        if offset is not None:
             found = (_describe(batch, offset) for batch in batches)
             row = start + offset
             return Difference(f"row {row:,}", tuple(zip(models, found, strict=True)), row=row)
@@ -73,14 +74,14 @@ def _read_scores(path: Path, outputs: Sequence[str]) -> Iterator[pa.RecordBatch]
 
 def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[list[pa.RecordBatch]]:
     """The same rows from each stream, wherever its batches happen to end."""
-    rests: list[pa.RecordBatch] = [None] * len(streams)
-    while True:
-        rests = [rest or next(stream, None) for rest, stream in zip(rests, streams, strict=True)]
-        if not all(rests):
-            return
-        size = min(map(len, rests))
-        yield [rest[:size] for rest in rests]
-        rests = [rest[size:] for rest in rests]
+    batches: list[pa.RecordBatch] = [next(stream, None) for stream in streams]
+    while all(batches):
+        size = min(map(len, batches))
+        yield [batch[:size] for batch in batches]
+        batches = [
+            batch[size:] if len(batch) > size else next(stream, None)
+            for batch, stream in zip(batches, streams, strict=True)
+        ]
 
 
 def _first_unequal(batches: Sequence[pa.RecordBatch]) -> int | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from sqltree.cli.flag_text import flag_of
 from sqltree.cli.options import SplitOptions, TrainingOptions
 from sqltree.errors import InputError
-from sqltree.estimators.task import class_weight_from_text, infer_task
+from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Task
 from sqltree.parameters.catalog import EARLY_STOPPING_PARAMETERS, LOSS_OF_PARAMETER, PARAMETERS
 

@@ -7,8 +7,9 @@ from sqltree.errors import InputError, suggest
 from sqltree.estimators.final_fit import fit_on_all_rows
 from sqltree.estimators.inputs import opened_once
 from sqltree.estimators.loading import estimator_for
-from sqltree.estimators.task import class_weight_from_text, infer_task, parse_choice
+from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Model, Task
+from sqltree.parameters.choices import parse_choice
 
 SOURCE_OPTIONS = ("table", "query", "version", "storage_options")
 """The arguments of `sqltree.source`."""

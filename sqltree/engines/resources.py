@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 from sqltree.errors import DiskFullError, InputError
-from sqltree.parameters.declaration import is_whole
+from sqltree.parameters.values import is_whole
 from sqltree.storage.renames import OUT_OF_SPACE
 from sqltree.storage.scratch import make_scratch_directory
 

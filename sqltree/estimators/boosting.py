@@ -21,7 +21,7 @@ from sqltree.parameters.catalog import (
 class GradientBoosting(Ensemble, BoostingParameters):
     """An estimator that adds up trees, each fitted to the errors of those before it."""
 
-    _kind = Method.BOOSTING
+    _method = Method.BOOSTING
 
     def fit(
         self,

@@ -10,7 +10,7 @@ from sqltree.parameters.catalog import ClassifierParameters, ForestParameters, I
 class RandomForest(Ensemble, ImpurityParameters, ForestParameters):
     """An estimator that averages trees, each grown on a resample of the rows."""
 
-    _kind = Method.FOREST
+    _method = Method.FOREST
 
     @property
     def oob_score_(self) -> float:

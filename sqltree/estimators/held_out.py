@@ -9,7 +9,7 @@ from sqltree.analysis.folds.fitter import Fitter
 from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
-from sqltree.model.model import Task
+from sqltree.model.model import ESTIMATOR_NAMES, Task
 from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.sources import Source
 from sqltree.sources.changes import unchanged
@@ -31,16 +31,16 @@ def rows_to_fit(
     """The source and the problem for an engine. Rows held out at random are drawn in the fit."""
     has_keys = groups is not None or time is not None
     if table is not None:
-        validation = table.open(data, problem, estimator._public_name)
+        name = ESTIMATOR_NAMES[estimator._method, estimator._task]
+        validation = table.open(data, problem, name)
         with unchanged(data.source), unchanged(validation.source):
             yield stack_tables(data, problem, validation)
     elif has_keys and isinstance(settings, BoostingSettings) and settings.n_iter_no_change:
         division = Division(settings.seed, [1 - settings.validation_fraction])
         source, division = add_keys(data.source, division, groups, time)
         with _set_aside(estimator, source, problem, division) as parts:
-            training, validation = (
-                replace(data, source=parts.open([part])) for part in (_TRAINING, _HELD_OUT)
-            )
+            training = replace(data, source=parts.open([_TRAINING]))
+            validation = replace(data, source=parts.open([_HELD_OUT]))
             source, both = stack_tables(training, problem, validation)
             yield source, replace(both, held_out=None, set_aside=both.held_out)
     else:

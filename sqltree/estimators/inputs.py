@@ -62,11 +62,10 @@ def opened_once(
     A CSV file's types are then found once, and all the readers of a database get the same rows.
     `roles` are the columns that are needed and are not features, starting with the target.
     """
-    choice = ColumnChoice.parse(
-        *map(parameters.get, ("features", "exclude", "categorical_features"))
-    )
-    resources = Resources.parse(*map(parameters.get, ("memory_limit", "threads", "temp_directory")))
-    named = [each for each in (*roles, parameters.get("exposure")) if isinstance(each, str)]
+    get = parameters.get
+    choice = ColumnChoice.parse(get("features"), get("exclude"), get("categorical_features"))
+    resources = Resources.parse(get("memory_limit"), get("threads"), get("temp_directory"))
+    named = [each for each in (*roles, get("exposure")) if isinstance(each, str)]
     source = choice.open(data, *named)
     resources.impose_on(source)
     if source.is_repeatable:
@@ -76,8 +75,10 @@ def opened_once(
     columns.get(named[0], "target")  # a misspelling shows before the rows are read
     match = name_matcher(source.schema.names)
     choice = choice.spelt_by(match)
-    needed = {*(choice.features or source.schema.names)} - {*choice.exclude} | {*map(match, named)}
+    needed = set(choice.features or source.schema.names) - set(choice.exclude)
+    needed.update(map(match, named))
     source = source.with_text(choice.categorical)
     with resources.scratch_directory() as directory:
-        names = [f.name for f in source.fields if f.name in needed and (f.kind or f.is_untyped)]
+        usable = [field.name for field in source.fields if field.kind or field.is_untyped]
+        names = [name for name in usable if name in needed]
         yield read_once(source, names or source.schema.names[:1], Path(directory))

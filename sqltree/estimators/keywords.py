@@ -20,10 +20,9 @@ def with_parameters(cls: _Class) -> _Class:
     defaults, lines = {}, ["Args:"]
     for parameter in parameters_of(cls):
         name, expected = parameter.name, parameter.expected(cls._task)
-        defaults[name] = parameter.default_for(cls._kind, cls._task)
+        defaults[name] = parameter.default_for(cls._method, cls._task)
         lines += _wrap(f"{name}: {expected}; default {defaults[name]!r}.", indent=4)
         lines += _wrap(parameter.help, indent=8)
-    cls._public_name = cls.__name__
     cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace("{parameters}", "\n".join(lines))
     make_dataclass(cls, defaults, frozen=False)
     cls.__module__ = "sqltree"  # pickle and skops record it, and only this one is public

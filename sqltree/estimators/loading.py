@@ -52,7 +52,7 @@ def load(path: str | os.PathLike[str]) -> AnyEstimator:
 
 def estimator_for(method: Method, task: Task) -> AnyEstimator:
     """A new estimator with the default parameters."""
-    return next(cls for cls in _ESTIMATORS if cls._kind is method and cls._task is task)()
+    return next(cls for cls in _ESTIMATORS if cls._method is method and cls._task is task)()
 
 
 def estimator_of(model: Model) -> AnyEstimator:

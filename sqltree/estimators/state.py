@@ -26,10 +26,8 @@ if TYPE_CHECKING:
 class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
     """Follows scikit-learn's conventions without importing it. A fit learns only `model_`."""
 
-    _kind: ClassVar[Method]
+    _method: ClassVar[Method]
     _task: ClassVar[Task]
-    _public_name: ClassVar[str]
-    """The class that a model file names, also when a user's subclass wrote it."""
 
     model_: Model
     _array_width: int | None = None
@@ -128,7 +126,7 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
         return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
 
     def _engine(self, source: "Source") -> AbstractContextManager[Engine]:
-        is_ensemble = self._kind is not Method.TREE
+        is_ensemble = self._method is not Method.TREE
         return open_engine(self.backend, self._resources(), source, is_ensemble=is_ensemble)
 
     @property

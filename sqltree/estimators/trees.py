@@ -46,7 +46,7 @@ class PruningPath(dict[str, NDArray[np.float64]]):
 class DecisionTree(Estimator, ImpurityParameters):
     """An estimator that consists of one tree."""
 
-    _kind = Method.TREE
+    _method = Method.TREE
 
     def get_depth(self) -> int:
         """Return the greatest number of splits between the root and a leaf."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sqltree.estimators.task import infer_task
+from sqltree.matching.target import infer_task
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*taken for classes")
 

@@ -117,7 +117,7 @@ def choose_ccp_alpha(
         >>> tree.set_params(ccp_alpha=choice.alpha).fit(loans, "bad").get_n_leaves()
         2
     """
-    if not is_fitter(estimator) or estimator._kind is not Method.TREE:
+    if not is_fitter(estimator) or estimator._method is not Method.TREE:
         raise InputError(f"estimator must be one of sqltree's single trees; got {estimator!r}")
     scheme = Scheme(random_state, groups, stratify, time)
     with split_rows(estimator, X, y, sample_weight, scheme, scheme.equal_ends(folds)) as split:

@@ -30,9 +30,8 @@ class OpenedData(Protocol):
 class Fitter(Protocol):
     """Any of sqltree's six estimators."""
 
-    _kind: ClassVar[Method]
+    _method: ClassVar[Method]
     _task: ClassVar[Task]
-    _public_name: ClassVar[str]
 
     model_: Model
     _array_width: int | None

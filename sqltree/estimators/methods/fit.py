@@ -8,6 +8,7 @@ from sqltree.errors import warn
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.state import EstimatorState
 from sqltree.model.classes import warn_of_assumed_class
+from sqltree.model.model import ESTIMATOR_NAMES
 from sqltree.parameters.catalog import PARAMETERS
 from sqltree.parameters.settings import (
     BoostingSettings,
@@ -58,7 +59,8 @@ class FitMethods(EstimatorState):
             progress_bar(shows_progress) as report,
         ):
             preparer = engine.preparer(source, problem, report)
-            model = fit_model(self._public_name, preparer, problem, settings, report)
+            name = ESTIMATOR_NAMES[self._method, self._task]
+            model = fit_model(name, preparer, problem, settings, report)
         taken = self.get_params()
         own = {name: value for name, value in vars(settings).items() if name in taken}
         saved = parameters_to_json(own, model.target)
@@ -78,10 +80,10 @@ class FitMethods(EstimatorState):
         from sqltree.estimators.inputs import open_training_data
         from sqltree.estimators.resolution import resolve
 
-        given = parse_settings(self._kind, self._task, self.get_params())
+        given = parse_settings(self._method, self._task, self.get_params())
         given.check_all_have_effect()
         choice = self._choose_columns(given, groups)
-        self._resources()
+        self._resources()  # a mistake in these shows before the data is read
         data = open_training_data(X, y, sample_weight, choice)
         settings, problem = resolve(given, data, self._task)
         return settings, data, problem

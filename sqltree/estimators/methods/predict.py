@@ -28,7 +28,7 @@ class PredictMethods(EstimatorState):
         model = self._fitted
         outputs = [leaf_output(model, tree) for tree in range(len(model.trees))]
         leaves = self._numbers(X, outputs).astype(np.intp, copy=False)
-        return leaves[:, 0] if self._kind is Method.TREE else leaves
+        return leaves[:, 0] if self._method is Method.TREE else leaves
 
     def predict_to(
         self,

@@ -13,7 +13,7 @@ import sqltree
 from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
-from sqltree.estimators.task import infer_task
+from sqltree.matching.target import infer_task
 from sqltree.model.model import Task
 from sqltree.sources import open_source
 from sqltree.training.counted_rows import Labels

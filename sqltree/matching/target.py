@@ -1,29 +1,19 @@
-"""Reads the task and the class weights for callers that have only text, such as flags or JSON."""
+"""Reads the task, and the type of the labels, from the target: flags and JSON have only text."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from enum import StrEnum
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from sqltree.errors import InputError, listing, suggest, warn
+from sqltree.errors import InputError, listing, warn
 from sqltree.matching.columns import ColumnsByName
 from sqltree.model.columns import Kind
 from sqltree.model.model import Task
-from sqltree.parameters.catalog import PARAMETERS
+from sqltree.parameters.choices import needs_regression
 
 if TYPE_CHECKING:
     from sqltree.sources import Source
 
 MAX_NUMERIC_CLASSES = 20
-
-_Choice = TypeVar("_Choice", bound=StrEnum)
-
-
-def parse_choice(role: str, name: object, choices: type[_Choice]) -> _Choice:
-    names = [choice.value for choice in choices]
-    if not isinstance(name, str) or name not in names:
-        raise InputError(f"{role} {name!r} is not known; {suggest(name, names)}")
-    return choices(name)
 
 
 def class_weight_from_text(
@@ -57,7 +47,8 @@ def infer_task(data: object, target: str, parameters: Mapping[str, object] | Non
         return Task.CLASSIFICATION
     if needs_regression(parameters or {}):
         return Task.REGRESSION
-    if (labels := _whole_labels(_numbers(source, field.name))) is None:
+    labels = _find_whole_labels(_read_numbers(source, field.name))
+    if labels is None:
         return Task.REGRESSION
     if len(labels) > 2:
         warn(
@@ -68,17 +59,7 @@ def infer_task(data: object, target: str, parameters: Mapping[str, object] | Non
     return Task.CLASSIFICATION
 
 
-def needs_regression(parameters: Mapping[str, object]) -> bool:
-    """Whether only a regressor takes one of these parameters, or its value."""
-    known = ((PARAMETERS[name], value) for name, value in parameters.items() if name in PARAMETERS)
-    return any(
-        parameter.tasks == (Task.REGRESSION,)
-        or any(v.task is Task.REGRESSION and v.includes(value) for v in parameter.accepts)
-        for parameter, value in known
-    )
-
-
-def _whole_labels(numbers: Iterable[Any]) -> set[int] | None:
+def _find_whole_labels(numbers: Iterable[Any]) -> set[int] | None:
     """The distinct numbers, or None if they are too many to be labels or are not all whole."""
     seen = set()
     for number in numbers:
@@ -92,7 +73,7 @@ def _whole_labels(numbers: Iterable[Any]) -> set[int] | None:
     return seen
 
 
-def _numbers(source: "Source", name: str) -> Iterator[Any]:
+def _read_numbers(source: "Source", name: str) -> Iterator[Any]:
     """Every value of a column at least once, or else more values than labels can have."""
     from sqltree.sources.arrow_types import convert, readable_type
 
