@@ -7,9 +7,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 from sqltree.errors import InputError, suggest
 from sqltree.model.model import Method, Target, Task
-from sqltree.parameters.values import PAIRS_EXAMPLE as PAIRS_EXAMPLE
 from sqltree.parameters.values import Values, Word
-from sqltree.parameters.values import is_whole as is_whole
 
 _Class = TypeVar("_Class", bound=type)
 

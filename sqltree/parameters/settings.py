@@ -4,8 +4,8 @@ Every class has the parameters of both tasks, at their defaults where the estima
 """
 
 import math
-from collections.abc import Callable, Mapping
-from typing import TypeAlias, TypeVar, dataclass_transform
+from collections.abc import Mapping
+from typing import TypeVar, dataclass_transform
 
 from sqltree.errors import InputError, listing
 from sqltree.model.model import Method, Target, Task
@@ -13,6 +13,7 @@ from sqltree.parameters.catalog import (
     EARLY_STOPPING_PARAMETERS,
     LOSS_OF_PARAMETER,
     LOSSES_WITH_EXPOSURE,
+    PARAMETERS,
     BoostingParameters,
     ClassifierParameters,
     EnsembleParameters,
@@ -22,15 +23,7 @@ from sqltree.parameters.catalog import (
     TreeParameters,
     parameters_of,
 )
-from sqltree.parameters.catalog import PARAMETERS as PARAMETERS
 from sqltree.parameters.declaration import make_dataclass
-from sqltree.parameters.limits import MAX_CATEGORIES as MAX_CATEGORIES
-from sqltree.parameters.limits import MAX_CLASSES as MAX_CLASSES
-from sqltree.parameters.limits import MAX_DEPTH as MAX_DEPTH
-from sqltree.parameters.limits import MAX_FEATURES as MAX_FEATURES
-from sqltree.parameters.limits import MAX_NODES as MAX_NODES
-
-Progress: TypeAlias = Callable[[str, float], None]
 
 _MAX_ROWS_WITH_DRAWN_FEATURES = 50_000
 _MIN_DRAWN_FEATURES = 4
