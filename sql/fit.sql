@@ -54,11 +54,6 @@ kept AS MATERIALIZED (
     FROM kept
     GROUP BY x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0);
 
-CREATE TYPE sqltree_fit_categories1 AS ENUM (SELECT value
-    FROM (SELECT CAST(value AS VARCHAR) AS value, CAST(code AS INTEGER) AS code
-    FROM (VALUES ('boat', 1), ('car', 2), ('home', 3), ('study', 4)) AS given(value, code)) AS listed
-    ORDER BY code);
-
 CREATE TEMPORARY TABLE sqltree_fit_staged1 AS
 WITH keyed AS (
     SELECT
@@ -66,6 +61,10 @@ WITH keyed AS (
         in1 AS x1,
         CAST(in2 AS BIGINT) AS y
     FROM (SELECT income AS in0, purpose AS in1, defaulted AS in2 FROM loans) AS scanned
+),
+codes1 AS (
+    SELECT CAST(value AS VARCHAR) AS value, CAST(code AS UTINYINT) AS code
+    FROM (VALUES ('boat', 1), ('car', 2), ('home', 3), ('study', 4)) AS given(value, code)
 ),
 arrays AS (
     SELECT CAST(array0 AS UTINYINT[]) AS array0
@@ -76,9 +75,10 @@ prepared AS (
 )
     SELECT
         CAST(array0[CAST(floor(coalesce(x0 * 4398046511105e0 - (x0 * 4398046511105e0 - x0) - 18e0, (-1.2421875e0)) * 1.2075471698113207e0 + 1.9999999999999998e0) + 1e0 AS BIGINT)] AS UTINYINT) AS c0,
-        CAST(coalesce(enum_code(TRY_CAST(x1 AS sqltree_fit_categories1)) + 1, 0) AS UTINYINT) AS c1,
+        CAST(coalesce(codes1.code, CASE WHEN x1 IS NOT NULL THEN 5 ELSE 0 END) AS UTINYINT) AS c1,
         CAST(CASE WHEN y < 1 THEN 0 ELSE 1 END AS UTINYINT) AS outcome
-    FROM prepared;
+    FROM prepared
+    LEFT JOIN codes1 ON codes1.value = x1;
 
 SELECT 0 AS node, count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1
     FROM sqltree_fit_staged1;
@@ -283,7 +283,6 @@ rankings AS (
     GROUP BY node, feature, ordering
 )
     SELECT
-        cutoff,
         node,
         feature,
         ordering,
@@ -502,7 +501,6 @@ rankings AS (
     GROUP BY node, feature, ordering
 )
     SELECT
-        cutoff,
         node,
         feature,
         ordering,

@@ -179,7 +179,6 @@ SWITCHES = {
     "training.ensemble.quantiles._MAX_SLICES": Switch(
         16, kind=BOOSTING, parameters={"loss": "absolute_error"}
     ),
-    "training.screening._MIN_CELLS": Switch(0, kind=TREE),
     "training.tree.builder._ROWS_IN_A_PASS": Switch(1, parameters={"n_estimators": 3}),
     "training.tree.builder._MAX_NODES_IN_UPDATE": Switch(1, parameters={"oob_score": True}),
     "sql.training.routing._MAX_JOINS": Switch(

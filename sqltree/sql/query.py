@@ -111,11 +111,6 @@ def semi_join(a: SqlAlgebra, left: str, right: str, keys: Sequence[str]) -> str:
     return a.syntax.semi_join.format(left=left, right=right, keys=", ".join(keys))
 
 
-def anti_join(a: SqlAlgebra, left: str, right: str, keys: Sequence[str]) -> str:
-    """The rows of `left` whose keys are not in `right`. No join or WHERE may follow."""
-    return a.syntax.anti_join.format(left=left, right=right, keys=", ".join(keys))
-
-
 def where(*conditions: object | None) -> str:
     """A WHERE of the conditions that are not None. Any OR in them must be in parentheses."""
     texts = [str(condition) for condition in conditions if condition is not None]

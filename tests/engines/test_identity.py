@@ -9,7 +9,6 @@ import pytest
 
 from sqltree.engines.duckdb import database
 from sqltree.model.format import dumps
-from sqltree.training import screening
 from tests.support.fitting import CRITERIA, assert_leaves_hold, fit
 from tests.support.hard_tables import FEW_VALUES, hard_problem
 from tests.support.shared import shared_data
@@ -96,7 +95,6 @@ def test_format_samples(name):
 def test_hard_tables(seed, monkeypatch):
     if seed % 2:  # the plans of a large table
         monkeypatch.setattr(database, "_MAX_ROWS_UNNESTED", 0)
-        monkeypatch.setattr(screening, "_MIN_CELLS", 0)
     table, weight, parameters = hard_problem(seed)
     used = table.filter(table["y"].is_valid())
     if weight:

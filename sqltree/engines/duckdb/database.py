@@ -16,7 +16,6 @@ from sqltree.engines.sql.database import Database, TableHints
 from sqltree.sources import Source, spool
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import SmallTable, cast_columns, inline, named, select, subquery
-from sqltree.sql.training.category_lookup import EnumCast
 from sqltree.sql.training.routing import JoinRouter
 from sqltree.sql.training.strategies import Strategies
 from sqltree.sql.training.union_all import UnionAll
@@ -111,7 +110,6 @@ class DuckDBDatabase(Database):
         self.memory_bytes = session.memory_bytes
         self.strategies = Strategies(
             aggregation=UnionAll(),
-            category_lookup=EnumCast(self._create_enum),
             router=partial(
                 JoinRouter, case_depth=_CASE_DEPTH, splits_per_lookup=_SPLITS_PER_LOOKUP
             ),
@@ -199,14 +197,6 @@ class DuckDBDatabase(Database):
 
     def _drop_table_if_exists(self, name: str) -> None:
         self._session.execute(f"DROP TABLE IF EXISTS {name}")
-
-    def _create_enum(self, select_values: str) -> str:
-        name = self.scratch.reserve_name("categories", self._drop_type_if_exists)
-        self.rows(f"CREATE TYPE {name} AS ENUM ({select_values})")
-        return name
-
-    def _drop_type_if_exists(self, name: str) -> None:
-        self._session.execute(f"DROP TYPE IF EXISTS {name}")
 
     def _drop_supplied_views(self) -> None:
         while self._supplied_views:

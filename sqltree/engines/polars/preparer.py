@@ -18,7 +18,7 @@ from sqltree.expr.algebra import Key, Layers
 from sqltree.model.columns import Field
 from sqltree.sources import Source
 from sqltree.training.binning.codings import MISSING, Bins, Listed, Ranks, code_name
-from sqltree.training.binning.edge_lookup import EdgeLookup
+from sqltree.training.binning.edge_lookup import build_edge_lookup
 from sqltree.training.binning.grid import Cells, Grid
 from sqltree.training.draws import TAKEN
 from sqltree.training.keys import TARGET, WEIGHT, Problem, as_double, key_name
@@ -131,7 +131,7 @@ class PolarsPreparer:
             if isinstance(coding, Bins) and coding.lookup:
                 code = coding.lookup.code(POLARS)
             elif isinstance(coding, Bins):
-                edge_lookup = EdgeLookup(key_name(feature), coding)
+                edge_lookup = build_edge_lookup(key_name(feature), coding)
                 edges_below[f"below{feature}"] = edge_lookup.edges_below(POLARS)
                 code = edge_lookup.code(POLARS, pl.col(f"below{feature}"))
             elif isinstance(coding, Listed):

@@ -7,7 +7,6 @@ they move to the left side. An ordered feature's codes are in that order already
 sorted by their mean, after the rare ones are pooled.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,12 +14,10 @@ import polars as pl
 
 from sqltree.engines.polars.session import PolarsSession
 from sqltree.export.polars.algebra import POLARS, gather, layered
-from sqltree.training import screening
 from sqltree.training.binning.codings import MISSING, Categories
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import Candidate, LeafLimits, NodeBatch
-from sqltree.training.screening import HIGH, LOW
 from sqltree.training.split_search import (
     CANDIDATE,
     CELL,
@@ -39,7 +36,6 @@ class PolarsSplitSearch:
         self._session = session
         self._plan = plan
         self._sum_names = plan.statistics.names
-        self._reached: dict[int, float] = {}
         self._categories = {
             feature: coding
             for feature, coding in enumerate(plan.codings)
@@ -51,7 +47,6 @@ class PolarsSplitSearch:
     def find_candidates(
         self, histogram: pl.LazyFrame, batch: NodeBatch, limits: LeafLimits
     ) -> dict[int, list[Candidate]]:
-        histogram = self._screened(histogram, batch, limits)
         codes = self._session.collect(self._sort_codes(histogram)).lazy()
         scored = self._score_cuts(self._sum_sides(codes), batch.searched, limits)
         query = self._keep_near_best(scored).select(*CANDIDATE, *sum_names(self._plan, "left"))
@@ -64,35 +59,6 @@ class PolarsSplitSearch:
             order = orders.get(row[: len(ORDERING)], ())  # `CANDIDATE` starts with `ORDERING`
             found[node].append(Candidate._make([*fields, left_sums, order]))
         return found
-
-    def _screened(self, cells: pl.LazyFrame, batch: NodeBatch, limits: LeafLimits) -> pl.LazyFrame:
-        """The cells of the features that may hold a node's best split."""
-        plan = self._plan
-        if not (features := screening.screened_features(plan, batch)):
-            return cells
-        width = 2 ** screening.block_bits(plan, batch, features)
-        mean = screening.cell_mean(POLARS, plan)
-        blocks = (
-            cells.filter(pl.col("feature").is_in(features))
-            .group_by("node", "feature", position=(pl.col("code") + (width - 1)) // width)
-            .agg(pl.col(self._sum_names).sum(), mean.min().alias(LOW), mean.max().alias(HIGH))
-            .with_columns(ordering=0)
-            .sort(*ORDERING, "position")
-        )
-        cuts = self._sum_sides(layered(blocks, screening.block_parts(POLARS, plan)))
-        bounds = (
-            layered(cuts, screening.block_bounds(POLARS, plan, limits))
-            .group_by("node", "feature")
-            .agg(pl.max("bound", "reached"))
-        )
-        numbers = [node.number for node in batch.searched]
-        earlier = [self._reached.get(number, -math.inf) for number in numbers]
-        before = pl.col("node").replace_strict(numbers, earlier, return_dtype=pl.Float64)
-        best = pl.max_horizontal(pl.max("reached").over("node"), before)
-        found = self._session.collect(bounds.with_columns(best=best))
-        self._reached |= dict(found.select("node", "best").unique().rows())
-        dropped = found.lazy().filter(pl.col("bound") < pl.col("best"))
-        return cells.join(dropped, on=["node", "feature"], how="anti")
 
     def _sort_codes(self, histogram: pl.LazyFrame) -> pl.LazyFrame:
         """Add each cell's `ordering` and its `position` in that, and sort the cells by them."""

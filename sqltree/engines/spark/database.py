@@ -23,7 +23,6 @@ from sqltree.errors import InputError
 from sqltree.sources import Source
 from sqltree.sql.dialects import SPARK
 from sqltree.sql.query import SmallTable, inline, named, select, subquery
-from sqltree.sql.training.category_lookup import MapLookup
 from sqltree.sql.training.explode import Explode
 from sqltree.sql.training.keys import input_names
 from sqltree.sql.training.routing import FoldRouter
@@ -159,7 +158,7 @@ class _SparkDatabase(Database):
         }
         self.strategies = Strategies(
             aggregation=Explode(self._scans_grids_apart),
-            category_lookup=MapLookup(),
+            maps_categories=True,
             # The JVM does not compile a method of over 8,000 bytes, as a deeper CASE would be.
             router=partial(FoldRouter, case_depth=4, splits_per_lookup=1),
             reuses_ctes=False,

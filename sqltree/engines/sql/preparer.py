@@ -87,19 +87,12 @@ class SqlPreparer:
 
     def _stage_in_sql(self, plan: Plan) -> SqlStagedRows:
         self._database.expect_sums(len(plan.statistics.names))
-        self._prepare_category_lookups(plan)
         rank_counts = self._store_dictionaries(plan)
         plan = plan.with_ranks(rank_counts)
         return self._staged_rows(plan, self._store_codes(plan))
 
     def _staged_rows(self, plan: Plan, table: str) -> SqlStagedRows:
         return SqlStagedRows(self._database, plan, table, self._dictionaries)
-
-    def _prepare_category_lookups(self, plan: Plan) -> None:
-        lookup = self._strategies.category_lookup
-        for feature, coding in enumerate(plan.codings):
-            if lookup and lookup.handles(coding):
-                lookup.prepare(self._a, feature, coding, self._database.supply)
 
     def _store_dictionaries(self, plan: Plan) -> dict[int, int]:
         """Number the distinct keys of each feature that is coded by ranks, and count them."""
@@ -152,8 +145,7 @@ class SqlPreparer:
             return False
         if isinstance(coding, Ranks):
             return not self._strategies.unnests_ranks
-        lookup = self._strategies.category_lookup
-        return not (lookup and lookup.handles(coding))
+        return not self._strategies.maps_categories
 
     def _select_keys(self, names: Iterable[str], raw: Container[str] = ()) -> str:
         """A query for these keys, and for those that are no feature, such as the target."""

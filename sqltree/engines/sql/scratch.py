@@ -1,4 +1,4 @@
-"""The tables and types that one fit makes in its engine."""
+"""The tables that one fit makes in its engine."""
 
 import secrets
 from collections import Counter

@@ -14,7 +14,6 @@ from sqltree.sql.training.nodes import (
     select_target_summaries,
 )
 from sqltree.sql.training.rows import Rows, SampledRows
-from sqltree.sql.training.screening import screened
 from sqltree.sql.training.search import SplitQuery, read_finalist
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
@@ -44,8 +43,6 @@ class SqlSearch:
         self._kept_by_level: defaultdict[int, list[_KeptHistograms]] = defaultdict(list)
         self._stored_at: set[GrowingNode] = set()
         """The nodes whose numbers are stored beside the rows. Routes start there, if any are."""
-        self._reached: dict[int, float] = {}
-        """By node number, a score that the best cut in the batches so far is sure to reach."""
 
     def start_trees(self) -> Sequence[GrowingNode]:
         rows = self._database.rows(select_root_sums(self._a, self._plan, self._rows))
@@ -119,25 +116,12 @@ class SqlSearch:
         self, query: Query, cells: str, batch: NodeBatch, limits: LeafLimits
     ) -> dict[int, list[Candidate]]:
         plan, supply = self._plan, self._database.supply
-        streams = self._count_streams(batch)
-        reuses_ctes = self._strategies.reuses_ctes
-        if reuses_ctes:  # otherwise screening's shuffles cost too much
-            cells = screened(
-                query,
-                cells,
-                plan,
-                batch,
-                limits,
-                supply=supply,
-                streams=streams,
-                reached=self._reached,
-            )
-        cuts = Cuts(plan, batch.searched, batch.features, supply, streams)
-        sql = SplitQuery(plan, cuts, reuses_ctes).select_finalists(query, cells, limits)
+        cuts = Cuts(plan, batch.searched, batch.features, supply, self._count_streams(batch))
+        search = SplitQuery(plan, cuts, self._strategies.reuses_ctes)
         candidates = defaultdict(list)
-        for node, candidate, cutoff in map(read_finalist, self._database.rows(sql)):
+        for row in self._database.rows(search.select_finalists(query, cells, limits)):
+            node, candidate = read_finalist(row)
             candidates[node].append(candidate)
-            self._reached[node] = max(cutoff, self._reached.get(node, cutoff))
         return candidates
 
     def _count_streams(self, batch: NodeBatch) -> int:

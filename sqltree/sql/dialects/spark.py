@@ -89,7 +89,6 @@ SPARK = Dialect(
         element="{array}[CAST({index} AS INTEGER)]",
         json_array="from_json({json}, 'ARRAY<{type}>')",
         semi_join="{left} SEMI JOIN {right} USING ({keys})",
-        anti_join="{left} ANTI JOIN {right} USING ({keys})",
         map_lookup="try_element_at(map_from_arrays({array}, sequence(1, {size})), {key})",
         explode="LATERAL VIEW posexplode({}) AS place, value",
         hash="hash({})",

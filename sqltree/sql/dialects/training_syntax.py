@@ -75,14 +75,10 @@ class TrainingSyntax:
     """A table that is written out. Each of the rows is in parentheses."""
     semi_join: str = "{left} WHERE ({keys}) IN (SELECT {keys} FROM {right})"
     """Follows FROM, and keeps the rows on the left whose keys are on the right. No key is NULL."""
-    anti_join: str = "{left} WHERE ({keys}) NOT IN (SELECT {keys} FROM {right})"
-    """The same, but it keeps the other rows."""
     materialized: str = ""
     """The keyword that makes a CTE run once, however often it is read."""
 
     # Each of these is needed only by one choice in `sqltree.sql.training.strategies`.
-    enum_code: str = ""
-    """The position, from 0, of a `{key}` in an enum `{type}`, or NULL."""
     map_lookup: str = ""
     """The position, from 1, of a `{key}` in a constant `{array}` of `{size}` items, or NULL."""
     explode: str = ""

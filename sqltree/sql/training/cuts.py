@@ -41,18 +41,13 @@ class Cuts:
         features: Sequence[int],
         supply: Supply,
         streams: int,
-        carried: Sequence[str] = (),
     ) -> None:
-        """Running sums are taken in so many sorted `streams`, or with 0 by a partitioned window.
-
-        If no feature is categorical, a cut may keep the `carried` columns of its last left bin.
-        """
+        """Running sums are taken in so many sorted `streams`, or with 0 by a partitioned window."""
         self._plan = plan
         self._nodes = nodes
         self._features = features
         self._supply = supply
         self._streams = streams
-        self._carried = carried
         self._sums = plan.statistics.names
         self.categories: dict[int, Categories] = {}
         """The coding of each feature that is categorical."""
@@ -147,7 +142,6 @@ class Cuts:
     def _select_bins(self, condition: str | None = None) -> str:
         """The bins that meet the condition, with their positions. Missing values are in none."""
         items = ["node", "feature", "0 AS ordering", "code AS position", *self._sums]
-        items += self._carried
         is_present = f"code > {MISSING}"
         ordered = select(items, "searched", where(is_present, self._is_ordered, condition))
         if not self.categories:
@@ -159,7 +153,6 @@ class Cuts:
         """For each ordering, a row with no position whose sums cancel those of its bins."""
         sums = {name: f"missing_{name} - all_{name}" for name in self._sums}
         items = ["node", "feature", "0 AS ordering", "NULL AS position", *named(sums)]
-        items += [f"NULL AS {name}" for name in self._carried]
         ordered = select(items, "totals", where(self._is_ordered))
         if not self.categories:
             return ordered
@@ -178,7 +171,7 @@ class Cuts:
         so_far = f"{window} ROWS UNBOUNDED PRECEDING".lstrip()
         sums = {name: a.sum_as_int64(name, f"OVER ({so_far})") for name in self._sums}
         following = f"lead(position) OVER ({window}) AS next_position"
-        return select([*ORDERING, "position", following, *named(sums), *self._carried], bins)
+        return select([*ORDERING, "position", following, *named(sums)], bins)
 
     # Cuts
 
@@ -188,7 +181,7 @@ class Cuts:
         self._add_placements(query, source, score_inputs)
         sums = {f"left_{name}": f"{name} + moved_{name}" for name in self._sums}
         sums |= {f"right_{name}": f"all_{name} - {name} - moved_{name}" for name in self._sums}
-        items = [*CUT, *score_inputs, *named(sums), *self._carried]
+        items = [*CUT, *score_inputs, *named(sums)]
         source = "cumulative JOIN placements USING (node, feature)"
         query.select("cuts", items, source, "WHERE position IS NOT NULL")
 

@@ -7,7 +7,7 @@ compares those exactly.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqltree.sql.query import Query, group_by, named, select, semi_join, where
 from sqltree.sql.training.cuts import Cuts
@@ -18,13 +18,6 @@ from sqltree.training.split_search import CANDIDATE, CUT, ORDERING, TIE_ORDER, c
 # Engines order an array's items differently. So a category travels as one integer,
 # `position * _POSITION_UNIT + code`, and Python sorts those.
 _POSITION_UNIT = 2**20
-
-
-class Finalist(NamedTuple):
-    node: int
-    candidate: Candidate
-    cutoff: float
-    """A score that the node's best cut is sure to reach."""
 
 
 class SplitQuery:
@@ -39,7 +32,7 @@ class SplitQuery:
         self._cuts.add_to(query, histogram)
         self._add_scores(query, limits)
         self._add_finalists(query)
-        items = ["cutoff", *CANDIDATE, *self._left_sums]
+        items = [*CANDIDATE, *self._left_sums]
         if not self._cuts.categories:
             return query.finish(select([*items, "NULL AS ranking"], "finalists"))
         self._add_rankings(query)
@@ -83,9 +76,10 @@ class SplitQuery:
         query.select("rankings", [*ORDERING, ranking], source, group_by(*ORDERING))
 
 
-def read_finalist(row: Sequence[Any]) -> Finalist:
-    cutoff, *columns, ranking = row
+def read_finalist(row: Sequence[Any]) -> tuple[int, Candidate]:
+    """A node's number, and one of its best cuts."""
+    *columns, ranking = row
     node, *fields = columns[: len(CANDIDATE)]
     left_sums = tuple(columns[len(CANDIDATE) :])
     codes_in_order = [packed % _POSITION_UNIT for packed in sorted(ranking or ())]
-    return Finalist(node, Candidate._make([*fields, left_sums, codes_in_order]), cutoff)
+    return node, Candidate._make([*fields, left_sums, codes_in_order])

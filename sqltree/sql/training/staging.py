@@ -1,17 +1,17 @@
 """The statements that stage the rows: they turn each feature's keys into small integer codes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from sqltree.model.columns import Field
 from sqltree.sql.algebra import Sql, SqlAlgebra
 from sqltree.sql.dialects import Dialect
 from sqltree.sql.query import Query, Supply, group_by, named, select, where
-from sqltree.sql.training.category_lookup import category_codes, unlisted_code
 from sqltree.sql.training.keys import key_type
 from sqltree.sql.training.strategies import Aggregation, Strategies
-from sqltree.sql.training.unnest import unnested
-from sqltree.training.binning.codings import MISSING, Bins, Listed, code_name
-from sqltree.training.binning.edge_lookup import EdgeLookup
+from sqltree.sql.training.unnest import select_unnested
+from sqltree.training.binning.codings import MISSING, Bins, Listed, Ranks, code_name
+from sqltree.training.binning.edge_lookup import build_edge_lookup
 from sqltree.training.keys import key_name
 from sqltree.training.plan import Plan
 from sqltree.training.statistics import OUTCOME, ClassStatistics
@@ -57,68 +57,116 @@ def select_codes(
     `dictionaries` names the table of each ranked feature. If `fields` are only some of the
     features, the rows keep the source's order, for `select_side_by_side`.
     """
-    a, statistics, lookup = SqlAlgebra(dialect), plan.statistics, strategies.category_lookup
+    a, statistics = SqlAlgebra(dialect), plan.statistics
     query = Query(a, keyed=keyed)
     is_part = len(fields) < len(plan.codings)
-    ranked = {f: dictionaries[f] for f in fields if f in dictionaries and strategies.unnests_ranks}
-    source, items = "keyed", ["*"]
-    if is_part or ranked:
+    unnested = {}
+    if strategies.unnests_ranks:
+        unnested = {feature: dictionaries[feature] for feature in fields if feature in dictionaries}
+    source = "keyed"
+    if is_part or unnested:
         numbered = ["*", "row_number() OVER () AS number"]
-        source = query.select("numbered", numbered, source, shared=bool(ranked))
-    listed_ranks, joins = _add_rank_lists(query, ranked)
+        source = query.select("numbered", numbered, source, shared=bool(unnested))
+
+    coder = _Coder(query, supply)
+    unnested_ranks = coder.join_rank_lists(unnested)
     columns = {}
     for feature, field in fields.items():
-        coding, key = plan.codings[feature], a.column(key_name(feature))
-        if isinstance(coding, Bins) and coding.lookup:
-            code = coding.lookup.code(a)
-        elif isinstance(coding, Bins):
-            edge_lookup = EdgeLookup(key_name(feature), coding)
-            items.append(f"{edge_lookup.edges_below(a)} AS below{feature}")
-            code = edge_lookup.code(a, a.column(f"below{feature}"))
-        elif feature in listed_ranks:
-            code = listed_ranks[feature]
-        elif lookup and lookup.handles(coding):
-            code = lookup.code(a, feature, coding, key_type(field, dialect))
+        coding = plan.codings[feature]
+        if isinstance(coding, Bins):
+            code = coder.look_up_bin(feature, coding)
+        elif isinstance(coding, Ranks) and unnested:
+            code = unnested_ranks[feature]
+        elif isinstance(coding, Ranks):
+            code = coder.join_dictionary(feature, dictionaries[feature])
+        elif strategies.maps_categories:
+            code = coder.look_up_category(feature, coding, key_type(field, dialect))
         else:
-            if isinstance(coding, Listed):
-                code_type = a.syntax.integer_holding(coding.last_code)
-                codes = supply(category_codes(coding, key_type(field, dialect), code_type))
-                unlisted = unlisted_code(a, key, coding)
-            else:
-                table = dictionaries[feature]
-                codes = select(["value", "code"], table, f"WHERE feature = {feature}")
-                unlisted = a.constant(MISSING)
-            name = query.add(f"codes{feature}", codes)
-            joins.append(f"LEFT JOIN {name} ON {name}.value = {key}")
-            code = a.or_else(a.column(f"{name}.code"), unlisted)
+            code = coder.join_categories(feature, coding, key_type(field, dialect))
         columns[code_name(feature)] = a.narrow(code, coding.last_code)
     if 0 in fields:
         columns |= statistics.staged(a)
         if isinstance(statistics, ClassStatistics):
             columns[OUTCOME] = a.narrow(columns[OUTCOME], len(statistics.classes))
+
     source = query.join_arrays(source, supply)
-    query.select("prepared", items, source, where(statistics.weighting.keeps(a)))
+    is_kept = statistics.weighting.keeps(a)
+    query.select("prepared", ["*", *named(coder.prepared)], source, where(is_kept))
     order = "ORDER BY number" if is_part else ""
-    return query.finish(select(named(columns), "prepared", *joins, order))
-
-
-def _add_rank_lists(
-    query: Query, dictionaries: Mapping[int, str]
-) -> tuple[dict[int, Sql], list[str]]:
-    """List each `numbered` row's codes in each dictionary. Gives the codes, and the joins."""
-    codes: dict[int, Sql] = {}
-    a, joins = query.a, []
-    for table in dict.fromkeys(dictionaries.values()):
-        keys = {feature: key_name(feature) for feature, own in dictionaries.items() if own == table}
-        values = query.add("unnested", unnested(a, "numbered", keys, "value", ["number"]))
-        listed = a.syntax.sorted_array.format(value=f"coalesce(code, {MISSING})", key="feature")
-        items = ["number", f"{listed} AS codes"]
-        source = f"{values} LEFT JOIN {table} USING (feature, value)"
-        name = query.select("rank_lists", items, source, group_by("number"))
-        joins.append(f"JOIN {name} USING (number)")
-        codes |= {feature: a.element(f"{name}.codes", place) for place, feature in enumerate(keys)}
-    return codes, joins
+    return query.finish(select(named(columns), "prepared", *coder.joins, order))
 
 
 def select_side_by_side(a: SqlAlgebra, parts: Sequence[str]) -> str:
     return select(["*"], f" {a.syntax.positional_join} ".join(parts))
+
+
+class _Coder:
+    """Writes the term for a feature's code, and collects what the statement needs for it."""
+
+    def __init__(self, query: Query, supply: Supply) -> None:
+        self._query = query
+        self._a = query.a
+        self._supply = supply
+        self.prepared: dict[str, Sql] = {}
+        """Columns that must be computed before the codes."""
+        self.joins: list[str] = []
+
+    def look_up_bin(self, feature: int, bins: Bins) -> Sql:
+        a = self._a
+        if bins.lookup:
+            return bins.lookup.code(a)
+        lookup = build_edge_lookup(key_name(feature), bins)
+        self.prepared[f"below{feature}"] = lookup.edges_below(a)
+        return lookup.code(a, a.column(f"below{feature}"))
+
+    def look_up_category(self, feature: int, coding: Listed, type_name: str) -> Sql:
+        a, unlisted = self._a, self._code_if_unlisted(feature, coding)
+        if not coding.keys:
+            return unlisted
+        keys = a.cast(a.array(map(a.constant, coding.keys)), a.syntax.array_type.format(type_name))
+        key = a.column(key_name(feature))
+        position = a.syntax.map_lookup.format(array=keys, size=len(coding.keys), key=key)
+        return a.or_else(Sql(position), unlisted)
+
+    def join_categories(self, feature: int, coding: Listed, type_name: str) -> Sql:
+        keys = coding.keys or (None,)  # a table needs a row, and NULL matches nothing
+        code_type = self._a.syntax.integer_holding(coding.last_code)
+        table = {"value": (type_name, keys), "code": (code_type, range(1, len(keys) + 1))}
+        return self._join(feature, self._supply(table), self._code_if_unlisted(feature, coding))
+
+    def join_dictionary(self, feature: int, dictionary: str) -> Sql:
+        codes = select(["value", "code"], dictionary, f"WHERE feature = {feature}")
+        return self._join(feature, codes, self._a.constant(MISSING))
+
+    def join_rank_lists(self, dictionaries: Mapping[int, str]) -> dict[int, Sql]:
+        """The codes of these ranked features, by one join for all that share a dictionary.
+
+        Each `numbered` row is unnested into its keys, and their codes are gathered into a list.
+        """
+        a, query = self._a, self._query
+        keys_by_table: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        for feature, table in dictionaries.items():
+            keys_by_table[table][feature] = key_name(feature)
+        listed = a.syntax.sorted_array.format(value=f"coalesce(code, {MISSING})", key="feature")
+        items = ["number", f"{listed} AS codes"]
+        codes = {}
+        for table, keys in keys_by_table.items():
+            rows = query.add("unnested", select_unnested(a, "numbered", keys, "value", ["number"]))
+            source = f"{rows} LEFT JOIN {table} USING (feature, value)"
+            lists = query.select("rank_lists", items, source, group_by("number"))
+            self.joins.append(f"JOIN {lists} USING (number)")
+            for position, feature in enumerate(keys):
+                codes[feature] = a.element(f"{lists}.codes", position)
+        return codes
+
+    def _join(self, feature: int, codes: str, if_unmatched: Sql) -> Sql:
+        """`codes` selects a `value` and its `code`."""
+        a, table = self._a, self._query.add(f"codes{feature}", codes)
+        self.joins.append(f"LEFT JOIN {table} ON {table}.value = {key_name(feature)}")
+        return a.or_else(a.column(f"{table}.code"), if_unmatched)
+
+    def _code_if_unlisted(self, feature: int, coding: Listed) -> Sql:
+        """A key that the coding does not list is missing, or else in the pool of rare ones."""
+        a = self._a
+        is_present = a.is_present(a.column(key_name(feature)))
+        return a.where(is_present, a.constant(coding.last_code), a.constant(MISSING))

@@ -10,7 +10,6 @@ from typing import Protocol
 
 from sqltree.sql.algebra import SqlAlgebra
 from sqltree.sql.query import Query, Supply
-from sqltree.sql.training.category_lookup import CategoryLookup
 from sqltree.sql.training.cell_sums import CellSums
 from sqltree.sql.training.routing import Router
 from sqltree.training.binning.grid import Grid
@@ -50,8 +49,8 @@ class Strategies:
     router: Callable[[SqlAlgebra, Plan, Supply], Router]
     reuses_ctes: bool
     """Whether a CTE that is read twice runs once. If not, it is stored or read only once."""
-    category_lookup: CategoryLookup | None = None
-    """Without one, staging joins each categorical feature to a table of its codes."""
+    maps_categories: bool = False
+    """Whether staging looks a category up in a constant map, and does not join it to a table."""
     unnests_ranks: bool = False
     """Whether staging finds all the ranks of a row in one join, and not in one for each."""
     sorts_by_node: bool = False

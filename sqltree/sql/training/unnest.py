@@ -16,25 +16,29 @@ from sqltree.training.protocol import NodeBatch
 
 
 class Unnest(UnionAll):
-    """An `Aggregation`."""
+    """The `Aggregation` for few rows. It counts frequent values and grid cells as its base does."""
 
     def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
-        query.add("unnested", unnested(query.a, "kept", columns, "value"))
+        query.add("unnested", select_unnested(query.a, "kept", columns, "value"))
         return "SELECT DISTINCT feature, value FROM unnested"
 
     def select_histogram_cells(
         self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
     ) -> str:
         codes = {feature: code_name(feature) for feature in batch.features}
-        query.add("unnested", unnested(query.a, "routed", codes, "code", ["slot", *sums.addends]))
+        carried = ["slot", *sums.addends]
+        query.add("unnested", select_unnested(query.a, "routed", codes, "code", carried))
         cell = ["slot", "feature", "code"]
         return select([*cell, *sums.aggregates], "unnested", group_by(*cell))
 
 
-def unnested(
+def select_unnested(
     a: SqlAlgebra, source: str, columns: Mapping[int, str], name: str, carried: Iterable[str] = ()
 ) -> str:
-    """A row of `feature` and `name` for each of the columns, which are given by feature."""
+    """Turn each row into one for each of the `columns`, which are given by feature.
+
+    A new row has the `feature`, that column's value as `name`, and the `carried` columns.
+    """
     lists = {"feature": a.array(columns), name: a.array(columns.values())}
     items = named({column: a.syntax.unnest.format(array) for column, array in lists.items()})
     return select([*carried, *items], source)

@@ -7,9 +7,9 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.model.columns import Field, Kind
+from sqltree.model.columns import Field
 from sqltree.training.binning.codings import Bins
-from sqltree.training.binning.direct_lookup import ClampedLookup, DirectLookup, OffsetLookup
+from sqltree.training.binning.direct_lookup import ClampedLookup, DirectLookup
 from sqltree.training.binning.grid import Cells, Grid
 from sqltree.training.weighting import Weighting
 
@@ -59,11 +59,6 @@ def _ideal_weight(weights: NDArray[np.float64], single: NDArray[np.bool_], bins:
 
 def _bins(grid: Grid, cells: Cells, max_bins: int) -> Bins:
     count = len(cells.weights)
-    if 0 < count <= max_bins and grid.field.kind is not Kind.FLOAT:
-        keys = tuple(cells.lows.tolist())
-        if keys[-1] - keys[0] == count - 1:
-            offset = OffsetLookup(grid.column, keys[0], cells.has_missing)
-            return Bins(keys, keys, cells.has_missing, offset)
     lookup, slots, firsts = group_cells(cells, DirectLookup.candidates(grid, cells), max_bins)
     ends = np.append(firsts, count)[1:]
     lows, highs = tuple(cells.lows[firsts].tolist()), tuple(cells.highs[ends - 1].tolist())

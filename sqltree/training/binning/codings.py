@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from sqltree.expr.algebra import Key
 from sqltree.model.columns import Value
-from sqltree.training.binning.direct_lookup import ClampedLookup, DirectLookup, OffsetLookup
+from sqltree.training.binning.direct_lookup import ClampedLookup, DirectLookup
 
 MISSING = 0
 
@@ -38,7 +38,7 @@ class Bins:
     """The least and the greatest key of each bin. Bins from a sample leave no double between."""
     has_missing: bool
     """False only if it is known that no key is missing."""
-    lookup: DirectLookup | ClampedLookup | OffsetLookup | None = None
+    lookup: DirectLookup | ClampedLookup | None = None
 
     @property
     def last_code(self) -> int:
@@ -73,7 +73,6 @@ class Ordinals:
     """Every declared value, whether or not the column holds it."""
     positions: tuple[int, ...]
     """Where each key is in `order`."""
-    lists_all: bool = True
     has_missing: bool = True
 
     @property

@@ -128,23 +128,6 @@ class ClampedLookup:
 
 
 @dataclass(frozen=True)
-class OffsetLookup:
-    """The bin lookup of a column whose keys are consecutive integers, each in a bin of its own."""
-
-    column: str
-    lowest: int
-    has_missing: bool
-
-    def code(self, a: Algebra[T]) -> T:
-        key = a.column(self.column)
-        if abs(self.lowest) < 2**30:  # one checked subtraction costs half as much as two
-            code = key - a.constant(self.lowest - 1)
-        else:
-            code = key - a.constant(self.lowest) + a.constant(1)
-        return a.or_else(code, a.constant(0)) if self.has_missing else code
-
-
-@dataclass(frozen=True)
 class _Arrays:
     """Enough of an `Algebra` to compute slots in NumPy, by the formula that engines use."""
 

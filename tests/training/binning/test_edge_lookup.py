@@ -9,7 +9,7 @@ from sqltree.sql.algebra import SqlAlgebra
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import inline
 from sqltree.training.binning.codings import Bins
-from sqltree.training.binning.edge_lookup import EdgeLookup
+from sqltree.training.binning.edge_lookup import build_edge_lookup
 
 DRAWS = {
     "normal": lambda draw: draw.gauss(0, 1),
@@ -35,10 +35,8 @@ def test_it_finds_the_bin_that_a_binary_search_does(name, count):
         key_type, keys = "DOUBLE", keys + [math.nextafter(low, -math.inf) for low in lows]
     else:
         key_type, keys = "HUGEINT" if "128" in name else "BIGINT", keys + [low - 1 for low in lows]
-    a, edge_lookup = (
-        SqlAlgebra(DUCKDB),
-        EdgeLookup("x", Bins(lows, lows, has_missing=True)),
-    )
+    a = SqlAlgebra(DUCKDB)
+    edge_lookup = build_edge_lookup("x", Bins(lows, lows, has_missing=True))
     code = edge_lookup.code(a, edge_lookup.edges_below(a))
     table = inline(a, {"x": (key_type, [*keys, None])})
     found = duckdb.sql(f"SELECT x, {code} FROM ({table}), ({inline(a, a.arrays)})").fetchall()
