@@ -10,7 +10,7 @@ import sqltree
 from sqltree import DecisionTreeClassifier, DecisionTreeRegressor, InputError, SqltreeWarning
 from sqltree.analysis.folds.pruning_curve import candidate_alphas, trace_pruning
 from sqltree.analysis.metrics.evaluate import compute_totals
-from tests.analysis.test_folds import KINDS, drawn
+from tests.analysis.folds.test_assignment import KINDS, drawn
 
 
 def small(target="two", **parameters):
@@ -167,3 +167,9 @@ def test_an_empty_table_and_a_foreign_estimator_are_refused(table, backend):
         sqltree.holdout(small(backend=backend), table[:0], "two")
     with pytest.raises(InputError, match="one of sqltree's"):
         sqltree.choose_ccp_alpha(DecisionTreeClassifier, table, "two")
+
+
+@pytest.mark.parametrize("function", [sqltree.holdout, sqltree.choose_ccp_alpha])
+def test_a_class_is_refused_in_place_of_an_estimator(table, function):
+    with pytest.raises(sqltree.InputError, match="estimator must be one of sqltree's"):
+        function(sqltree.DecisionTreeClassifier, table, "two")
