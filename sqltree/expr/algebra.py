@@ -1,9 +1,9 @@
 """Formulas that are written once and run everywhere.
 
 A formula is a plain function that takes an `Algebra` and combines its terms. Given the SQL algebra
-it returns SQL, given the Polars one an expression, and given `EXACT` a fraction. Apart from `ln`,
-IEEE 754 defines every operation here to the last bit, so a formula without it gives the same bits
-on every engine.
+it returns SQL, given the Polars one an expression, given NumPy's an array, and given `EXACT` a
+fraction. Apart from `ln`, IEEE 754 defines every operation here to the last bit, so a formula
+without it gives the same bits on every engine.
 """
 
 import math

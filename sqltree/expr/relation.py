@@ -18,7 +18,16 @@ Aggregates: TypeAlias = Mapping[str, tuple[str, T]]
 
 
 class RowAlgebra(Algebra[T], Protocol[T]):
-    """A metric may use an engine's own functions, since its last digits may vary."""
+    """What a query engine can do besides, and the compiled loops need not.
+
+    The last digits of `power` and `exp` vary by engine, so only a metric may use them.
+    """
+
+    def parsed(self, whole: T, exponent: int) -> T:
+        """The nearest double to `whole * 10 ** exponent`, by way of its text."""
+
+    def unless_nan(self, real: T) -> T:
+        """NULL in place of NaN."""
 
     def power(self, base: T, exponent: float) -> T: ...
 

@@ -5,38 +5,18 @@ class, which only compares scores. The model's link turns scores into prediction
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.expr.algebra import N
+from sqltree.expr.arrays import ArrayAlgebra, Floats
 from sqltree.model.classes import Threshold
 from sqltree.model.links import MAX_EXPONENT, Doubles, Scores, Store, grouped_sum
 from sqltree.model.model import Method, Model
 from sqltree.model.tree import Node
-
-_Array: TypeAlias = NDArray[np.float64]
-
-
-class _NumPyDoubles:
-    """Numbers and arrays mix freely in NumPy, which its types cannot say."""
-
-    def constant(self, value: float) -> Any:
-        return value
-
-    def exp(self, term: Any) -> Any:
-        return np.exp(term)
-
-    def greatest(self, terms: Sequence[Any]) -> Any:
-        return reduce(np.maximum, terms)
-
-    def clamp(self, term: Any, bound: float) -> Any:
-        return np.clip(term, -bound, bound)
-
-    def unless_negative(self, term: Any) -> Any:
-        return np.where(term >= 0, term, np.nan)
 
 
 class Combination:
@@ -88,7 +68,7 @@ class Combination:
     def score_at(self, leaves: Sequence[int], score: int) -> float:
         """The score of a row that reaches these leaves."""
         nodes = [tree.nodes[leaf] for tree, leaf in zip(self._model.trees, leaves, strict=True)]
-        return float(self.score(_NumPyDoubles(), score, lambda t: self.addend(nodes[t], score)))
+        return float(self.score(ArrayAlgebra(), score, lambda t: self.addend(nodes[t], score)))
 
     def response(
         self,
@@ -110,7 +90,7 @@ class Combination:
             Scores(doubles, score_of, self.count, self._may_overflow), store
         )
 
-    def responses(self, scores: _Array, labels: Sequence[int] | None = None) -> _Array:
+    def responses(self, scores: Floats, labels: Sequence[int] | None = None) -> Floats:
         """A column for each class, or one for a regression, from a column for each score.
 
         A further column is the exposure. Without it, a prediction is for one unit of exposure.
@@ -126,7 +106,7 @@ class Combination:
 
         exposure = score_of(self.count) if scores.shape[1] > self.count else None
         # Not by `probabilities`, whose last bits differ: a saved model must predict the same.
-        responses = [self.response(_NumPyDoubles(), score_of, k, exposure) for k in labels]
+        responses = [self.response(ArrayAlgebra(), score_of, k, exposure) for k in labels]
         return np.column_stack(responses)
 
     def cutoff(self, threshold: Threshold | None) -> float:
@@ -151,7 +131,7 @@ class Combination:
                 else:
                     low = middle
 
-    def votes(self, scores: _Array, cutoff: float | None = None) -> NDArray[np.intp]:
+    def votes(self, scores: Floats, cutoff: float | None = None) -> NDArray[np.intp]:
         """The index of each row's class. Of two, the second wins above the `cutoff`."""
         if self._classes == 2:
             cutoff = self.threshold if cutoff is None else cutoff

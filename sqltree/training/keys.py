@@ -22,10 +22,10 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Protocol
 
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Key, T
+from sqltree.expr.relation import RowAlgebra
 from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind, Pair, Value
 
 TARGET = "y"
@@ -77,16 +77,6 @@ class Problem:
         return self.features[: len(self.features) - len(self.pairs)]
 
 
-class KeyAlgebra(Algebra[T], Protocol[T]):
-    """The further operations that a pair feature's key needs."""
-
-    def parsed(self, whole: T, exponent: int) -> T:
-        """The nearest double to `whole * 10 ** exponent`, by way of its text."""
-
-    def unless_nan(self, real: T) -> T:
-        """NULL in place of NaN."""
-
-
 def key_name(feature: int) -> str:
     return f"x{feature}"
 
@@ -104,7 +94,7 @@ def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(key for keys in needed for key in keys))
 
 
-def key_terms(a: KeyAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[str, T]:
+def key_terms(a: RowAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[str, T]:
     """The key columns `names`, as terms over a table of their `source_keys`."""
     terms = {name: a.column(name) for name in names}
     for name, pair in _pairs_by_key(problem).items():
@@ -114,7 +104,7 @@ def key_terms(a: KeyAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[
     return terms
 
 
-def pair_key(a: KeyAlgebra[T], pair: Pair, sides: Iterable[tuple[T, Field]]) -> T:
+def pair_key(a: RowAlgebra[T], pair: Pair, sides: Iterable[tuple[T, Field]]) -> T:
     """A pair's key, from each side's key and field. No side is -0.0, so neither is the result."""
     return a.unless_nan(pair.combine(*(_nearest_double(a, key, field) for key, field in sides)))
 
@@ -124,7 +114,7 @@ def _pairs_by_key(problem: Problem) -> dict[str, Pair]:
     return {key_name(index): pair for index, pair in numbered}
 
 
-def _nearest_double(a: KeyAlgebra[T], key: T, field: Field) -> T:
+def _nearest_double(a: RowAlgebra[T], key: T, field: Field) -> T:
     """Unlike `as_double`, it never rounds twice, so records and exported SQL can agree with it."""
     if field.scale and field.digits > DOUBLE_DIGITS:
         return a.parsed(key, -field.scale)

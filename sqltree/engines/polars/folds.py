@@ -12,7 +12,7 @@ from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import scan
 from sqltree.engines.polars.session import PolarsSession, scan_scratch
 from sqltree.engines.polars.staged_table import chunk_bytes
-from sqltree.export.polars.algebra import layered
+from sqltree.export.polars.algebra import POLARS, layered
 from sqltree.sources import Source
 from sqltree.sources.spooling import spool_locally
 from sqltree.training.draws import HASH, NUMBER
@@ -52,7 +52,7 @@ def _number_rows(
     key_bytes = 8 * sample.width  # numbering adds a key for each column
     row_bytes = int(sample.estimated_size()) // sample.height + key_bytes
     chunk_rows = max(1, chunk_bytes(session) // row_bytes)
-    layers = [keys, {HASH: assignment.hash(PolarsRelation.a)}]
+    layers = [keys, {HASH: assignment.hash(POLARS)}]
     starts = range(0, row_count, chunk_rows)
     hashed = [layered(rows.slice(start, chunk_rows), layers).drop(*keys) for start in starts]
     files = []

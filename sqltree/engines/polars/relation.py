@@ -8,38 +8,14 @@ from typing import Any, Self
 import polars as pl
 
 from sqltree.engines.polars.session import PolarsSession
-from sqltree.export.polars.algebra import PolarsAlgebra, layered
-from sqltree.expr import relation
+from sqltree.export.polars.algebra import POLARS, layered
 from sqltree.expr.algebra import Layer
 from sqltree.expr.relation import ROWS, Aggregates, overall, running
 
 
-class _RowAlgebra(PolarsAlgebra):
-    def exp(self, term: pl.Expr) -> pl.Expr:
-        return term.exp()
-
-    def array(self, terms: Sequence[pl.Expr]) -> pl.Expr:
-        return pl.concat_list(terms)
-
-    def element(self, array: pl.Expr, index: pl.Expr) -> pl.Expr:
-        return array.list.get(index)
-
-    def argmax(self, terms: Sequence[pl.Expr]) -> pl.Expr:
-        return self.whole(self.array(terms).list.arg_max())
-
-    def text_words(self, text: pl.Expr) -> Sequence[pl.Expr]:
-        """The length of the text in hexadecimal, and each end of that read as a decimal number."""
-        digits = text.str.encode("hex")
-        words = [self.whole(text.str.len_bytes()) * 2]
-        for end in (digits.str.head(relation.END_DIGITS), digits.str.tail(relation.END_DIGITS)):
-            decimal = end.str.replace_many(list(relation.HEX_LETTERS), list(relation.LETTER_DIGITS))
-            words.append(("0" + decimal).cast(pl.Int64))  # the zero is for an empty text
-        return words
-
-
 @dataclass(frozen=True)
 class PolarsRelation:
-    a = _RowAlgebra()
+    a = POLARS
     session: PolarsSession
     frame: pl.LazyFrame
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqltree.expr import relation
 from sqltree.expr.algebra import Key, Layer
 
 
@@ -19,6 +20,8 @@ class _Double(pl.Expr):
 
 
 class PolarsAlgebra:
+    """A `RowAlgebra`, and the `Doubles` of a model's link."""
+
     def column(self, name: str) -> pl.Expr:
         return pl.col(name)
 
@@ -75,6 +78,36 @@ class PolarsAlgebra:
         if isinstance(table, np.ndarray):
             return gather(pl.Series(table).cast(integer_holding(int(table.max()) + 2)), index)
         return gather(pl.Series(table, dtype=_type_holding(table)), index)
+
+    def exp(self, term: pl.Expr) -> pl.Expr:
+        return term.exp()
+
+    def array(self, terms: Sequence[pl.Expr]) -> pl.Expr:
+        return pl.concat_list(terms)
+
+    def element(self, array: pl.Expr, index: pl.Expr) -> pl.Expr:
+        return array.list.get(index)
+
+    def argmax(self, terms: Sequence[pl.Expr]) -> pl.Expr:
+        return self.whole(self.array(terms).list.arg_max())
+
+    def text_words(self, text: pl.Expr) -> Sequence[pl.Expr]:
+        """The length of the text in hexadecimal, and each end of that read as a decimal number."""
+        digits = text.str.encode("hex")
+        words = [self.whole(text.str.len_bytes()) * 2]
+        for end in (digits.str.head(relation.END_DIGITS), digits.str.tail(relation.END_DIGITS)):
+            decimal = end.str.replace_many(list(relation.HEX_LETTERS), list(relation.LETTER_DIGITS))
+            words.append(("0" + decimal).cast(pl.Int64))  # the zero is for an empty text
+        return words
+
+    def greatest(self, terms: Sequence[pl.Expr]) -> pl.Expr:
+        return pl.max_horizontal(terms)
+
+    def clamp(self, term: pl.Expr, bound: float) -> pl.Expr:
+        return term.clip(-bound, bound)
+
+    def unless_negative(self, term: pl.Expr) -> pl.Expr:
+        return pl.when((term >= 0) & term.is_not_nan()).then(term)
 
 
 POLARS = PolarsAlgebra()

@@ -114,7 +114,7 @@ class _OutputLayers:
         name = f"score{score}"
         if name not in self._scores:
             self._scores[name] = self._combination.score(
-                _DOUBLES, score, lambda tree: self._addend(tree, score)
+                POLARS, score, lambda tree: self._addend(tree, score)
             )
         return self._read(name)
 
@@ -129,12 +129,12 @@ class _OutputLayers:
         if self._model.is_classifier:
             return self._probability_of(label)
         exposure = None if self._model.exposure is None else self._read(_EXPOSURE)
-        response: pl.Expr = self._combination.response(_DOUBLES, self._score, label, exposure)
+        response: pl.Expr = self._combination.response(POLARS, self._score, label, exposure)
         return response
 
     @cached_property
     def _probability_of(self) -> Callable[[int], pl.Expr]:
-        return self._combination.probabilities(_DOUBLES, self._score, self._store)
+        return self._combination.probabilities(POLARS, self._score, self._store)
 
     def _store(self, name: str, term: pl.Expr) -> pl.Expr:
         self._shared.append({name: term})
@@ -151,25 +151,3 @@ def _as_double(column: pl.Expr, field: Field) -> pl.Expr:
     if field.kind is Kind.DECIMAL:
         column = column.cast(pl.String)  # otherwise Polars 1.x misses the nearest double
     return column.cast(pl.Float64, strict=not field.is_untyped)
-
-
-class _Doubles:
-    """Implements `sqltree.model.links.Doubles`."""
-
-    def constant(self, value: float) -> pl.Expr:
-        return POLARS.constant(value)
-
-    def exp(self, term: pl.Expr) -> pl.Expr:
-        return term.exp()
-
-    def greatest(self, terms: Sequence[pl.Expr]) -> pl.Expr:
-        return pl.max_horizontal(terms)
-
-    def clamp(self, term: pl.Expr, bound: float) -> pl.Expr:
-        return term.clip(-bound, bound)
-
-    def unless_negative(self, term: pl.Expr) -> pl.Expr:
-        return pl.when((term >= 0) & term.is_not_nan()).then(term)
-
-
-_DOUBLES = _Doubles()
