@@ -85,7 +85,7 @@ def export(
 
 
 def _read_renames(pairs: list[str] | None, flag: str) -> dict[str, str] | None:
-    from sqltree.export.sql.names import split_names
+    from sqltree.sql.names import split_names
 
     renames: dict[str, str] = {}
     for pair in pairs or ():

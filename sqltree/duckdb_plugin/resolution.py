@@ -9,8 +9,8 @@ from sqltree.duckdb_plugin.session_state import SessionState
 from sqltree.duckdb_plugin.visibility import check_same_rows
 from sqltree.engines.duckdb.catalog import Catalog, qualified
 from sqltree.errors import EngineError, InputError, PathNotFoundError, suggest
-from sqltree.export.sql.names import split_names
 from sqltree.sql.dialects.common import ascii_lower
+from sqltree.sql.names import split_names
 from sqltree.storage.file_sets import find_files
 from sqltree.storage.filesystem import locate
 from sqltree.storage.library_errors import reading

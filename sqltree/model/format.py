@@ -34,7 +34,7 @@ _SIGN_OF_A_MODEL = re.compile(
 
 def dumps(model: Model) -> str:
     """The text of the model's file."""
-    features = (_json(_feature(feature)) for feature in model.features[: model.exposure])
+    features = (_json(_feature(feature)) for feature in model.features if not feature.is_exposure)
     members = {
         "format": _json(FORMAT),
         "version": _json(_earliest_version(model)),
@@ -128,7 +128,10 @@ def _refuse(token: str) -> NoReturn:
 
 
 def _finite(token: str) -> float:
-    return number if math.isfinite(number := float(token)) else _refuse(token)
+    number = float(token)
+    if not math.isfinite(number):
+        _refuse(token)
+    return number
 
 
 def _json(value: object, *, sort_keys: bool = False) -> str:
@@ -146,10 +149,16 @@ def _target(target: Target) -> dict[str, object]:
 
 
 def _feature(feature: Feature) -> dict[str, object]:
-    entry = {"name": feature.name, "kind": feature.kind, "categorical": feature.categorical}
+    entry: dict[str, object] = {
+        "name": feature.name,
+        "kind": feature.kind,
+        "categorical": feature.categorical,
+    }
     if feature.missing_range:
         return entry | {"missing_range": list(map(_double, feature.missing_range))}
-    return entry | ({"pair": asdict(feature.pair)} if feature.pair else {})
+    if feature.pair:
+        return entry | {"pair": asdict(feature.pair)}
+    return entry
 
 
 def _tree(tree: Tree, model: Model) -> str:
@@ -171,9 +180,10 @@ def _node(index: int, node: Node, model: Model) -> dict[str, object]:
     if node.split is None:
         return entry
     split = _split(node.split, model.features[node.split.feature].kind)
-    if model.method is not Method.BOOSTING and not isinstance(node.split, MissingSplit):
-        # For the rules, which boosted trees do not have.
-        split |= {} if node.split.saw_missing is None else {"saw_missing": node.split.saw_missing}
+    saw_missing = None if isinstance(node.split, MissingSplit) else node.split.saw_missing
+    # It serves the rules, which boosted trees do not have.
+    if saw_missing is not None and model.method is not Method.BOOSTING:
+        split["saw_missing"] = saw_missing
     children = {"left": node.left, "right": node.right}
     return entry | {"gain": _double(node.gain), "split": split} | children
 

@@ -13,9 +13,9 @@ def feature_importances(model: Model) -> list[float]:
     Every tree of a forest that gains anything counts alike. Boosted trees count by their gains.
     """
     if model.method is Method.BOOSTING:
-        return _shares(_summed(_gains(model, tree, 1.0) for tree in model.trees))
+        return _shares(_add_up(_gains(model, tree, 1.0) for tree in model.trees))
     shares = [_shares(_gains(model, tree, tree.nodes[0].weight)) for tree in model.trees]
-    return shares[0] if len(shares) == 1 else _shares(_summed(shares))
+    return shares[0] if len(shares) == 1 else _shares(_add_up(shares))
 
 
 def column_importances(model: Model) -> list[float]:
@@ -29,6 +29,7 @@ def column_importances(model: Model) -> list[float]:
 
 
 def _gains(model: Model, tree: Tree, unit: float) -> list[float]:
+    """Each feature's gains in one tree, with its nodes' weights as multiples of `unit`."""
     gains = [0.0] * len(model.features)
     for node in tree.nodes:
         if node.split:
@@ -36,7 +37,7 @@ def _gains(model: Model, tree: Tree, unit: float) -> list[float]:
     return gains
 
 
-def _summed(by_tree: Iterable[Sequence[float]]) -> list[float]:
+def _add_up(by_tree: Iterable[Sequence[float]]) -> list[float]:
     return [math.fsum(gains) for gains in zip(*by_tree, strict=True)]
 
 

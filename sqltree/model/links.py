@@ -47,14 +47,15 @@ class Scores(Generic[N]):
     """A row's scores. Each is computed only if a link asks for it."""
 
     doubles: Doubles[N]
-    of: Callable[[int], N]
+    score: Callable[[int], N]
     count: int
     may_overflow: bool
     """Whether an exponent can pass `MAX_EXPONENT`. In some engines that is an error."""
 
     def exp(self, term: N) -> N:
-        d = self.doubles
-        return d.exp(d.clamp(term, MAX_EXPONENT) if self.may_overflow else term)
+        if self.may_overflow:
+            term = self.doubles.clamp(term, MAX_EXPONENT)
+        return self.doubles.exp(term)
 
 
 class Link(ABC):
@@ -83,8 +84,8 @@ class _Identity(Link):
 
     def inverse(self, scores: Scores[N], label: int | None) -> N:
         if scores.count > 1:
-            return scores.of(label or 0)
-        return scores.doubles.constant(1.0) - scores.of(0) if label == 0 else scores.of(0)
+            return scores.score(label or 0)
+        return scores.doubles.constant(1.0) - scores.score(0) if label == 0 else scores.score(0)
 
 
 class _Logit(Link):
@@ -97,16 +98,16 @@ class _Logit(Link):
         if scores.count > 1:
             assert label is not None
             others = (other for other in range(scores.count) if other != label)
-            leads = [scores.of(other) - scores.of(label) for other in others]
+            leads = [scores.score(other) - scores.score(label) for other in others]
         else:
-            leads = [scores.of(0) if label == 0 else -scores.of(0)]
+            leads = [scores.score(0) if label == 0 else -scores.score(0)]
         one = scores.doubles.constant(1.0)
         return one / grouped_sum([one, *map(scores.exp, leads)])
 
     def inverses(self, scores: Scores[N], store: Store[N]) -> Callable[[int], N]:
         if scores.count <= FEW_CLASSES:
             return super().inverses(scores, store)
-        each = [scores.of(label) for label in range(scores.count)]
+        each = [scores.score(label) for label in range(scores.count)]
         greatest = store("greatest", scores.doubles.greatest(each))
         powers = [scores.exp(score - greatest) for score in each]
         denominator = store("denominator", grouped_sum(powers))
@@ -119,7 +120,7 @@ class _Log(Link):
     name = "log"
 
     def inverse(self, scores: Scores[N], label: int | None) -> N:
-        return scores.exp(scores.of(0))
+        return scores.exp(scores.score(0))
 
 
 IDENTITY: Link = _Identity()

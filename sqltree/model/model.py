@@ -163,7 +163,8 @@ class Model:
         for tree in self.trees:
             sizes = [node.rows or node.weight for node in tree.nodes]  # XGBoost records no rows
             for node in tree.nodes:
-                if not (sizes[0] and isinstance(split := node.split, ThresholdSplit)):
+                split = node.split
+                if not sizes[0] or not isinstance(split, ThresholdSplit):
                     continue
                 shares = sizes[node.left] / sizes[0], sizes[node.right] / sizes[0]
                 if split.feature not in found or min(shares) > min(found[split.feature][1]):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from sqltree.errors import InputError, listing
 from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
-from sqltree.model.links import LOG, LOGIT
+from sqltree.model.links import LOG, LOGIT, Link
 from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
@@ -25,6 +25,7 @@ _TYPE_NAMES = {
     dict: "an object",
 }
 _WEIGHT_TOLERANCE = 1e-9  # each weight was rounded to a double on its own
+_LEAST_POSITIVE = math.ulp(0.0)
 _ROWS = range(1, 2**63)
 _WIDEST_INTEGERS = range(-(2**127), 2**128)
 _MAX_DECIMAL_DIGITS = 38
@@ -115,8 +116,9 @@ def read_model(document: dict[str, object]) -> Model:
     elif any(feature.missing_range for feature in features):
         root["features"].refuse("a missing_range only in an imported model")
     trees = root["trees"].items()
-    if not trees or (model.method is Method.TREE and len(trees) > 1):
-        expected = "one" if model.method is Method.TREE else "at least one"
+    is_single_tree = model.method is Method.TREE
+    if not trees or (is_single_tree and len(trees) > 1):
+        expected = "one" if is_single_tree else "at least one"
         raise InputError(f"it has {len(trees)} trees; a {estimator} has {expected}")
     if model.method is Method.BOOSTING:
         scores = len(target.classes) if len(target.classes) > 2 else 1
@@ -125,9 +127,7 @@ def read_model(document: dict[str, object]) -> Model:
             raise InputError(f"it has {len(trees)} trees; each round adds {scores}")
     model = replace(model, link=model.implied_link)
     if "link" in document:
-        is_boosted_regression = model.method is Method.BOOSTING and not model.is_classifier
-        links = {link.name: link for link in [model.link, *[LOG, LOGIT] * is_boosted_regression]}
-        model = replace(model, link=links[root["link"].choice(links)])
+        model = replace(model, link=_link(root["link"], model))
     if "unshared_settings" in document:
         unshared = tuple(item.text() for item in root["unshared_settings"].items())
         model = replace(model, unshared_settings=unshared)
@@ -148,10 +148,19 @@ def read_model(document: dict[str, object]) -> Model:
     return model
 
 
+def _link(entry: _Entry, model: Model) -> Link:
+    allowed = [model.implied_link]
+    if model.method is Method.BOOSTING and not model.is_classifier:
+        allowed += [LOG, LOGIT]
+    by_name = {link.name: link for link in allowed}
+    return by_name[entry.choice(by_name)]
+
+
 def _exposure(entry: _Entry, model: Model) -> Feature:
     if model.link is not LOG:
         entry.refuse("none, since the link is not 'log'")
-    if (name := entry["name"].text()) in (column.name for column in model.columns):
+    name = entry["name"].text()
+    if any(column.name == name for column in model.columns):
         entry["name"].refuse("a column that is not a feature")
     kind = Kind(entry["kind"].choice(kind for kind in Kind if kind.is_number))
     return Feature(name, kind, is_exposure=True)
@@ -186,6 +195,7 @@ def _features(entry: _Entry) -> tuple[Feature, ...]:
     columns: list[Feature] = []
     pairs: list[Feature] = []
     for item in entry.items():
+        # Pairs come last, so whatever follows one must be one too.
         if pairs or (columns and "pair" in item.of_type(dict)):
             pairs.append(_pair(item, columns))
         else:
@@ -233,7 +243,7 @@ def _tree(entry: _Entry, model: Model) -> Tree:
         item["id"].integer(range(index, index + 1))
         node = _node(item, model, range(len(entries)))
         if "cover" in entries[0].content:
-            node = replace(node, cover=item["cover"].number(math.ulp(0.0)))
+            node = replace(node, cover=item["cover"].number(_LEAST_POSITIVE))
         nodes.append(node)
     _check_preorder(nodes, entries)
     for node, item in zip(nodes, entries, strict=True):
@@ -247,7 +257,7 @@ def _node(entry: _Entry, model: Model, ids: range) -> Node:
     may_be_empty = bool(model.imported_from) and model.method is Method.BOOSTING
     rows = entry["rows"].integer(range(_ROWS.stop) if may_be_empty else _ROWS)
     weight = entry["weight"].number()
-    if weight < 0 or not (weight or may_be_empty):
+    if weight < 0 or (weight == 0 and not may_be_empty):
         entry["weight"].refuse("a positive number")
     if model.method is Method.BOOSTING:
         value, impurity = _scores(entry["value"], model, 1), 0.0

@@ -95,7 +95,9 @@ def _common(one: CategorySet, other: CategorySet) -> CategorySet | None:
     if one.excluded and other.excluded:
         either: set[Any] = {*one.listed, *other.listed}
         return CategorySet(tuple(sorted(either)), excluded=True)
-    allowed, filter_ = (other, one) if one.excluded else (one, other)
-    named = set(filter_.listed)
-    kept = tuple(value for value in allowed.listed if (value in named) != filter_.excluded)
+    if one.excluded:
+        one, other = other, one
+    # Now `one` lists the values that it allows. Keep those that `other` allows too.
+    in_other = set(other.listed)
+    kept = tuple(value for value in one.listed if (value in in_other) != other.excluded)
     return CategorySet(kept, excluded=False) if kept else None

@@ -22,8 +22,8 @@ MIN_ROWS = 20
 _FACTORS = (100, 1 / 100, 1000, 1 / 1000)  # percentages and cents; thousands
 _MIN_SHARE = 0.02
 _MIN_EXPECTED_ROWS = 6
-# Of the rows that a side is expected to have:
-_EMPTY, _FILLED = 0.5, 0.7
+_EMPTY = 0.5  # a side with less than this share of its expected rows is suspect
+_FILLED = 0.7  # and a factor that gives each side this share explains it
 
 
 @dataclass
@@ -37,6 +37,7 @@ class ScaleCheck:
     missing_left: bool
     _rows: int = 0
     _counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(_FACTORS) + 2, int))
+    """How many values were up to each of the `cuts`."""
 
     @property
     def cuts(self) -> list[float]:

@@ -65,31 +65,35 @@ def case_lines(
 
     A name may hold line breaks. `nesting_around` is how much of the engine's depth is used up.
     """
-    results = merged(tree, results, root)
+    results = merge_equal_results(tree, results, root)
     room = dialect.limits.nesting - nesting_around if dialect.limits.nesting else len(tree.nodes)
-    room = min(room, _MAX_COMPACT_NESTING) if compact else room
+    if compact:
+        room = min(room, _MAX_COMPACT_NESTING)
 
     def lines(start: int) -> list[str]:
-        writer = _CaseWriter(tree, start, results, conditions, compact)
+        writer = _CaseWriter(
+            tree, _measure_nesting(tree, start, results), results, conditions, compact
+        )
         written = list(writer.lines(start, "", frozenset(), room))
         return [" ".join(line.lstrip() for line in written)] if compact else written
 
     if limit := dialect.limits.splits_per_method:
-        for cut in cuts(tree, results, root, lambda _: 1, limit, _CALL_SPLITS):
+        # Each part becomes a method of its own, and the part above treats it as a leaf.
+        for cut in choose_cuts(tree, results, root, lambda _: 1, limit, _CALL_SPLITS):
             results[cut] = dialect.own_method.format("\n".join(lines(cut)))
     return lines(root)
 
 
 def splits_below(tree: Tree, root: int, ends: Mapping[int, object]) -> list[int]:
     """The nodes from `root` down to, but without, the `ends`. A parent precedes its children."""
-    found = [root] * (root not in ends)
-    for index in found:
+    found = [] if root in ends else [root]
+    for index in found:  # it grows on the way
         node = tree.nodes[index]
         found += [child for child in (node.left, node.right) if child not in ends]
     return found
 
 
-def merged(tree: Tree, results: Mapping[int, str], root: int = 0) -> dict[int, str]:
+def merge_equal_results(tree: Tree, results: Mapping[int, str], root: int = 0) -> dict[int, str]:
     """The `results`, and that of each node below which they are all the same."""
     found = dict(results)
     for index in reversed(splits_below(tree, root, results)):
@@ -99,7 +103,7 @@ def merged(tree: Tree, results: Mapping[int, str], root: int = 0) -> dict[int, s
     return found
 
 
-def cuts(
+def choose_cuts(
     tree: Tree,
     ends: Mapping[int, object],
     root: int,
@@ -107,7 +111,10 @@ def cuts(
     limit: float,
     size_of_cut: float = 0,
 ) -> list[int]:
-    """Where to cut a tree so that the splits of no part exceed a limit, lowest cuts first."""
+    """Where to cut a tree so that the splits of no part exceed a limit, lowest cuts first.
+
+    `size_of` measures a split, and `size_of_cut` is what a part costs the one above it.
+    """
     sizes: dict[int, float] = {}
     found = []
     for index in reversed(splits_below(tree, root, ends)):
@@ -157,11 +164,21 @@ def _all_of(conditions: tuple[str, ...]) -> str:
     return " AND ".join(f"({condition})" for condition in conditions)
 
 
+def _measure_nesting(tree: Tree, root: int, ends: Mapping[int, object]) -> Counter[int]:
+    """How deeply the CASE for each node must nest. It is 0 for the `ends`."""
+    nesting: Counter[int] = Counter()
+    for index in reversed(splits_below(tree, root, ends)):
+        node = tree.nodes[index]
+        less, more = sorted((nesting[node.left], nesting[node.right]))
+        nesting[index] = max(less + 1, more)
+    return nesting
+
+
 class _CaseWriter:
     def __init__(
         self,
         tree: Tree,
-        root: int,
+        nesting: Counter[int],
         results: Mapping[int, str],
         conditions: FeatureConditions,
         compact: bool,
@@ -170,11 +187,7 @@ class _CaseWriter:
         self._results = results
         self._conditions = conditions
         self._compact = compact
-        self._nesting: Counter[int] = Counter()
-        for index in reversed(splits_below(tree, root, results)):
-            node = tree.nodes[index]
-            less, more = sorted((self._nesting[node.left], self._nesting[node.right]))
-            self._nesting[index] = max(less + 1, more)
+        self._nesting = nesting
 
     def lines(self, index: int, margin: str, present: frozenset[int], room: int) -> Iterator[str]:
         """A subtree, for rows whose path shows that the features in `present` are not missing.
@@ -193,29 +206,39 @@ class _CaseWriter:
         self, index: int, margin: str, present: frozenset[int], room: int, path: tuple[str, ...]
     ) -> Iterator[str]:
         """The WHENs of a subtree that rows reach when every condition in `path` holds."""
-        while index not in self._results and (split := (node := self._nodes[index]).split):
-            left = self._nests_left(node, split, split.feature not in present, room)
+        while index not in self._results:
+            node = self._nodes[index]
+            split = node.split
+            assert split
+            may_be_missing = split.feature not in present
+            left = self._nests_left(node, split, may_be_missing, room)
+            # One child goes under a WHEN, and the loop goes on with the other.
             nested, index = (node.left, node.right) if left else (node.right, node.left)
-            condition = self._conditions[split.feature].goes(
-                split, left=left, may_be_missing=split.feature not in present
-            )
-            known = present | {split.feature}
-            under, present = (present, known) if split.missing_left == left else (known, present)
+            conditions = self._conditions[split.feature]
+            condition = conditions.goes(split, left=left, may_be_missing=may_be_missing)
+            # On the side that missing values do not take, the feature is known to be present.
+            nested_present = present
+            if split.missing_left == left:
+                present = present | {split.feature}
+            else:
+                nested_present = present | {split.feature}
             deeper = (*path, condition)
             if nested in self._results:
                 yield f"{margin}WHEN {_all_of(deeper)} THEN {self._results[nested]}"
             elif self._nesting[nested] < room:
                 yield f"{margin}WHEN {_all_of(deeper)} THEN"
-                yield from self.lines(nested, margin + _INDENT, under, room - 1)
+                yield from self.lines(nested, margin + _INDENT, nested_present, room - 1)
             else:
-                yield from self._branches(nested, margin, under, room, deeper)
+                yield from self._branches(nested, margin, nested_present, room, deeper)
         otherwise = f"WHEN {_all_of(path)} THEN" if path else "ELSE"
         yield f"{margin}{otherwise} {self._results[index]}"
 
     def _nests_left(self, node: Node, split: Split, may_be_missing: bool, room: int) -> bool:
+        """Whether it is the left child that goes under a WHEN."""
         left, right = self._nesting[node.left], self._nesting[node.right]
         saves_test = self._compact and may_be_missing and isinstance(split, ThresholdSplit)
-        if saves_test and (right if split.missing_left else left) < room:
+        without_missing = right if split.missing_left else left
+        if saves_test and without_missing < room:
             return not split.missing_left
         if left != right:
             return left < right

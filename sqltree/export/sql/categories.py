@@ -72,10 +72,10 @@ class CategoryNumbers:
 
     def goes(self, split: CategorySplit, code: str, *, left: bool) -> str:
         """The condition for one side of a split, on the column that holds a row's `code`."""
+        # For each number, whether a row that has it goes to this side. No row has 0.
         is_set = np.full(_FIRST + len(self._categories), split.categories_left != left)
-        is_set[[self._numbers[each] for each in split.categories if each in self._numbers]] = (
-            split.categories_left == left
-        )
+        in_split = [self._numbers[each] for each in split.categories if each in self._numbers]
+        is_set[in_split] = split.categories_left == left
         is_set[_MISSING] = split.missing_left == left
         is_set[0] = False
         if self._has_masks:
@@ -92,6 +92,7 @@ class CategoryNumbers:
         return numbers.goes(few, left=True, may_be_missing=False)
 
     def _bit_test(self, is_set: NDArray[np.bool_], number: str) -> str:
+        """Test one of many bits, which are written four to a character."""
         nibbles = np.pad(is_set, (0, -len(is_set) % 4)).reshape(-1, 4) @ [1, 2, 4, 8]
         letters = (nibbles + ord("@")).astype(np.uint8).tobytes().decode()
         digits = np.packbits(is_set).tobytes().hex()

@@ -70,7 +70,7 @@ class Conditions:
             return self._dialect.constant_conditions[takes_missing]
         test = self._test(split, left)
         if isinstance(test, bool):
-            if test == takes_missing:
+            if test == takes_missing:  # so all rows have the same answer
                 return self._dialect.constant_conditions[test]
             return self._is_missing() if takes_missing else self._is_present()
         if may_be_missing and takes_missing:
@@ -116,7 +116,9 @@ class Conditions:
             case ThresholdSplit() if self._kind is Kind.BOOLEAN:
                 return f"{self._operand} = {self._dialect.booleans[not left]}"
         bound = self._bound(split.threshold)
-        return f"{self._operand} {'<=' if left else '>'} {bound}" if bound else not left
+        if bound is None:  # every value that the column can hold is above the threshold
+            return not left
+        return f"{self._operand} {'<=' if left else '>'} {bound}"
 
     def _membership(self, categories: tuple[Value, ...], is_member: bool) -> str | bool:
         held = [constant for category in categories for constant in self.equals(category)]
@@ -171,7 +173,9 @@ class Conditions:
         return self._sql
 
     def _bound(self, threshold: Value) -> str | None:
-        if (value := self._floor(threshold)) is None:
+        """The constant to compare the column with, or None if it has no value that low."""
+        value = self._floor(threshold)
+        if value is None:
             return text("-infinity", self._dialect) if self._kind.has_clock else None
         if self._needs_double(value):
             return literal(value, Kind.FLOAT, self._dialect)
@@ -199,7 +203,7 @@ class Conditions:
         if not self._kind.has_clock:
             return value
         if self._field.scale < 9:
-            return int(value) // 1000 * 1000
+            return int(value) // 1000 * 1000  # whole microseconds
         return min(int(value), _NANOSECOND_LIMIT) if int(value) >= -_NANOSECOND_LIMIT else None
 
     def _constants(self, value: Value) -> list[str]:
@@ -226,7 +230,8 @@ def with_missing_range(feature: Feature, column: ScoredColumn, dialect: Dialect)
     """The column with NULL in place of the numbers that its feature counts as missing."""
     if not feature.missing_range or column.is_untyped:
         return column
-    conditions, (low, high) = Conditions(feature.kind, column, dialect), feature.missing_range
+    conditions = Conditions(feature.kind, column, dialect)
+    low, high = feature.missing_range
     below = ThresholdSplit(0, math.nextafter(low, -math.inf), missing_left=False)
     above = ThresholdSplit(0, high, missing_left=True)
     is_below = conditions.goes(below, left=True, may_be_missing=False)
@@ -235,6 +240,7 @@ def with_missing_range(feature: Feature, column: ScoredColumn, dialect: Dialect)
 
 
 def _floor_number(value: Fraction, field: Field) -> Value | None:
+    """The greatest number up to `value` that an integer or decimal column holds, if any."""
     if field.kind is Kind.INTEGER:
         return math.floor(value)
     units, largest = math.floor(value * 10**field.scale), 10**field.digits - 1

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from sqltree.errors import InputError
-from sqltree.export.sql.names import path_parts
-from sqltree.export.sql.queries import Scoring, check_query_size
+from sqltree.export.sql.queries import check_query_size, plan_scoring
 from sqltree.export.sql.request import ExportRequest
 from sqltree.sql.dialects.common import UNSAFE_IN_NAMES
+from sqltree.sql.names import path_parts
 
 # Every Jinja tag opens with a brace, and Jinja turns other line ends into "\n". A raw block would
 # not do, since a value can hold the tag that ends it. Control characters are escaped too.
@@ -25,7 +25,7 @@ def dbt_macro(request: ExportRequest) -> str:
     if request.table is not None:
         body = _select(request)
     elif request.keep is None and request.output_names is None:
-        body = _escaped(request.expression())
+        body = _escape_for_jinja(request.expression())
     else:
         raise InputError("a dbt macro takes keep and output_names only with a table to score")
     return f"{{% macro {name}() -%}}\n{body}\n{{%- endmacro %}}"
@@ -33,7 +33,7 @@ def dbt_macro(request: ExportRequest) -> str:
 
 def _select(request: ExportRequest) -> str:
     """`table` names one of dbt's models, or a source and its table."""
-    scoring, parts = Scoring.of(request), path_parts(request.table, "table")
+    scoring, parts = plan_scoring(request), path_parts(request.table, "table")
     if len(parts) > 2:
         raise InputError(
             f"in a dbt macro, table is a model's name or source.table; got {request.table!r}"
@@ -43,11 +43,12 @@ def _select(request: ExportRequest) -> str:
     sql = f"{request.comment}\n{query.sql(request.dialect)}"
     check_query_size(sql, request.dialect)
     arguments = ", ".join(map(_jinja_string, parts))
-    relation = f"{{{{ {'ref' if len(parts) == 1 else 'source'}({arguments}) }}}}"
-    return relation.join(map(_escaped, sql.split(_RELATION)))
+    function = "ref" if len(parts) == 1 else "source"
+    relation = f"{{{{ {function}({arguments}) }}}}"
+    return relation.join(map(_escape_for_jinja, sql.split(_RELATION)))
 
 
-def _escaped(sql: str) -> str:
+def _escape_for_jinja(sql: str) -> str:
     return _READ_BY_JINJA.sub(lambda found: f"{{{{ {_jinja_string(found[0])} }}}}", sql)
 
 

@@ -9,21 +9,8 @@ from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
 from sqltree.model.model import Model
 from sqltree.sql.dialects import Dialect
 from sqltree.sql.dialects.common import BACKTICKED
+from sqltree.sql.names import path_parts
 from sqltree.sql.quoting import identifier, text
-from sqltree.storage.locations import scheme_of
-
-
-def split_names(line: str, separator: str) -> list[str]:
-    """The names between separators. One in double quotes may hold any character, as in SQL.
-
-    There are none if the line is malformed.
-    """
-    mark = re.escape(separator)
-    part = rf'"(?:[^"]|"")+"|[^"{mark}][^{mark}]*'
-    if not re.fullmatch(rf"(?:{part})(?:{mark}(?:{part}))*", line):
-        return []
-    names = re.findall(rf"({part})(?:{mark}|\Z)", line)
-    return [name[1:-1].replace('""', '"') if name[0] == '"' else name for name in names]
 
 
 def quote(name: object, option: str, dialect: Dialect) -> str:
@@ -41,16 +28,6 @@ def quote(name: object, option: str, dialect: Dialect) -> str:
 
 def quote_path(path: object, option: str, dialect: Dialect) -> str:
     return dotted([(part, option) for part in path_parts(path, option)], dialect)
-
-
-def path_parts(path: object, option: str) -> Sequence[str]:
-    """A name that may be qualified: text with dots, or a sequence of its parts."""
-    parts = split_names(path, ".") if isinstance(path, str) else path
-    if not isinstance(parts, Sequence) or not parts or scheme_of(path):  # a URL may hold a password
-        raise InputError(
-            f'{option} must be a name such as loans, bank.loans or bank."v1.2"; got {path!r}'
-        )
-    return parts
 
 
 def dotted(parts: Sequence[tuple[str, str]], dialect: Dialect) -> str:
@@ -109,6 +86,7 @@ def _length(name: str, unit: str) -> int:
 
 
 def renamed(names: Sequence[str], changes: object, option: str) -> dict[str, str]:
+    """Each name with its new one, from the `changes` that a caller gave as `option`."""
     changes = {} if changes is None else changes
     if not isinstance(changes, Mapping):
         raise InputError(f"{option} must be a dict from name to new name; got {changes!r}")
@@ -123,6 +101,7 @@ def renamed(names: Sequence[str], changes: object, option: str) -> dict[str, str
 def check_distinct(
     names: Sequence[str], others: Collection[str], option: str, dialect: Dialect
 ) -> None:
+    """Refuse a name that the engine would take for another of them, or for one of the `others`."""
     fold = dialect.fold_case or str
     taken = {fold(name): name for name in others}
     for name in names:

@@ -26,8 +26,8 @@ class PairConditions:
     ) -> None:
         """Each of the `sides` is a column, with the kind that it had in training."""
         left, right = (as_double(*side, dialect) for side in sides)
-        fields = (column.field for _, column in sides)
-        untyped = next((field for field in fields if field and field.is_untyped), None)
+        # If either side has no values, neither has the pair.
+        untyped = next((column.field for _, column in sides if column.is_untyped), None)
 
         def conditions_on(sql: str) -> Conditions:
             return Conditions(Kind.FLOAT, ScoredColumn(f"({sql})", untyped), dialect)
@@ -43,19 +43,21 @@ class PairConditions:
         whole = self._whole.goes(split, left=left, may_be_missing=may_be_missing)
         if not self._may_raise:
             return whole
-        halves = self._halves.goes(_halved(split), left=left, may_be_missing=may_be_missing)
+        halves = self._halves.goes(
+            _halve_threshold(split), left=left, may_be_missing=may_be_missing
+        )
         return f"CASE WHEN {self._is_safe} THEN {whole} ELSE {halves} END"
 
 
 def as_double(trained: Kind, column: ScoredColumn, dialect: Dialect) -> str:
     """The nearest double. Without it, an engine would add in the columns' own types."""
     is_long = column.field.digits > DOUBLE_DIGITS if column.field else trained is Kind.DECIMAL
-    template = (is_long and dialect.long_to_double) or dialect.to_double
+    template = dialect.long_to_double if is_long and dialect.long_to_double else dialect.to_double
     names = dialect.type_names
     return template.format(column.sql, double=names[Kind.FLOAT], text=names[Kind.STRING])
 
 
-def _halved(split: Split) -> Split:
+def _halve_threshold(split: Split) -> Split:
     """The same split, for half of a sum of two huge numbers."""
     if not isinstance(split, ThresholdSplit):
         return split

@@ -8,7 +8,6 @@ from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.names import (
     check_distinct,
     dotted,
-    path_parts,
     quote,
     quote_path,
     result_columns,
@@ -19,6 +18,7 @@ from sqltree.export.sql.selects import Select
 from sqltree.model.outputs import Output
 from sqltree.sql.dialects import Dialect
 from sqltree.sql.limits import TooLargeError, check_size
+from sqltree.sql.names import path_parts
 
 _DEFAULT_ALIAS = "input"
 
@@ -31,30 +31,32 @@ class Scoring:
     columns: ScoredColumns
     outputs: dict[str, Output]
 
-    @staticmethod
-    def of(request: ExportRequest) -> "Scoring":
-        dialect, kept = request.dialect, request.kept
-        table = quote_path(request.table, "table", dialect)
-        # Always an alias: SQLite reads an unknown "name" as a string, unless it is qualified.
-        alias = _DEFAULT_ALIAS if request.alias is None else request.alias
-        quoted = quote(alias, "alias", dialect)
-        check_distinct(kept or [], (), "keep", dialect)
-        existing = [*request.columns.values(), *(kept or [])]
-        names = result_columns(list(request.results), request.output_names, existing, dialect)
-        items = kept and [dotted([(alias, "alias"), (name, "keep")], dialect) for name in kept]
-        return Scoring(
-            Select(f"{table} AS {quoted}", quoted, kept=items),
-            scored_columns(request.columns, alias, dialect),
-            dict(zip(names, request.results.values(), strict=True)),
-        )
-
     def query(self, request: ExportRequest) -> Select:
         model, dialect = request.model, request.dialect
         return exported_query(model, self.outputs, dialect, self.columns, self.unscored)
 
 
+def plan_scoring(request: ExportRequest) -> Scoring:
+    dialect, kept = request.dialect, request.kept
+    table = quote_path(request.table, "table", dialect)
+    # Always an alias: SQLite reads an unknown "name" as a string, unless it is qualified.
+    alias = _DEFAULT_ALIAS if request.alias is None else request.alias
+    quoted = quote(alias, "alias", dialect)
+    check_distinct(kept or [], (), "keep", dialect)
+    existing = [*request.columns.values(), *(kept or [])]
+    names = result_columns(list(request.results), request.output_names, existing, dialect)
+    items = None
+    if kept is not None:
+        items = [dotted([(alias, "alias"), (name, "keep")], dialect) for name in kept]
+    return Scoring(
+        Select(f"{table} AS {quoted}", quoted, kept=items),
+        scored_columns(request.columns, alias, dialect),
+        dict(zip(names, request.results.values(), strict=True)),
+    )
+
+
 def select(request: ExportRequest) -> str:
-    return Scoring.of(request).query(request).sql(request.dialect)
+    return plan_scoring(request).query(request).sql(request.dialect)
 
 
 def view(request: ExportRequest) -> str:
@@ -69,7 +71,8 @@ def check_query_size(statement: str, dialect: Dialect, *, is_view: bool = False)
     ended, limit = f"{statement};\n", dialect.limits.view_bytes
     advice = "ask for fewer outputs, or train a smaller model"
     check_size(ended, dialect, advice)
-    if is_view and limit and (size := len(ended.encode())) > limit:
+    size = len(ended.encode())
+    if is_view and limit and size > limit:
         raise TooLargeError(
             f"the view has {size:,} bytes, and the limit of {dialect.name} is {limit:,}", advice
         )
@@ -77,10 +80,11 @@ def check_query_size(statement: str, dialect: Dialect, *, is_view: bool = False)
 
 def check_not_own_source(request: ExportRequest) -> None:
     """Replacing the table or view that is read would lose its rows."""
-    name, source = (
-        [quote_path([part], option, request.dialect) for part in path_parts(path, option)]
-        for path, option in ((request.name, "name"), (request.table, "table"))
-    )
+
+    def quote_parts(path: object, option: str) -> list[str]:
+        return [quote(part, option, request.dialect) for part in path_parts(path, option)]
+
+    name, source = quote_parts(request.name, "name"), quote_parts(request.table, "table")
     if name == source:
         raise InputError(f"name and table are both {request.name!r}; give the result another name")
     ends = zip(reversed(name), reversed(source), strict=False)

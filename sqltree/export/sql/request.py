@@ -9,12 +9,13 @@ from functools import cached_property
 from sqltree.errors import InputError, listing
 from sqltree.export.sql.assembler import expression
 from sqltree.export.sql.conditions import ScoredColumns
-from sqltree.export.sql.names import feature_columns, path_parts, quote, quote_path, scored_columns
+from sqltree.export.sql.names import feature_columns, quote, quote_path, scored_columns
 from sqltree.model import format as model_format
 from sqltree.model.classes import class_names, class_of_interest
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, named_outputs, resolve_output
 from sqltree.sql.dialects import Dialect
+from sqltree.sql.names import path_parts
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class ExportRequest:
 
     @cached_property
     def tag(self) -> str:
-        """A word that no value of the model, its columns or `name` holds, being their hash."""
+        """A word that occurs nowhere in the model, its columns or `name`: it is their hash."""
         name = list(path_parts(self.name, "name"))
         hashed = ascii((self.digest, name, list(self.columns.values())))
         return f"sqltree_{hashlib.sha256(hashed.encode()).hexdigest()[:12]}"
@@ -76,8 +77,8 @@ class ExportRequest:
         """What traces a statement back to its model."""
         trees = self.model.trees
         leaves = sum(len(tree.leaves) for tree in trees)
-        size = f"{len(trees):,} tree{'s' * (len(trees) > 1)}, {leaves:,} "
-        size += "leaves" if leaves > 1 else "leaf"
+        size = f"{len(trees):,} trees" if len(trees) > 1 else "1 tree"
+        size += f", {leaves:,} leaves" if leaves > 1 else ", 1 leaf"
         facts = [size, f"model file SHA-256 {self.digest}"]
         if (name := self._class_in_question()) is not None:
             # Any other character might end the comment, or mean something to a client.
@@ -87,7 +88,8 @@ class ExportRequest:
 
     def _class_in_question(self) -> str | None:
         """The class that a threshold, or a column with no class in its name, is about."""
-        if self.threshold is None and not {"probability", "score"} & {*(self._output_names or ())}:
+        outputs = self._output_names or ()
+        if self.threshold is None and "probability" not in outputs and "score" not in outputs:
             return None
         if self.label is None and len(self.model.target.classes) != 2:
             return None
@@ -98,7 +100,8 @@ class ExportRequest:
     def _output_names(self) -> list[str] | None:
         if self.output is None:
             return None
-        if not (names := _names(self.output, "output")):
+        names = _names(self.output, "output")
+        if not names:
             raise InputError("output is an empty list; name at least one, or leave it out")
         return names
 

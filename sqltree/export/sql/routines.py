@@ -130,4 +130,4 @@ def _postgres_result(output: Output) -> str:
 
 def _one_per_line(parameters: Iterable[str]) -> str:
     lines = ",".join(f"\n  {parameter}" for parameter in parameters)
-    return lines and lines + "\n"
+    return f"{lines}\n" if lines else ""

@@ -18,6 +18,7 @@ from sqltree.sql import limits
 from sqltree.sql.algebra import Sql
 
 FULL = 0.9  # of a statement; the rest is for the words around its values
+# The most text that a statement puts around one value.
 _WORDS_PER_VALUE = " + (CAST(sqltree_0000 AS DOUBLE PRECISION)) AS sqltree_0000,\n"
 
 
@@ -33,11 +34,12 @@ class Script:
         self._alias = scoring.unscored.alias
         taken = [*scoring.outputs, *(column.sql for column in scoring.columns.values())]
         self._prefix = unused_name("sqltree_", [*taken, *(request.kept or [])], as_prefix=True)
-        self._stages = self._names = 0
-        self._previous: str | None = None
-        self._carried: list[str] = []
-        self._outputs: list[str] = []
+        self._stage_count = self._name_count = 0
+        self._previous: str | None = None  # the table of the last stage
+        self._carried: list[str] = []  # the stored values that are still to be read
+        self._outputs: list[str] = []  # the result's columns that earlier stages have added
 
+        # Of the open stage:
         self._added: dict[str, str] = {}
         self._trees: dict[str, str] = {}
         self._spent: list[str] = []
@@ -95,12 +97,13 @@ class Script:
     def end_stage(self) -> None:
         if not self._added:
             return
-        self._stages += 1
-        name = scratch_table(self._request, str(self._stages)).sql
+        self._stage_count += 1
+        name = scratch_table(self._request, str(self._stage_count)).sql
         query = self._query(self._first_columns())
         self.statements += create_scratch(self._request, name, query, self._spent)
         self._drop_previous()
-        self._outputs[:0] = [each for each in self._added if each in self._scoring.outputs]
+        added_outputs = [each for each in self._added if each in self._scoring.outputs]
+        self._outputs = added_outputs + self._outputs
         self._previous = name
         self._added, self._trees, self._spent = {}, {}, []
         self._features, self._share = set(), 0.0
@@ -108,14 +111,16 @@ class Script:
     def finish(self) -> None:
         """End the last stage, whose table is the result."""
         kept = self._scoring.unscored.kept
-        query = self._query(None if kept is None else [*self._outputs, *kept])
-        spent = [*self._spent, *self._carried] if kept is None else []
+        if kept is None:
+            query, spent = self._query(None), [*self._spent, *self._carried]
+        else:
+            query, spent = self._query([*self._outputs, *kept]), []
         self.statements += create_result(self._request, query, spent)
         self._drop_previous()
 
     def _new_name(self) -> str:
-        self._names += 1
-        return f"{self._prefix}{self._names}"
+        self._name_count += 1
+        return f"{self._prefix}{self._name_count}"
 
     def _first_columns(self) -> list[str] | None:
         """With `keep`, the first stage leaves out the columns that nothing needs."""

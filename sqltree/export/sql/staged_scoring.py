@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqltree.export.sql.bindings import Binding
-from sqltree.export.sql.case import cuts, literals, merged, splits_below
+from sqltree.export.sql.case import choose_cuts, literals, merge_equal_results, splits_below
 from sqltree.export.sql.outputs import OutputWriter
 from sqltree.export.sql.queries import Scoring
 from sqltree.export.sql.script import FULL, Script
@@ -87,38 +87,43 @@ class _Stages:
         for term in terms:
             if isinstance(term, Sql):
                 sql, features = term, set[int]()
-            elif whole := self._whole(term):
+            elif whole := self._write_whole(term):
                 sql, features = whole
             else:
                 sums.store()
-                column = self._in_parts(term)
+                column = self._store_in_parts(term)
                 sums.read.append(column)
                 sql, features = Sql(column), set()
             if not script.reserve(str(sql), features):
                 sums.store()
                 script.reserve(str(sql), features)
             if isinstance(term, Addend):
-                sql = self._writer.as_double(term, script.tree_column(sql) if features else sql)
+                if features:  # it is a CASE, and not a constant or a stored column
+                    sql = script.tree_column(sql)
+                sql = self._writer.as_double(term, sql)
             sums.add(sql)
         return sums.finish()
 
     def store_tree(self, tree: Addend) -> str:
         """Store one tree's result, and return its column."""
-        if not (whole := self._whole(tree)):
-            return self._in_parts(tree)
-        self._script.make_room(str(whole[0]), whole[1])
-        return self._script.store(str(whole[0]))
+        whole = self._write_whole(tree)
+        if whole is None:
+            return self._store_in_parts(tree)
+        sql, features = whole
+        self._script.make_room(str(sql), features)
+        return self._script.store(str(sql))
 
-    def _whole(self, tree: Addend) -> tuple[Sql, set[int]] | None:
+    def _write_whole(self, tree: Addend) -> tuple[Sql, set[int]] | None:
         """A tree and the features that it tests, if it fits in a stage."""
         sql = self._writer.case(tree.tree, tree.results)
         features = self._features(tree.tree, 0, tree.results)
         return (sql, features) if self._script.share(str(sql), features) <= _WHOLE_TREE else None
 
-    def _in_parts(self, addend: Addend) -> str:
+    def _store_in_parts(self, addend: Addend) -> str:
         """Store a large tree's result, end the stage, and return the result's column."""
-        script, value, node = self._script, "", ""
-        waiting = [self._parts(addend)]
+        script = self._script
+        value = node = ""  # the columns with each row's result so far, and the node it has reached
+        waiting = [self._cut_into_parts(addend)]
         while waiting:
             # A part waits for a later stage than the one that sends rows to it.
             parts = [waiting.pop()]
@@ -126,22 +131,25 @@ class _Stages:
             while waiting and script.reserve(waiting[-1].text, waiting[-1].features):
                 parts.append(waiting.pop())
             waiting += [below for part in parts for below in part.below]
-            script.release(filter(None, [value, node]))
+            if node:
+                script.release([value, node])
             value = script.store(_switch(node, {part.root: part.value for part in parts}, value))
             node = script.store(_switch(node, {part.root: part.node for part in parts}, node))
             script.end_stage()
         script.release([node])
         return value
 
-    def _parts(self, addend: Addend) -> "_Part":
-        """The part at the tree's root."""
+    def _cut_into_parts(self, addend: Addend) -> "_Part":
+        """Cut a tree into parts that each fit in a stage, and return the one at its root."""
         tree = self._model.trees[addend.tree]
-        values = merged(tree, addend.results)
+        values = merge_equal_results(tree, addend.results)
         nodes = dict.fromkeys(values, "0")
         parts: dict[int, _Part] = {}
         # If the columns alone could fill a stage, each split pays for its own.
         is_wide = self._script.share("", self._features(addend.tree, 0, values)) > _PART / 2
-        roots = cuts(tree, values, 0, lambda at: self._split_share(addend, at, is_wide), _PART)
+        roots = choose_cuts(
+            tree, values, 0, lambda at: self._split_share(addend, at, is_wide), _PART
+        )
         for root in [*roots, 0]:
             splits = [tree.nodes[at] for at in splits_below(tree, root, nodes)]
             children = (child for split in splits for child in (split.left, split.right))
@@ -163,10 +171,11 @@ class _Stages:
         conditions = self._script.prepared.conditions[node.split.feature]
         test = conditions.goes(node.split, left=node.split.missing_left, may_be_missing=True)
         leaves = " ELSE ".join(addend.results.get(child, "") for child in (node.left, node.right))
-        features = [node.split.feature] * with_column
+        features = [node.split.feature] if with_column else []
         return self._script.share(f"CASE WHEN {test} THEN {leaves} END", features)
 
     def _features(self, tree: int, root: int, ends: Mapping[int, str]) -> set[int]:
+        """The features that a tree tests from `root` down to the `ends`."""
         found = self._model.trees[tree]
         splits = (found.nodes[index].split for index in splits_below(found, root, ends))
         return {split.feature for split in splits if split}
@@ -205,7 +214,7 @@ class _PartialSums:
         """The stored values that the open groups read."""
         self._script, self._writer = script, writer
         self._groups: list[list[Sql]] = []
-        self._counts: list[int] = []
+        self._counts: list[int] = []  # of each group's terms, including those already stored
 
     def add(self, term: Sql, level: int = 0) -> None:
         if level == len(self._groups):
@@ -220,9 +229,11 @@ class _PartialSums:
         """Store the sum so far of each open group, and end the stage."""
         self._script.release(self.read)
         self.read = []
-        for group in filter(None, self._groups):
-            self.read.append(self._script.store(str(self._writer.add(group))))
-            group[:] = [Sql(self.read[-1])]
+        for level, group in enumerate(self._groups):
+            if group:
+                column = self._script.store(str(self._writer.add(group)))
+                self.read.append(column)
+                self._groups[level] = [Sql(column)]
         self._script.end_stage()
 
     def finish(self) -> Sql:
@@ -236,5 +247,7 @@ class _PartialSums:
         return Sql(self._script.store(str(self._writer.add(self._groups[-1]))))
 
     def _close(self, level: int) -> None:
-        group, self._groups[level], self._counts[level] = self._groups[level], [], 0
+        """Make the open group's sum a term of the level above."""
+        group = self._groups[level]
+        self._groups[level], self._counts[level] = [], 0
         self.add(self._writer.add(group), level + 1)

@@ -7,11 +7,12 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sqltree.export.sql.names import path_parts, quote, quote_path, renamed
+from sqltree.export.sql.names import quote, quote_path, renamed
 from sqltree.export.sql.request import ExportRequest
 from sqltree.export.sql.selects import Select
 from sqltree.model.columns import Kind
 from sqltree.sql.dialects import Dialect
+from sqltree.sql.names import path_parts
 from sqltree.sql.quoting import text
 
 
@@ -95,6 +96,7 @@ def _output_kinds(request: ExportRequest) -> dict[str, Kind]:
 
 
 def _fill(templates: Sequence[str], request: ExportRequest) -> list[str]:
+    """Fill in the dialect's statements that give the result the rows of a new table."""
     dialect = request.dialect
     tables = {role: scratch_table(request, role) for role in ("new", "spare", "filled")}
     old = _spell(path_parts(request.name, "name"), dialect)
@@ -105,11 +107,14 @@ def _fill(templates: Sequence[str], request: ExportRequest) -> list[str]:
         if kind is not Kind.DECIMAL and not kind.has_clock
     }
     addable = ", ".join(text(name, dialect) for name in columns)
-    return [
-        template.format(old=old, tag=request.tag, addable=addable, column=column, **tables)
-        for template in templates
-        for column in (columns.values() if "{column}" in template else [None])
-    ]
+    common = {"old": old, "tag": request.tag, "addable": addable, **tables}
+    statements = []
+    for template in templates:
+        if "{column}" in template:
+            statements += [template.format(column=column, **common) for column in columns.values()]
+        else:
+            statements.append(template.format(**common))
+    return statements
 
 
 def _spell(parts: Sequence[str], dialect: Dialect) -> TableName:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sqltree.errors import InputError
 from sqltree.export.sql.prepared import prepare_columns
-from sqltree.export.sql.queries import Scoring, check_not_own_source
+from sqltree.export.sql.queries import Scoring, check_not_own_source, plan_scoring
 from sqltree.export.sql.request import ExportRequest
 from sqltree.export.sql.script import Script
 from sqltree.export.sql.staged_scoring import score_in_stages
@@ -17,7 +17,7 @@ SEPARATOR = ";\n\n"
 
 def table(request: ExportRequest) -> str:
     check_not_own_source(request)
-    scoring = Scoring.of(request)
+    scoring = plan_scoring(request)
     statements = start_script(request)
     statements += _at_once(request, scoring) or _in_stages(request, scoring)
     if any(SEPARATOR in statement for statement in statements):
@@ -29,6 +29,7 @@ def table(request: ExportRequest) -> str:
 
 
 def _at_once(request: ExportRequest, scoring: Scoring) -> list[str] | None:
+    """The statements that score all rows with one query, or None if that is too large."""
     with suppress(limits.TooLargeError):
         statements = create_result(request, scoring.query(request))
         longest = max(statements, key=len)

@@ -59,8 +59,9 @@ def _sides(feature: int, present: Range | CategorySet) -> list[tuple[Split, bool
         return [(split, True)]
     if present == ANY_VALUE:
         return [(MissingSplit(feature), True)]
-    return [
-        (ThresholdSplit(feature, end, missing_left=not left), left)
-        for end, left in ((present.above, False), (present.up_to, True))
-        if end is not None
-    ]
+    sides: list[tuple[Split, bool]] = []
+    if present.above is not None:
+        sides.append((ThresholdSplit(feature, present.above, missing_left=True), False))
+    if present.up_to is not None:
+        sides.append((ThresholdSplit(feature, present.up_to, missing_left=False), True))
+    return sides

@@ -15,9 +15,11 @@ def with_booleans(model: Model, names: Container[str]) -> Model:
     if not changed:
         return model
 
-    def converted(node: Node) -> Node:
-        if not (split := node.split) or not (feature := changed.get(split.feature)):
+    def convert(node: Node) -> Node:
+        split = node.split
+        if split is None or split.feature not in changed:
             return node
+        feature = changed[split.feature]
         left = tuple(
             value
             for value in (False, True)
@@ -30,5 +32,5 @@ def with_booleans(model: Model, names: Container[str]) -> Model:
         Feature(feature.name, Kind.BOOLEAN, categorical=True) if index in changed else feature
         for index, feature in enumerate(model.features)
     )
-    trees = (Tree(tuple(map(converted, tree.nodes))) for tree in model.trees)
+    trees = (Tree(tuple(map(convert, tree.nodes))) for tree in model.trees)
     return replace(model, features=tuple(features), trees=tuple(trees))

@@ -93,8 +93,9 @@ class Column:
         if not self.feature.categorical:
             raise InputError(f"{self.feature.name!r} is split both as a number and as a category")
         if ends := self._as_number.missing_range:
-            missing = {code for code in [round(sum(ends) / 2)] if self._is_missing(code)}
-            listed = listed | missing if missing_left == left else listed - missing
+            code = round(sum(ends) / 2)  # the only one that can count as missing
+            if self._is_missing(code):
+                listed = listed | {code} if missing_left == left else listed - {code}
         return CategorySplit(self._index, tuple(sorted(listed)), left, missing_left)
 
     def _by_value(self, goes_left: Callable[[int], bool], missing_left: bool) -> CategorySplit:
@@ -114,7 +115,9 @@ def typed_values(objects: Iterable[object], subject: str) -> tuple[Kind, tuple[V
     """Categories or labels as the model holds them, and the one kind that they have."""
     plain = [plain_value(obj) for obj in objects]
     kinds = {None if is_missing(obj) else kind_of(obj) for obj in plain} or {Kind.STRING}
-    kind, *others = {Kind.FLOAT} if kinds == {Kind.INTEGER, Kind.FLOAT} else kinds
+    if kinds == {Kind.INTEGER, Kind.FLOAT}:
+        kinds = {Kind.FLOAT}
+    kind, *others = kinds
     if kind is None or others:
         raise InputError(
             f"{subject} must be present, and of one type that a SQL column can have; "

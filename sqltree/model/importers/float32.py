@@ -27,9 +27,11 @@ def last_up_to(bound: float) -> float:
     """The greatest double `x` with `float32(x) <= bound`."""
     if bound == math.inf:
         return bound
-    low = nearest if (nearest := rounded(bound)) <= bound else _neighbour(nearest, -math.inf)
+    nearest = rounded(bound)
+    low = nearest if nearest <= bound else _neighbour(nearest, -math.inf)
     high = _neighbour(low, math.inf)
     middle = (max(low, -_BEYOND) + min(high, _BEYOND)) / 2
+    # Doubles below the middle round down to `low`. The middle itself goes to the even one.
     return middle if rounded(middle) == low else math.nextafter(middle, -math.inf)
 
 

@@ -55,9 +55,16 @@ _DECISION_TYPES = range(12)
 
 
 class _Missing(IntEnum):
+    """What a split takes for missing."""
+
     NOTHING = 0
     ZERO = 1
     NAN = 2
+
+
+def _missing_type(decision: int) -> _Missing:
+    """It is in the bits of a decision type above the two flags."""
+    return _Missing(decision >> 2)
 
 
 def read_lightgbm(x: Any, hints: Hints) -> Model:
@@ -67,7 +74,7 @@ def read_lightgbm(x: Any, hints: Hints) -> Model:
         with inputs.parsing(repr(os.fspath(x)), _LIBRARY):
             return _model(data.decode("utf-8-sig").replace("\r\n", "\n"), hints)
     classes = inputs.class_names(x, _LIBRARY)
-    if not {"Booster", "LGBMModel"} & {*classes}:
+    if "Booster" not in classes and "LGBMModel" not in classes:
         expected = "a Booster, LGBMClassifier or LGBMRegressor, or the path of a model file"
         raise inputs.refusal(x, _LIBRARY, expected)
     if "LGBMModel" in classes and not x.__sklearn_is_fitted__():
@@ -115,10 +122,9 @@ def _model(
     name, *options = header.get("objective", "custom").split()
     objective = _objective(name, options, scores, divisor, labels, is_regressor)
     trees = list(map(_Tree, sections))
-    if categories is None and (
-        line := re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)
-    ):
-        categories = json.loads(line[1])
+    recorded = re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)
+    if categories is None and recorded:
+        categories = json.loads(recorded[1])
     columns = _columns(header, footer, trees, categories or [], hints)
     nodes = [tree.nodes(columns) for tree in trees]
     # The first trees already hold the initial scores.
@@ -181,7 +187,7 @@ def _columns(
     columns = {}
     for index, name in enumerate(names):
         used = decisions.get(index, set())
-        missing = {_Missing(each >> 2) for each in used if not each & _IS_CATEGORICAL}
+        missing = {_missing_type(each) for each in used if not each & _IS_CATEGORICAL}
         if missing >= {_Missing.ZERO, _Missing.NAN}:
             raise InputError(f"only some of its trees take a zero in {name!r} for missing")
         columns[index] = Column(
@@ -222,7 +228,8 @@ class _Tree:
     def nodes(self, columns: Mapping[int, Column]) -> list[Node]:
         def node_at(at: int) -> Node:
             if at < 0:
-                return Node(self._rows[~at], self._weights[~at], (self._values[~at],), 0.0)
+                leaf = -at - 1
+                return Node(self._rows[leaf], self._weights[leaf], (self._values[leaf],), 0.0)
             split = self._split(at, columns[self.features[at]])
             return Node(0, 0.0, (), 0.0, self._gains[at], split, self._lefts[at], self._rights[at])
 
@@ -236,6 +243,6 @@ class _Tree:
         zero_left = threshold >= 0
         if abs(threshold) <= _NEARLY_ZERO:
             threshold = _NEARLY_ZERO if zero_left else math.nextafter(-_NEARLY_ZERO, -math.inf)
-        is_nan_zero = decision >> 2 == _Missing.NOTHING
+        is_nan_zero = _missing_type(decision) is _Missing.NOTHING
         missing_left = zero_left if is_nan_zero else bool(decision & _DEFAULT_LEFT)
         return column.up_to(threshold, missing_left=missing_left)

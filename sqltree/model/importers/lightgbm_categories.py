@@ -65,15 +65,20 @@ def match_categories(
 
 
 def _evidence(values: _Values, codes: CodeRange) -> int:
+    """How strongly a feature's codes suggest that these are its categories."""
     # An integer column may have the same range by chance. That is left to decide only where the
     # values are no numbers: after a mistake, scoring then refuses both columns for their types.
     is_safe = not any(isinstance(value, Real) for value in values)
-    return _STRONG * codes.is_categorical + (is_safe and codes.highest == len(values) - 1)
+    return _weigh(strong=codes.is_categorical, weak=is_safe and codes.highest == len(values) - 1)
 
 
 def _evidence_of_size(values: _Values, codes: CodeRange) -> int:
     """A second opinion, which doubts a feature that never had the last of the codes."""
-    return _STRONG * (codes.highest == len(values) - 1) + codes.is_categorical
+    return _weigh(strong=codes.highest == len(values) - 1, weak=codes.is_categorical)
+
+
+def _weigh(*, strong: bool, weak: bool) -> int:
+    return (_STRONG if strong else 0) + (1 if weak else 0)
 
 
 def _owners(
@@ -88,12 +93,13 @@ def _owners(
         if (ranges[name].highest or -1) >= len(values):
             return -math.inf
         is_given = name in given and _are_alike(values, given[name])
-        return _CERTAIN * is_given + evidence(values, ranges[name])
+        return (_CERTAIN if is_given else 0) + evidence(values, ranges[name])
 
     fits = [[fit(values, name) for name in ranges] for values in lists]
     before = _best_totals(fits)
     after = _best_totals([row[::-1] for row in reversed(fits)])
-    if (best := _total(before, len(lists), len(ranges))) == -math.inf:
+    best = _total(before, len(lists), len(ranges))
+    if best == -math.inf:
         raise InputError("its pandas categories fit none of its features")
 
     def best_with(at: int, feature: int) -> float:

@@ -115,7 +115,7 @@ def read_lightgbm_settings(footer: str, objective: str, model: Model) -> Setting
     settings |= _name_loss(
         model, objective, recorded.get("alpha"), recorded.get("tweedie_variance_power")
     )
-    settings |= _rename(recorded, _LIGHTGBM_NAMES) | _changed(recorded, _LIGHTGBM_DEFAULTS)
+    settings |= _rename(recorded, _LIGHTGBM_NAMES) | _keep_changed(recorded, _LIGHTGBM_DEFAULTS)
     settings |= _name_directions(model, recorded.get("monotone_constraints"))
     if recorded.get("bagging_freq"):
         settings["subsample"] = recorded["bagging_fraction"]
@@ -140,7 +140,7 @@ def read_xgboost_settings(
     if "n_estimators" in recorded:  # a wrapper's parameters, which leave out the defaults
         recorded = _XGBOOST_SHARED_DEFAULTS | recorded
     settings |= _rename(recorded, _XGBOOST_NAMES)
-    settings |= _changed(recorded, _XGBOOST_DEFAULTS)
+    settings |= _keep_changed(recorded, _XGBOOST_DEFAULTS)
     settings |= _name_directions(model, recorded.get("monotone_constraints"), recorded_names)
     return settings | _weigh_second_class(model, recorded.get("scale_pos_weight", 1))
 
@@ -214,7 +214,7 @@ def _rename(recorded: Mapping[str, Any], names: Mapping[str, str]) -> Settings:
     return settings
 
 
-def _changed(recorded: Mapping[str, Any], defaults: Mapping[str, object]) -> Settings:
+def _keep_changed(recorded: Mapping[str, Any], defaults: Mapping[str, object]) -> Settings:
     return {
         n: recorded[n] for n, default in defaults.items() if recorded.get(n, default) != default
     }

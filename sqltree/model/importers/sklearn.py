@@ -47,7 +47,8 @@ _HISTOGRAM_NODE_FIELDS = {
     *("value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right"),
     *("gain", "depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"),
 }
-_LEAF, _NUMERIC, _BITSET, _HASH = _SPLIT_KINDS = (-1, 0, 1, 2)
+_LEAF, _NUMERIC, _BITSET, _HASH = -1, 0, 1, 2
+_SPLIT_KINDS = (_LEAF, _NUMERIC, _BITSET, _HASH)
 
 
 class _EncodedColumn(Column):
@@ -60,7 +61,7 @@ class _EncodedColumn(Column):
         if has_none and len(categories) > len(present) + 1:
             raise InputError(f"it tells None from NaN in {name!r}, and SQL has only NULL")
         super().__init__(index, name, values=present)
-        self.code_count = len(present) + has_none
+        self.code_count = len(present) + 1 if has_none else len(present)
         self._none_code = len(present) if has_none else None
 
     def among(self, codes: Iterable[int], *, left: bool, missing_left: bool) -> CategorySplit:
@@ -72,7 +73,7 @@ class _EncodedColumn(Column):
 
 
 def read_sklearn(x: Any, hints: Hints) -> Model:
-    x = _unwrapped(x)
+    x = _unwrap(x)
     classes = inputs.class_names(x, _LIBRARY)
     if "BaseDecisionTree" in classes:
         read, fitted = _tree, "tree_"
@@ -114,11 +115,11 @@ def _columns(x: Any, names: Sequence[str], hints: Hints) -> list[Column]:
     return columns
 
 
-def _unwrapped(x: Any) -> Any:
+def _unwrap(x: Any) -> Any:
     """The estimator that a search chose, or that a pipeline passes its input to unchanged."""
     classes = inputs.class_names(x, _LIBRARY)
     if "BaseSearchCV" in classes and hasattr(x, "best_estimator_"):
-        return _unwrapped(x.best_estimator_)
+        return _unwrap(x.best_estimator_)
     if "Pipeline" not in classes:
         return x
     *steps, last = (step for _, step in x.steps)
@@ -128,19 +129,19 @@ def _unwrapped(x: Any) -> Any:
             f"{listing(transforms)}; import its last step, pipeline[-1], and score columns that "
             "are already transformed"
         )
-    return _unwrapped(last)
+    return _unwrap(last)
 
 
 def _tree(x: Any, columns: Sequence[Column], target: Target) -> Model:
-    return _averaged(Method.TREE, [x], columns, target)
+    return _averaging_model(Method.TREE, [x], columns, target)
 
 
 def _forest(x: Any, columns: Sequence[Column], target: Target) -> Model:
-    model = _averaged(Method.FOREST, x.estimators_, columns, target)
+    model = _averaging_model(Method.FOREST, x.estimators_, columns, target)
     return replace(model, ensemble_rows=int(getattr(x, "_n_samples", 0)))
 
 
-def _averaged(
+def _averaging_model(
     method: Method, trees: Sequence[Any], columns: Sequence[Column], target: Target
 ) -> Model:
     return Model(
@@ -209,25 +210,20 @@ def _objective(x: Any, target: Target) -> Objective:
 
 
 def _boosting(x: Any, columns: Sequence[Column], target: Target) -> Model:
-    is_dummy = {"DummyClassifier", "DummyRegressor"} & {*inputs.class_names(x.init_, _LIBRARY)}
+    init_classes = inputs.class_names(x.init_, _LIBRARY)
+    is_dummy = "DummyClassifier" in init_classes or "DummyRegressor" in init_classes
     if x.init_ != "zero" and not (is_dummy and x.init_.strategy != "stratified"):
         raise InputError(f"it starts from the predictions of another model, init={x.init_!r}")
     baselines = x._raw_predict_init(np.zeros((1, len(columns)), np.float32))[0].tolist()
     if len(target.classes) == 2:
         # Here a score of exactly 0 gives the second class, and in sqltree the first.
         baselines = [baselines[0] or _BARELY_POSITIVE]
-    trees = [
-        [
-            replace(
-                node,
-                value=(x.learning_rate * node.value[0],),
-                impurity=0.0,
-                gain=node.gain * node.weight,
-            )
-            for node in _nodes(tree.tree_, columns)
-        ]
-        for tree in x.estimators_.ravel()
-    ]
+
+    def as_step(node: Node) -> Node:
+        step = x.learning_rate * node.value[0]
+        return replace(node, value=(step,), impurity=0.0, gain=node.gain * node.weight)
+
+    trees = [list(map(as_step, _nodes(tree.tree_, columns))) for tree in x.estimators_.ravel()]
     return boosted_model(_LIBRARY, columns, _objective(x, target), baselines, trees)
 
 

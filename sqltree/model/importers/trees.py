@@ -39,7 +39,8 @@ def preorder(root: int, node_at: Callable[[int], Node]) -> list[Node]:
     found: dict[int, Node] = {}
     pending = [root]
     while pending:
-        if (number := pending.pop()) in found:
+        number = pending.pop()
+        if number in found:
             raise ValueError(f"node {number} is reached twice")
         node = found[number] = node_at(number)
         if node.split:
@@ -88,9 +89,8 @@ def boosted_model(
     classes = len(objective.target.classes)
     if not trees:
         raise InputError("the model has no trees")
-    if len(baselines) not in (classes, 1 if classes <= 2 else classes) or len(trees) % len(
-        baselines
-    ):
+    scores_fit = len(baselines) == classes or (len(baselines) == 1 and classes <= 2)
+    if not scores_fit or len(trees) % len(baselines):
         raise ValueError(f"{len(trees)} trees and {len(baselines)} scores for {classes} classes")
     if not all(map(math.isfinite, baselines)):
         raise InputError(f"the model's base score is not finite: {listing(baselines)}")

@@ -43,9 +43,12 @@ class _Reader:
         return typed, self.read_value() if self._skip("#") else None
 
     def _items(self, count: int | None, end: str) -> Iterator[object]:
-        if count is None:
-            return iter(lambda: self._skip(end), True)
-        return iter(range(count))
+        """Yield once before each item: `count` times, or else until the marker `end`."""
+        if count is not None:
+            yield from range(count)
+            return
+        while not self._skip(end):
+            yield None
 
     def _read_numbers(self, marker: str, count: int) -> list[Any]:
         code = _NUMBERS[marker]
@@ -60,7 +63,8 @@ class _Reader:
 
     def _skip(self, marker: str) -> bool:
         """Pass over `marker` if it comes next, and say whether it did."""
-        if is_next := self._data.startswith(marker.encode(), self._position):
+        is_next = self._data.startswith(marker.encode(), self._position)
+        if is_next:
             self._position += 1
         return is_next
 

@@ -62,14 +62,15 @@ def read_xgboost(x: Any, hints: Hints, missing: float | None) -> Model:
             role = wrapper.get("_estimator_type", "wrapper") if wrapper else None
             return _model(document, hints, missing, role, config={})
     classes = inputs.class_names(x, _LIBRARY)
-    if not {"Booster", "XGBModel"} & {*classes}:
+    if "Booster" not in classes and "XGBModel" not in classes:
         expected = "a Booster, XGBClassifier or XGBRegressor, or the path of a model file"
         raise inputs.refusal(x, _LIBRARY, expected)
     booster, role = x, None
     if "XGBModel" in classes:
         if not x.__sklearn_is_fitted__():
             raise inputs.not_fitted(x)
-        booster, role = x.get_booster(), "classifier" if "XGBClassifier" in classes else "regressor"
+        booster = x.get_booster()
+        role = "classifier" if "XGBClassifier" in classes else "regressor"
         missing = x.missing if missing is None else missing
     with inputs.parsing(f"this {type(x).__name__}", _LIBRARY):
         inputs.check_predicts_as_library(x, _LIBRARY)
@@ -137,15 +138,17 @@ def _objective(
         return Objective(LOGIT, target_of(labels or range(max(scores, 2))))
     if name in _REGRESSIONS and not is_classifier and scores == 1:
         return Objective(_REGRESSIONS[name])
-    is_ranking = name.startswith("rank:")
-    reason = (
-        "is for ranking" if is_ranking else "has no counterpart in sqltree for this kind of model"
-    )
+    reason = "has no counterpart in sqltree for this kind of model"
+    if name.startswith("rank:"):
+        reason = "is for ranking"
     raise InputError(f"its objective, {name!r}, {reason}")
 
 
 def _baselines(text: str, objective: Objective, name: str, scores: int) -> list[float]:
-    """The base score is one number or one for each class. But for a softmax, it is a prediction."""
+    """The base score is one number or one for each class.
+
+    XGBoost saves it as a prediction, after the link, except for a softmax.
+    """
     bases = [float32.rounded(float(number)) for number in text.strip("[]").split(",")]
     if name in _MULTICLASS or objective.link is IDENTITY:
         return bases * scores if len(bases) == 1 else bases
@@ -194,9 +197,7 @@ def _columns(
         for node in tree.get("categories_nodes", ())
     }
     encodings = dict(enumerate(ensemble.get("cats", {}).get("enc", ())))
-    ends = None if missing is None or math.isnan(missing) else float32.equal_range(missing)
-    if ends and not all(map(math.isfinite, ends)):
-        raise InputError(f"missing is {missing}, and only NaN or a finite number can be kept")
+    missing_range = _missing_range(missing)
     columns = {}
     for at, name in enumerate(names):
         values = hints.categories.get(name)
@@ -205,7 +206,7 @@ def _columns(
                 name, encodings[at], document["version"], is_used=at in split_on
             )
         is_code = at in coded or at in split_on
-        columns[at] = Column(at, name, values=values, is_code=is_code, missing_range=ends)
+        columns[at] = Column(at, name, values=values, is_code=is_code, missing_range=missing_range)
     # A model of a frame has names, and never the type "q", which only a caller can give.
     may_be_of_frame = learner.get("feature_names") and "q" not in types
     unknown = [names[at] for at in sorted(split_on) if names[at] not in hints.categories]
@@ -217,6 +218,16 @@ def _columns(
             f"frame[{unknown[0]!r}].cat.categories}}"
         )
     return columns
+
+
+def _missing_range(missing: float | None) -> tuple[float, float] | None:
+    """The doubles that XGBoost takes for `missing`, once it has rounded them."""
+    if missing is None or math.isnan(missing):
+        return None
+    ends = float32.equal_range(missing)
+    if not all(map(math.isfinite, ends)):
+        raise InputError(f"missing is {missing}, and only NaN or a finite number can be kept")
+    return ends
 
 
 def _recorded_values(
@@ -240,11 +251,8 @@ def _recorded_values(
 def _nodes(tree: Any, columns: Mapping[int, Column], weight: float) -> list[Node]:
     inputs.check_known("trees' member", tree, _TREE_MEMBERS)
     inputs.check_known("split type", tree.get("split_type", ()), (_NUMERICAL, _CATEGORICAL))
-    lefts, rights, conditions = (
-        tree["left_children"],
-        tree["right_children"],
-        tree["split_conditions"],
-    )
+    lefts, rights = tree["left_children"], tree["right_children"]
+    conditions = tree["split_conditions"]
     segments = (tree.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
     codes = {
         node: tree["categories"][start : start + size]
