@@ -19,6 +19,7 @@ from sqltree.model.records import as_records
 from sqltree.parameters.values import is_whole
 
 if TYPE_CHECKING:
+    from sqltree.matching.rows import MatchedRows
     from sqltree.sources import Source
 
 
@@ -30,13 +31,18 @@ class AnalysisContext:
     backend: str
     resources: Resources
 
-    def open(self, X: object, wanted: Collection[str] = ()) -> tuple["Source", Model]:
-        """The rows to score, and the model with its columns spelt as they are there."""
-        from sqltree.matching.opening import open_scoring_data
+    def open(self, X: object, wanted: Collection[str] = ()) -> "MatchedRows":
+        """The rows to score, matched to the model and checked."""
+        from sqltree.matching.rows import match_rows
 
-        return open_scoring_data(
-            as_records(X, self.model) or X, self.model, self.array_width, wanted
-        )
+        return match_rows(*self.open_unmatched(X, wanted))
+
+    def open_unmatched(self, X: object, wanted: Collection[str] = ()) -> tuple["Source", Model]:
+        """For rows that are matched later, with the model's columns spelt as they are there."""
+        from sqltree.matching.opening import open_unmatched
+
+        rows = as_records(X, self.model) or X
+        return open_unmatched(rows, self.model, self.array_width, wanted)
 
     @contextmanager
     def rereadable(self, source: "Source", names: Sequence[str]) -> Iterator["Source"]:

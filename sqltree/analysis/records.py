@@ -18,7 +18,7 @@ def read_record(context: AnalysisContext, row: object) -> Any:
 
 def read_record_at(context: AnalysisContext, X: object, position: int) -> Any:
     """One row of the data, counting from 0."""
-    source, model = context.open(X)
+    source, model = context.open_unmatched(X)
     used = [model.features[index].name for index in model.used_columns]
     rows = 0
     for batch in source.batches([name for name in used if name in source.schema.names]):

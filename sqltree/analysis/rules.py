@@ -42,13 +42,14 @@ def _measure_leaves(
     """Rows that have no target are only counted."""
     target = context.model.target.name
     roles = (target if y is None else y, sample_weight)
-    source, model = context.open(X, [role for role in roles if isinstance(role, str)])
+    matched = context.open(X, [role for role in roles if isinstance(role, str)])
+    source, model = matched.source, matched.model
     names = source.schema.names
     has_target_column = target and name_matcher(names)(target) in names
     if y is not None or sample_weight is not None or has_target_column:
         return _outcomes(model.trees[0], compute_totals(context, source, y, sample_weight))
     with context.engine(source) as engine:
-        rows = engine.relation(model, source, {LEAF: leaf_output(model)}, {})
+        rows = engine.relation(matched, {LEAF: leaf_output(model)}, {})
         counts = rows.grouped([LEAF], {}).fetch()
     if not counts:
         raise InputError("the data has no rows")

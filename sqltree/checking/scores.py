@@ -15,6 +15,7 @@ from sqltree.checking.report import Difference
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.expr.names import unused_name
+from sqltree.matching.rows import match_rows
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
 from sqltree.sources import Source
@@ -61,7 +62,7 @@ def _write_scores(
         unused_name(name, names): resolve_output(model, name) for name in compared_outputs(model)
     }
     with open_engine(backend, resources) as engine:
-        engine.write_predictions(model, source, path, names, outputs)
+        engine.write_predictions(match_rows(source, model), path, names, outputs)
 
 
 def _read_scores(path: Path, outputs: Sequence[str]) -> Iterator[pa.RecordBatch]:

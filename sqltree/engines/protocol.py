@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
     from sqltree.engines.folds import FoldAssignment
     from sqltree.expr.relation import Relation
+    from sqltree.matching.rows import MatchedRows
     from sqltree.model.columns import Field
-    from sqltree.model.model import Model
     from sqltree.model.outputs import Output
     from sqltree.sources import Source
     from sqltree.training.keys import Problem
@@ -24,15 +24,12 @@ class Engine(Protocol):
     def preparer(self, source: "Source", problem: "Problem", progress: "Progress") -> "RowPreparer":
         """What surveys this source for a fit, and stages its rows."""
 
-    def numbers(
-        self, model: "Model", source: "Source", outputs: "Sequence[Output]"
-    ) -> "NDArray[Any]":
+    def numbers(self, rows: "MatchedRows", outputs: "Sequence[Output]") -> "NDArray[Any]":
         """A column for each of the outputs, in row order: leaves, or scores and any exposure."""
 
     def write_predictions(
         self,
-        model: "Model",
-        source: "Source",
+        rows: "MatchedRows",
         path: Path,
         kept: Sequence[str],
         outputs: "Mapping[str, Output]",
@@ -45,8 +42,7 @@ class Engine(Protocol):
 
     def relation(
         self,
-        model: "Model",
-        source: "Source",
+        rows: "MatchedRows",
         outputs: "Mapping[str, Output]",
         keys: "Mapping[str, Field]",
     ) -> "Relation":

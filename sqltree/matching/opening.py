@@ -9,6 +9,7 @@ from sqltree.errors import InputError, listing
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, is_numeric
 from sqltree.matching.empty_columns import check_empty_columns
+from sqltree.matching.rows import MatchedRows, match_rows
 from sqltree.matching.scales import check_scales
 from sqltree.model.columns import Kind
 from sqltree.model.importers.booleans import with_booleans
@@ -25,9 +26,21 @@ def open_scoring_data(
     array_width: int | None,
     wanted: Collection[str] = (),
     copied: Collection[str] = (),
+) -> MatchedRows:
+    """The rows, matched to the model and checked. The arguments are as in `open_unmatched`."""
+    return match_rows(*open_unmatched(X, model, array_width, wanted, copied))
+
+
+def open_unmatched(
+    X: object,
+    model: Model,
+    array_width: int | None,
+    wanted: Collection[str] = (),
+    copied: Collection[str] = (),
 ) -> tuple[Source, Model]:
     """The rows, and the model with its columns in the letter case that the rows have.
 
+    It warns, but refuses no column: rows that are scored as records are checked as records.
     `array_width` is that of the array on which the model was fitted, if it is known. `wanted` and
     `copied` are as in `open_source`.
     """
@@ -46,11 +59,11 @@ def open_scoring_data(
 
 def only_record(table: object, model: Model, array_width: int | None) -> Mapping[str, object]:
     """The row of a frame, table or array that has just one."""
-    source, _ = open_scoring_data(table, model, array_width)
+    source, _ = open_unmatched(table, model, array_width)
     if source.rows != 1:
         raise InputError(f"expected one row, but the table has {source.rows:,}")
     usable = [field.name for field in source.fields if field.kind or field.is_untyped]
-    record: Mapping[str, object] = source.batches(usable).read_all().to_pylist()[0]
+    record: Mapping[str, object] = source.read_table(usable).to_pylist()[0]
     return record
 
 
@@ -82,7 +95,7 @@ def open_evaluation_data(
     model: Model,
     array_width: int | None,
     others: Collection[object] = (),
-) -> tuple[Source, Model, Labels]:
+) -> tuple[MatchedRows, Labels]:
     """As `open_scoring_data`, and the columns that hold the true targets and the weights."""
     if y is None:
         y = model.target.name
@@ -93,7 +106,7 @@ def open_evaluation_data(
         )
     named = [argument for argument in (y, sample_weight) if isinstance(argument, str)]
     also_named = [argument for argument in others if isinstance(argument, str)]
-    source, model = open_scoring_data(X, model, array_width, [*named, *also_named])
+    source, model = open_unmatched(X, model, array_width, [*named, *also_named])
 
     needed = [*named, *(model.features[index].name for index in model.used_columns)]
     match = name_matcher(source.schema.names)
@@ -105,7 +118,7 @@ def open_evaluation_data(
         raise InputError(f"sample_weight is of type {weight.type_name}; weights must be numbers")
     labels = Labels(columns.get(roles.target, "target"), weight, roles.target_is_named)
     _check_target(labels, model)
-    return source, model, labels
+    return match_rows(source, model), labels
 
 
 def _check_target(labels: Labels, model: Model) -> None:

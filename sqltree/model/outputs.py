@@ -217,3 +217,8 @@ def _class_asked_for(model: Model, label: object, output: str) -> int:
         choices = listing(class_names(model.target))
         raise InputError(f"output {output!r} needs a label; choose from {choices}")
     return index
+
+
+def fits_int64(output: Output) -> bool:
+    """Integer labels are written in 64 bits if they all fit, and otherwise as 38 digits."""
+    return all(-(2**63) <= int(value) < 2**63 for value in output.values.values())

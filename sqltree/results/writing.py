@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
-from sqltree.model.model import Method, Model
+from sqltree.matching.rows import MatchedRows
+from sqltree.model.model import Method
 from sqltree.results.columns import ResultColumns
 from sqltree.results.destination import Destination
 from sqltree.results.earlier import EarlierResult
@@ -16,7 +17,6 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.results.parts import new_part_pattern, parts_in
 from sqltree.results.spreadsheets import FormulaGuard
 from sqltree.results.stored import count_rows, peek
-from sqltree.sources import Source
 from sqltree.sources.arrow_types import holds, is_interval
 from sqltree.storage.atomic import atomic_path, stage_directory
 from sqltree.storage.file_kinds import FileFormat, FileKind
@@ -27,13 +27,13 @@ from sqltree.storage.uploads import DONE_MARKER
 def write_scored(
     backend: str,
     resources: Resources,
-    model: Model,
-    source: Source,
+    matched: MatchedRows,
     destination: Destination,
     columns: ResultColumns,
 ) -> int:
     """Write the result, and return how many rows it has."""
-    score = partial(_score, backend, resources, model, source, columns)
+    source = matched.source
+    score = partial(_score, backend, resources, matched, columns)
     if table := destination.table:
         from sqltree.results.tables import write_table
 
@@ -105,18 +105,18 @@ def _write_directory(
 def _score(
     backend: str,
     resources: Resources,
-    model: Model,
-    source: Source,
+    matched: MatchedRows,
     columns: ResultColumns,
     path: Path,
 ) -> None:
     """Write the scored rows. As the engine closes, it checks that the source has not changed."""
+    source = matched.source
     kept_types = [source.schema.field(name).type for name in columns.kept]
     if not source.is_in_engine and any(_would_spoil(backend, path, each) for each in kept_types):
         backend = "duckdb"  # every engine gives the same predictions
-    is_ensemble = model.method is not Method.TREE
+    is_ensemble = matched.model.method is not Method.TREE
     with open_engine(backend, resources, source, is_ensemble=is_ensemble) as engine:
-        engine.write_predictions(model, source, path, columns.kept, columns.added, columns.reasons)
+        engine.write_predictions(matched, path, columns.kept, columns.added, columns.reasons)
 
 
 def _would_spoil(backend: str, path: Path, stored: pa.DataType) -> bool:

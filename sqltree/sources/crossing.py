@@ -19,4 +19,11 @@ def crossed(source: Source, names: Sequence[str], small: pa.Table) -> Source:
                 constants = (pa.repeat(column[row], batch.num_rows) for column in small.columns)
                 yield pa.record_batch([*batch.columns, *constants], schema=schema)
 
-    return ArrowStream(schema, source.description, read, files=source.files, queries=source.queries)
+    return ArrowStream(
+        schema,
+        source.description,
+        read,
+        owner=source.owner,
+        files=source.files,
+        queries=source.queries,
+    )

@@ -49,6 +49,17 @@ class SourceVisitor(ABC, Generic[T]):
         return self.visit_stream(source)
 
 
+@dataclass(frozen=True, eq=False)
+class Owner:
+    """An engine that alone may read some rows."""
+
+    backend: str
+    connection: Any
+    """The caller's own connection to it."""
+    refusal: str
+    """The message for an attempt to read the rows in another way."""
+
+
 class RowCheck(Protocol):
     """A check of a source's values, in the two ways that `Source.check` may run it."""
 
@@ -78,7 +89,8 @@ class Source(ABC):
     description: str
     """What error messages call the data."""
     _: KW_ONLY
-    spark: Any = None
+    owner: Owner | None = None
+    """The engine that the rows belong to: those of its own table, or of files that it wrote."""
     files: FileSet | None = None
     """The files that the rows come from, if they are known."""
     lacking: Mapping[str, Sequence[File]] = field(default_factory=dict)
@@ -162,7 +174,11 @@ class Source(ABC):
 
     def choose_backend(self, requested: str) -> str:
         """The backend that is to read the rows, given the one that the caller asked for."""
-        return requested
+        if self.owner is None:
+            return requested
+        if requested not in ("auto", self.owner.backend):
+            raise InputError(self.owner.refusal)
+        return self.owner.backend
 
     @property
     def is_remote(self) -> bool:
@@ -329,13 +345,10 @@ class EngineTable(Source):
     """
 
     is_in_engine = True
-    backend: ClassVar[str]
-    """The one backend that reads it."""
     plural: ClassVar[str]
     """What error messages call tables of this engine."""
 
-    connection: Any
-    """The caller's own connection to the engine."""
+    owner: Owner = field(kw_only=True)
     handle: Any
     """The object by which the engine's client knows the table."""
 
@@ -361,20 +374,11 @@ class EngineTable(Source):
     def stack(cls, parts: Sequence[tuple[Self, Projection]], description: str) -> "EngineTable":
         """One table with the rows of all the parts."""
 
-    @abstractmethod
-    def refuse_reading(self) -> NoReturn:
-        """Raise the error for an attempt to bring the rows to this process."""
-
     def accept(self, visitor: SourceVisitor[T]) -> T:
         return visitor.visit_engine_table(self)
 
-    def choose_backend(self, requested: str) -> str:
-        if requested not in ("auto", self.backend):
-            self.refuse_reading()
-        return self.backend
-
     def _read(self, names: Sequence[str]) -> NoReturn:
-        self.refuse_reading()
+        raise InputError(self.owner.refusal)
 
 
 def _convert_column(data: pa.Table | pa.RecordBatch, wanted: pa.Field) -> pa.Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -12,21 +12,24 @@ import pyarrow as pa
 from sqltree.errors import InputError
 from sqltree.sources.batches import CutCounts, Cuts
 from sqltree.sources.schemas import Declarations, check_names
-from sqltree.sources.source import EngineTable, Projection
+from sqltree.sources.source import EngineTable, Owner, Projection
 from sqltree.storage.file_sets import FileSet
 from sqltree.storage.filesystem import File
 from sqltree.storage.library_errors import reading
 
 _DESCRIPTION = "the Spark DataFrame"
+_REFUSAL = (
+    "only backend 'spark' reads a Spark DataFrame; for another, or to check one against "
+    "another, pass its toArrow() or write it to Parquet"
+)
 _MICROSECOND_DIGITS = 6
 _FIRST_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class SparkFrame(EngineTable):
-    """Its `handle` is the DataFrame, and its `connection` that frame's session."""
+    """Its `handle` is the DataFrame, and its owner's `connection` is that frame's session."""
 
-    backend = "spark"
     plural = "Spark DataFrames"
 
     def find_empty(self, names: Sequence[str], min_rows: int = 0) -> list[str]:
@@ -77,7 +80,7 @@ class SparkFrame(EngineTable):
     def cross(self, names: Sequence[str], small: pa.Table) -> EngineTable:
         with reading(self.description):
             renamed = small.rename_columns([f"small{at}" for at in range(small.num_columns)])
-            other = self.connection.createDataFrame(renamed).hint("broadcast")
+            other = self.owner.connection.createDataFrame(renamed).hint("broadcast")
             product = self._select(names).crossJoin(other)
             return from_spark(product.toDF(*names, *small.column_names))
 
@@ -88,12 +91,6 @@ class SparkFrame(EngineTable):
             for other in others:
                 union = union.union(other)
         return from_spark(union)
-
-    def refuse_reading(self) -> NoReturn:
-        raise InputError(
-            "only backend 'spark' reads a Spark DataFrame; for another, or to check one against "
-            "another, pass its toArrow() or write it to Parquet"
-        )
 
     def _aliased(self) -> Any:
         """The frame with its columns named by position, since their names may hold anything."""
@@ -128,9 +125,8 @@ def from_spark(dataframe: Any) -> SparkFrame:
     return SparkFrame(
         schema,
         _DESCRIPTION,
-        connection=dataframe.sparkSession,
         handle=dataframe,
-        spark=dataframe.sparkSession,
+        owner=Owner("spark", dataframe.sparkSession, _REFUSAL),
         files=_local_files(dataframe),
         declared=Declarations.from_schema(schema, lambda _: []),
     )

@@ -34,7 +34,7 @@ def stacked(parts: Sequence[Part], schema: pa.Schema, description: str) -> Sourc
                 yield pa.record_batch(arrays, schema=pa.schema(fields))
 
     queries = tuple(query for part in parts for query in part.source.queries)
-    return ArrowStream(schema, description, read, queries=queries)
+    return ArrowStream(schema, description, read, owner=parts[0].source.owner, queries=queries)
 
 
 def _column(batch: pa.RecordBatch, given: str | float | None) -> pa.Array:

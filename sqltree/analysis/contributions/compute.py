@@ -14,6 +14,7 @@ from sqltree.model.model import Method, Model
 from sqltree.model.records import as_records
 
 if TYPE_CHECKING:
+    from sqltree.matching.rows import MatchedRows
     from sqltree.sources import Source
 
 
@@ -25,10 +26,10 @@ def contributions_by_score(context: AnalysisContext, X: object) -> Floats:
 
     if (records := as_records(X, context.model)) is not None:
         return contributions.of_records(context.model, records)
-    source, model = context.open(X)
-    _check_local(source, "contributions")
-    with unchanged(source):
-        return contributions.of_source(model, source, context.resources.threads)
+    rows = context.open(X)
+    _check_local(rows.source, "contributions")
+    with unchanged(rows.source):
+        return contributions.of_source(rows, context.resources.threads)
 
 
 def contributions_to_class(context: AnalysisContext, X: object, label: object) -> Floats:
@@ -56,16 +57,17 @@ def reason_columns(model: Model, reasons: object, label: object) -> list[str]:
 
 
 def with_reasons(
-    model: Model, source: "Source", names: list[str], label: object, threads: int | None
-) -> "Source":
+    rows: "MatchedRows", names: list[str], label: object, threads: int | None
+) -> "MatchedRows":
     load_treeshap()
     from sqltree.engines.native import contributions
 
-    _check_local(source, "reasons")
-    for name in (model.features[index].name for index in model.used_columns):
+    _check_local(rows.source, "reasons")
+    for name in rows.names_to_scan():
         if name in names:
             raise InputError(f"cannot add column {name!r}: the model has a feature of that name")
-    return contributions.with_reasons(model, source, names, named_class(model, label), threads)
+    index = named_class(rows.model, label)
+    return rows.with_source(contributions.with_reasons(rows, names, index, threads))
 
 
 def _check_local(source: "Source", subject: str) -> None:

@@ -17,6 +17,7 @@ from sqltree.analysis.dependence.means import (
 from sqltree.display.rules import arrow_labels
 from sqltree.errors import InputError, suggest
 from sqltree.expr.names import unused_name
+from sqltree.matching.rows import match_rows
 from sqltree.model.classes import class_of_interest
 from sqltree.model.columns import Feature, Field, Kind
 from sqltree.model.format import json_value
@@ -43,13 +44,12 @@ def find_dependence(
     index = names.index(name)
     chosen = class_of_interest(context.model, label)
     limit = None if sample is None else check_whole_number("sample", sample, 1, _MAX_SAMPLE)
-    source, model = context.open(X, [name])
-    needed = [model.features[at] for at in sorted({index, *model.used_columns})]
-    for column in needed:
-        if column.name not in source.schema.names:
-            raise InputError(absence(column, source.schema.names))
-    names = [column.name for column in needed]
+    matched = context.open(X, [name])
+    source, model = matched.source, matched.model
     name = model.features[index].name  # in the letter case that the rows have
+    if name not in source.schema.names:  # matching asks only for the columns that a split uses
+        raise InputError(absence(model.features[index], source.schema.names))
+    names = [model.features[at].name for at in sorted({index, *model.used_columns})]
     if limit:
         rows = sampling.sample(source, names, limit)
         return average_over_grid(context, model, rows.source(), index, rows.table[name], chosen)
@@ -75,10 +75,10 @@ def average_over_grid(
     others = [model.features[at].name for at in model.used_columns if at != index]
     point = unused_name(POINT, [feature.name, *others])
     grid = pa.table({feature.name: values, point: np.arange(len(values))})
-    rows = crossed(source, others, grid)
+    rows = match_rows(crossed(source, others, grid), model)
     outputs = averaged_outputs(model, label)
-    with context.engine(rows) as engine:
-        scored = engine.relation(model, rows, outputs, {POINT: Field(point, Kind.INTEGER, "int64")})
+    with context.engine(rows.source) as engine:
+        scored = engine.relation(rows, outputs, {POINT: Field(point, Kind.INTEGER, "int64")})
         means = mean_predictions(scored, model, label, len(values))
     classes = range(len(model.target.classes)) if label is None else [label]
     return Dependence(feature, values, model.target, classes, means, counts, bool(order))

@@ -60,8 +60,8 @@ def _open_table(context: AnalysisContext, X: object, role: str) -> Iterator[Comp
     names = [column.name for column in model.inputs]
     try:
         # Opened beforehand, so that an empty column is not also reported as it is in scoring.
-        source, model = context.open(open_source(as_records(X, model) or X, names, model))
-        with context.rereadable(source, [column.name for column in model.inputs]) as source:
-            yield ComparedTable(source, model)
+        rows = context.open(open_source(as_records(X, model) or X, names, model))
+        with context.rereadable(rows.source, [each.name for each in rows.model.inputs]) as source:
+            yield ComparedTable(rows.with_source(source))
     except InputError as error:
         raise type(error)(f"in {role}, {error}") from None

@@ -8,8 +8,9 @@ from sqltree.analysis.drift.counts import Counts, count_categories, count_ordere
 from sqltree.engines.protocol import Engine
 from sqltree.errors import InputError
 from sqltree.expr.relation import Relation
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.columns import Feature, Field, Kind
-from sqltree.model.matching import absence, is_compatible, mismatch
+from sqltree.model.matching import is_compatible, mismatch
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import score_outputs, vote_output
 from sqltree.sources import Source
@@ -26,8 +27,15 @@ class ComparedTable:
     The methods' results are by the name of the key column.
     """
 
-    source: Source
-    model: Model
+    rows: MatchedRows
+
+    @property
+    def source(self) -> Source:
+        return self.rows.source
+
+    @property
+    def model(self) -> Model:
+        return self.rows.model
 
     def columns(self) -> dict[str, Feature]:
         """The model's columns, and last the prediction."""
@@ -38,26 +46,23 @@ class ComparedTable:
 
     def sampled_names(self) -> list[str]:
         """The source's columns that `find_edges` reads, or else one by which to count the rows."""
-        used = [self.model.features[index] for index in self.model.used_columns]
-        for column in used:
-            if column.name not in self.source.schema.names:
-                raise InputError(absence(column, self.source.schema.names))
-        names = [column.name for column in used]
+        names = self.rows.names_to_scan()
         names += [field.name for field in self._ordered_fields().values()]
         return list(dict.fromkeys(names)) or self.source.schema.names[:1]
 
     def find_edges(self, engine: Engine, sampled: Source) -> dict[str, list[float]]:
         """The edges of each ordered column's bins, from a sample of the rows."""
+        rows = self.rows.with_source(sampled)
         edges: dict[str, list[float]] = {}
         if not self._predicts_class:
-            edges |= find_edges(self._predict(engine, sampled), {_PREDICTION: self._prediction})
+            edges |= find_edges(self._predict(engine, rows), {_PREDICTION: self._prediction})
         for fields in _in_chunks(self._ordered_fields()):
-            edges |= find_edges(engine.relation(self.model, sampled, {}, fields), fields)
+            edges |= find_edges(engine.relation(rows, {}, fields), fields)
         return edges
 
     def count(self, engine: Engine, edges: Mapping[str, Sequence[float]]) -> dict[str, Counts]:
         columns, ordered = self.columns(), self._ordered_fields()
-        predictions = self._predict(engine, self.source)
+        predictions = self._predict(engine, self.rows)
         if self._predicts_class:
             counts = {_PREDICTION: count_categories(predictions, _PREDICTION, self._prediction)}
         else:
@@ -91,18 +96,18 @@ class ComparedTable:
         kind = Kind.INTEGER if self._predicts_class else Kind.FLOAT
         return Field(_PREDICTION, kind, kind)
 
-    def _predict(self, engine: Engine, rows: Source) -> Relation:
+    def _predict(self, engine: Engine, rows: MatchedRows) -> Relation:
         model = self.model
         if not self._predicts_class:
-            return engine.relation(model, rows, {_PREDICTION: score_outputs(model)[0]}, {})
+            return engine.relation(rows, {_PREDICTION: score_outputs(model)[0]}, {})
         if model.method is Method.TREE:
-            return engine.relation(model, rows, {_PREDICTION: vote_output(model)}, {})
-        scored = engine.relation(model, rows, probabilities.class_outputs(model), {})
+            return engine.relation(rows, {_PREDICTION: vote_output(model)}, {})
+        scored = engine.relation(rows, probabilities.class_outputs(model), {})
         scored = probabilities.with_scores(scored, model)
         return scored.with_columns({_PREDICTION: scored.a.column(probabilities.VOTE)})
 
     def _read_keys(self, engine: Engine, fields: Mapping[str, Field]) -> Relation:
-        return engine.relation(self.model, self.source, {}, fields)
+        return engine.relation(self.rows, {}, fields)
 
     def _typed_fields(self) -> dict[str, Field]:
         """Those of the model's columns that can have values in this table."""

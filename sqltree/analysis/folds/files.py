@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from sqltree.analysis.folds.fitter import Fitter
 from sqltree.engines.folds import MIN_ROWS, FoldAssignment
+from sqltree.engines.outputs import check_writable
 from sqltree.errors import InputError
 from sqltree.matching.arguments import key_column
-from sqltree.matching.checks import check_writable
 from sqltree.model.columns import Kind
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
@@ -47,7 +47,7 @@ class FoldFiles:
         files = open_parquet(find_files([self.paths[fold] for fold in folds if self.sizes[fold]]))
         types = {field.name: field.type for field in files.schema}
         schema = pa.schema((name, types.get(name, pa.null())) for name in self.names)
-        return replace(files, schema=schema, spark=self.whole.spark, declared=self.whole.declared)
+        return replace(files, schema=schema, owner=self.whole.owner, declared=self.whole.declared)
 
     def open_all(self) -> Source:
         return self.open(range(len(self.paths)))

@@ -67,17 +67,19 @@ def _open_evaluator(
     from sqltree.matching.arguments import key_column
     from sqltree.matching.opening import open_evaluation_data
 
-    rows = as_records(X, context.model) or X
-    source, model, labels = open_evaluation_data(
-        rows, y, sample_weight, context.model, context.array_width, [by]
+    data = as_records(X, context.model) or X
+    rows, labels = open_evaluation_data(
+        data, y, sample_weight, context.model, context.array_width, [by]
     )
+    source, model = rows.source, rows.model
     if labels.weight is None:
         diagnostics.warn_of_unused_weights(model, source.fields)
     keys, by_field = labels.fields, None
     if by is not None:
         source, by_field = key_column(source, by, "by")
+        rows = rows.with_source(source)
         keys[GROUP_KEY] = by_field
     with context.engine(source) as engine:
-        scored = engine.relation(model, source, evaluated_outputs(model, threshold), keys)
+        scored = engine.relation(rows, evaluated_outputs(model, threshold), keys)
         terms = keep_row_terms(scored, model, labels, has_groups=by is not None)
         yield Evaluator(terms, model, labels, by_field, threshold)

@@ -45,7 +45,7 @@ def write_report(
     cutoff = checked_threshold(context.model, threshold, label)
     roles = (context.model.target.name if y is None else y, sample_weight, by)
     named = [role for role in roles if isinstance(role, str)]
-    source, model = context.open(X, named)
+    source, model = context.open_unmatched(X, named)
     needed = [*named, *(column.name for column in model.inputs)]
     with atomic_path(path) as temporary, context.rereadable(source, needed) as rows:
         evaluation = evaluate(

@@ -16,8 +16,8 @@ from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.resources import Resources
 from sqltree.engines.sql.preparer import SqlPreparer
 from sqltree.engines.sql.scorer import SqlScorer
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.columns import Field
-from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sources.arrow_types import holds
@@ -60,16 +60,15 @@ class DuckDBEngine(SqlScorer):
 
     def write_predictions(
         self,
-        model: Model,
-        source: Source,
+        rows: MatchedRows,
         path: Path,
         kept: Sequence[str],
         outputs: Mapping[str, Output],
         last: Sequence[str] = (),
     ) -> None:
         options = COPY_OPTIONS[FileFormat.from_suffix(path)]
-        source = _with_counted_durations(for_writing(source, kept))
-        scored, columns = self._select_predictions(model, source, kept, outputs, last)
+        rows = rows.with_source(_with_counted_durations(for_writing(rows.source, kept)))
+        scored, columns = self._select_predictions(rows, kept, outputs, last)
         selection = ",\n".join(
             f"{sql} AS {identifier(name, DUCKDB)}" for name, sql in columns.items()
         )
@@ -91,11 +90,11 @@ class DuckDBEngine(SqlScorer):
         self.session.execute(f"SET threads = {max(writers, 1)}")
 
     def relation(
-        self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]
+        self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> SqlRelation:
         self.session.execute("SET preserve_insertion_order = false")
         self.session.execute(f"SET disabled_optimizers = '{_JOIN_OPTIMIZERS}'")
-        return super().relation(model, source, outputs, keys)
+        return super().relation(rows, outputs, keys)
 
     def write_folds(
         self, source: Source, assignment: FoldAssignment, paths: Sequence[Path]

@@ -15,13 +15,13 @@ from sqltree.engines.native.flat_trees import FlatTrees
 from sqltree.engines.native.jit import Codes, Floats
 from sqltree.engines.native.predictor import predictor_of, split_batches
 from sqltree.engines.native.workers import Workers
-from sqltree.matching.checks import is_all_missing, match_columns
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.covers import covers
 from sqltree.model.model import Model
 from sqltree.model.records import read_rows
 from sqltree.model.scores import Combination, as_ensemble
 from sqltree.model.tree import Tree
-from sqltree.sources import ArrowStream, Source
+from sqltree.sources import ArrowStream
 
 _BLOCK_CELLS = 2**22  # a block holds a byte for each node, per row
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 4_096
@@ -45,9 +45,9 @@ def of_records(model: Model, records: Sequence[Mapping[str, object]]) -> Floats:
     return np.concatenate(found)
 
 
-def of_source(model: Model, source: Source, threads: int | None) -> Floats:
+def of_source(rows: MatchedRows, threads: int | None) -> Floats:
     """As `of_records`."""
-    source, fields = match_columns(model, source, is_all_missing)
+    source, model, fields = rows.source, rows.model, rows.fields
     predictor, explainer = predictor_of(model, fields), _explainer_of(model)
     batches = source.batches([field.name for field in fields.values()])
     with closing(Workers(threads or pa.cpu_count())) as workers:
@@ -55,14 +55,14 @@ def of_source(model: Model, source: Source, threads: int | None) -> Floats:
 
 
 def with_reasons(
-    model: Model, source: Source, names: Sequence[str], label: int | None, threads: int | None
+    rows: MatchedRows, names: Sequence[str], label: int | None, threads: int | None
 ) -> ArrowStream:
     """The source with the columns `names`: for each reason, its feature and its contribution.
 
     The reasons are for the class with index `label`. By default that is the second of two classes,
     and with more the predicted one.
     """
-    source, fields = match_columns(model, source, is_all_missing)
+    source, model, fields = rows.source, rows.model, rows.fields
     predictor, explainer = predictor_of(model, fields), _explainer_of(model)
     used, count = [field.name for field in fields.values()], len(names) // 2
     features = pa.array([column.name for column in model.columns], pa.string())
@@ -86,7 +86,7 @@ def with_reasons(
 
     added = map(pa.field, names, [pa.string(), pa.float64()] * count)
     schema = pa.schema([*(field for field in source.schema if field.name not in names), *added])
-    return ArrowStream(schema, source.description, read, spark=source.spark, files=source.files)
+    return ArrowStream(schema, source.description, read, owner=source.owner, files=source.files)
 
 
 def _pick_greatest(contributions: Floats, count: int) -> Floats:

@@ -19,8 +19,7 @@ from sqltree.engines.native.workers import Workers
 from sqltree.engines.resources import Resources
 from sqltree.export.sql.assembler import scored_rows
 from sqltree.export.sql.conditions import ScoredColumns
-from sqltree.matching.checks import is_all_missing
-from sqltree.model.columns import Field
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.model.scores import Combination
@@ -56,18 +55,17 @@ class NativeEngine(DuckDBEngine):
         database = open_database(StreamingDatabase, self.session, source, problem)
         return NativePreparer(database, self.session, self._workers(self.session.threads))
 
-    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
-        if not _is_compiled(model):
-            return super().numbers(model, source, outputs)
+    def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
+        if not _is_compiled(rows.model):
+            return super().numbers(rows, outputs)
         load_kernels("predictor")
         from sqltree.engines.native.predictor import predictor_of
 
-        source, fields = self._match_columns(model, source)
-        predictor = predictor_of(model, fields)
+        predictor = predictor_of(rows.model, rows.fields)
         read = predictor.leaves if outputs[0].reading is OutputKind.LEAF else predictor.scores
         if outputs[-1].reading is OutputKind.EXPOSURE:
             read = predictor.scores_and_exposure
-        batches = source.batches([field.name for field in fields.values()])
+        batches = rows.source.batches([field.name for field in rows.fields.values()])
         numbers = read(batches, self._workers(self._resources.threads or pa.cpu_count()))
         wanted = [-1 if out.reading is OutputKind.EXPOSURE else out.index for out in outputs]
         return numbers if wanted == list(range(numbers.shape[1])) else numbers[:, wanted]
@@ -102,9 +100,6 @@ class NativeEngine(DuckDBEngine):
         scored = f"SELECT *, {as_list} AS scores FROM ({rows}) AS input"
         items = [f"scores[{score + 1}]" for score in range(count)]
         return scored_rows(model, outputs, self.dialect, columns, scored, kept, items)
-
-    def _is_all_missing(self, source: Source, field: Field) -> bool:
-        return is_all_missing(source, field)
 
     def _workers(self, threads: int) -> Workers:
         return self._opened.enter_context(closing(Workers(threads)))

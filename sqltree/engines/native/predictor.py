@@ -27,7 +27,7 @@ _predictors: dict[int, dict[frozenset[int], "Predictor"]] = {}
 
 
 def predictor_of(model: Model, fields: Mapping[int, Field]) -> "Predictor":
-    """`fields` are those that `match_columns` found."""
+    """`fields` are those of the `MatchedRows`."""
     # Beside a column of floats, two long integers or decimals can be one category.
     as_doubles = frozenset(
         index

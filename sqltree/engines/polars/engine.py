@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqltree.engines.folds import FoldAssignment
+from sqltree.engines.outputs import check_writable, name_outputs
 from sqltree.engines.polars import folds
 from sqltree.engines.polars.keys import key_columns
 from sqltree.engines.polars.relation import PolarsRelation
@@ -18,10 +19,10 @@ from sqltree.engines.polars.session import PolarsSession
 from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
 from sqltree.export.polars.outputs import with_outputs
-from sqltree.matching.checks import check_writable, match_columns, numbered, with_used_columns
-from sqltree.model.columns import Field, Kind
-from sqltree.model.model import Model
+from sqltree.matching.rows import MatchedRows
+from sqltree.model.columns import Field
 from sqltree.model.outputs import Output
+from sqltree.model.values import INFINITE_DAYS, INFINITE_TICKS
 from sqltree.sources import Source
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.training.keys import Problem, key_fields
@@ -48,46 +49,43 @@ class PolarsEngine:
         self.error_handlers.enter_context(naming_files(self.session, source, names))
         return PolarsPreparer(self.session, source, problem)
 
-    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
-        names = [model.features[index].name for index in model.used_columns]
-        results = numbered(outputs)
-        rows = self._scored(model, source, names, results).select(list(results))
-        return self.session.collect(rows).to_numpy(writable=True)
+    def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
+        results = name_outputs(outputs)
+        scored = self._scored(rows, rows.names_to_scan(), results).select(list(results))
+        return self.session.collect(scored).to_numpy(writable=True)
 
     def write_predictions(
         self,
-        model: Model,
-        source: Source,
+        rows: MatchedRows,
         path: Path,
         kept: Sequence[str],
         outputs: Mapping[str, Output],
         last: Sequence[str] = (),
     ) -> None:
-        names = with_used_columns([*kept, *last], model)
+        names = rows.names_to_scan([*kept, *last])
         check_writable([*kept, *outputs, *last])
         copied = {name: pl.col(f"in{position}") for position, name in enumerate([*kept, *last])}
-        results = numbered(outputs.values())
+        results = name_outputs(outputs.values())
         columns = copied | dict(zip(outputs, map(pl.col, results), strict=True))
-        rows = self._scored(model, source, names, results).select(
+        scored = self._scored(rows, names, results).select(
             columns[name].alias(name) for name in (*kept, *outputs, *last)
         )
         if FileFormat.from_suffix(path) is FileFormat.PARQUET:
-            self.session.run(lambda: rows.sink_parquet(path, engine="streaming"))
+            self.session.run(lambda: scored.sink_parquet(path, engine="streaming"))
         else:
-            self.session.run(lambda: _as_text(rows).sink_csv(path, engine="streaming"))
+            self.session.run(lambda: _as_text(scored).sink_csv(path, engine="streaming"))
 
     def relation(
-        self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]
+        self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> PolarsRelation:
         names = list(dict.fromkeys(field.name for field in keys.values()))
         if outputs:
-            names = with_used_columns(names, model)
-            rows = self._scored(model, source, names, outputs)
+            names = rows.names_to_scan(names)
+            frame = self._scored(rows, names, outputs)
         else:
-            self.error_handlers.enter_context(naming_files(self.session, source, names))
-            rows = scan(source, names)
-        rows = rows.with_columns(**key_columns(keys, names)).select(*keys, *outputs)
-        return PolarsRelation(self.session, rows)
+            frame = self._scan(rows.source, names)
+        frame = frame.with_columns(**key_columns(keys, names)).select(*keys, *outputs)
+        return PolarsRelation(self.session, frame)
 
     def write_folds(
         self, source: Source, assignment: FoldAssignment, paths: Sequence[Path]
@@ -96,21 +94,16 @@ class PolarsEngine:
         return folds.write_folds(self.session, source, assignment, paths)
 
     def _scored(
-        self, model: Model, source: Source, names: Sequence[str], outputs: Mapping[str, Output]
+        self, rows: MatchedRows, names: Sequence[str], outputs: Mapping[str, Output]
     ) -> pl.LazyFrame:
         """A `scan` of the columns `names`, with the `outputs` added."""
-        self.error_handlers.enter_context(naming_files(self.session, source, names))
-        source, fields = match_columns(model, source, self._is_all_missing)
-        positions = {name: position for position, name in enumerate(names)}
-        columns = {
-            index: (pl.col(f"in{positions[field.name]}"), field) for index, field in fields.items()
-        }
-        return with_outputs(scan(source, names), model, outputs, columns)
+        inputs = {name: pl.col(f"in{position}") for position, name in enumerate(names)}
+        columns = {index: (inputs[field.name], field) for index, field in rows.fields.items()}
+        return with_outputs(self._scan(rows.source, names), rows.model, outputs, columns)
 
-    def _is_all_missing(self, source: Source, field: Field) -> bool:
-        column = pl.col("in0")
-        present = column.is_not_nan() if field.kind is Kind.FLOAT else column.is_not_null()
-        return self.session.collect(scan(source, [field.name]).filter(present).head(1)).is_empty()
+    def _scan(self, source: Source, names: Sequence[str]) -> pl.LazyFrame:
+        self.error_handlers.enter_context(naming_files(self.session, source, names))
+        return scan(source, names)
 
 
 def _as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -130,9 +123,8 @@ def _as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _moment_as_text(moment: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """DuckDB's and PostgreSQL's infinities come as the greatest integer and its negative."""
     ticks = moment.to_physical()
-    greatest = 2**31 - 1 if dtype == pl.Date else 2**63 - 1
+    greatest = INFINITE_DAYS if dtype == pl.Date else INFINITE_TICKS
     finite = pl.when(~ticks.is_in([greatest, -greatest])).then(moment)
     infinite = pl.when(ticks > 0).then(pl.lit("infinity")).when(ticks < 0).then(pl.lit("-infinity"))
     return pl.coalesce(finite.dt.to_string("iso"), infinite)

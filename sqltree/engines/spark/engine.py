@@ -13,12 +13,12 @@ from sqltree.engines.resources import Resources
 from sqltree.engines.spark.database import open_preparer
 from sqltree.engines.spark.keys import key_of
 from sqltree.engines.spark.output import list_parts, write_directory, write_file, write_parts
-from sqltree.engines.spark.scan import ORDER, scan, session_of
+from sqltree.engines.spark.scan import ORDER, scan
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer
 from sqltree.expr.names import unused_name
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.columns import Field, Kind
-from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
 from sqltree.sql.dialects import SPARK
@@ -32,7 +32,7 @@ from sqltree.training.protocol import RowPreparer
 
 @contextmanager
 def open_spark(resources: Resources, source: Source | None) -> Iterator["SparkEngine"]:
-    spark = session_of(source) if source else None
+    spark = source.owner.connection if source and source.owner else None
     with BorrowedSession(resources, spark) as session:
         yield SparkEngine(session)
 
@@ -47,33 +47,32 @@ class SparkEngine(SqlScorer):
 
     def write_predictions(
         self,
-        model: Model,
-        source: Source,
+        rows: MatchedRows,
         path: Path,
         kept: Sequence[str],
         outputs: Mapping[str, Output],
         last: Sequence[str] = (),
     ) -> None:
         """A Spark DataFrame gives a directory of files, and any other source one file."""
-        if model.target.kind is Kind.TIME:
+        if rows.model.target.kind is Kind.TIME:
             self.session.enable_types([pa.time64("us")])
-        rows, columns = self._select_predictions(model, source, kept, outputs, last)
-        if order := self._order_columns(source):
-            gathered = select(["/*+ REPARTITION(1) */ *"], subquery(rows, "scored"))
+        scored, columns = self._select_predictions(rows, kept, outputs, last)
+        if order := self._order_columns(rows.source):
+            gathered = select(["/*+ REPARTITION(1) */ *"], subquery(scored, "scored"))
             sql = select(
                 columns.values(), subquery(gathered, "gathered"), f"SORT BY {', '.join(order)}"
             )
             write_file(self.session, sql, list(columns), path)
         else:
-            sql = select(columns.values(), subquery(rows, "scored"))
+            sql = select(columns.values(), subquery(scored, "scored"))
             write_directory(self.session, sql, list(columns), path)
 
     def relation(
-        self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]
+        self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> SqlRelation:
         """Nothing is cached, which a serverless Spark would refuse, so each sum scores anew."""
         self.session.configure(ANSI_SETTINGS)
-        return super().relation(model, source, outputs, keys)
+        return super().relation(rows, outputs, keys)
 
     def write_folds(
         self, source: Source, assignment: FoldAssignment, paths: Sequence[Path]

@@ -27,7 +27,7 @@ from sqltree.sources.file_groups import FileGroup
 from sqltree.sql.query import select, union_all
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import DataFrame
 
 ORDER = ("file_number", "row_index")
 """Spark reads the largest files first. Sorting by these columns restores the order of the rows."""
@@ -57,11 +57,6 @@ def scan(
     return source.accept(_Scan(session, names, ORDER if numbered else ()))
 
 
-def session_of(source: Source) -> "SparkSession | None":
-    """The Spark session that the rows belong to, if they do."""
-    return source.accept(_FindSession())
-
-
 @dataclass(frozen=True)
 class _Scan(SourceVisitor[str]):
     session: BorrowedSession
@@ -88,15 +83,6 @@ class _Scan(SourceVisitor[str]):
             return select(columns, f"range({source.rows})")
         uploaded = _upload(self.session, source, self.names)
         return select([*_aliases(self.names), *self.order], uploaded)
-
-
-class _FindSession(SourceVisitor["SparkSession | None"]):
-    def visit_engine_table(self, source: EngineTable) -> "SparkSession":
-        spark: SparkSession = source.connection
-        return spark
-
-    def visit_stream(self, source: Source) -> None:
-        return None
 
 
 def _aliases(names: Sequence[str]) -> list[str]:

@@ -11,22 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.engines.folds import FOLD, FoldAssignment
+from sqltree.engines.outputs import check_writable, name_outputs
 from sqltree.engines.sql.database import Connection
 from sqltree.export.sql.assembler import scored_rows
 from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
-from sqltree.matching.checks import (
-    check_writable,
-    fits_int64,
-    match_columns,
-    numbered,
-    with_used_columns,
-)
+from sqltree.matching.rows import MatchedRows
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
-from sqltree.model.outputs import Output
+from sqltree.model.outputs import Output, fits_int64
 from sqltree.sources import Source
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.query import named, select, subquery, where
+from sqltree.sql.query import named, select, subquery
 from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names
 from sqltree.training.draws import HASH, NUMBER
@@ -38,25 +33,25 @@ class SqlScorer(ABC):
     dialect: ClassVar[Dialect]
     session: Connection
 
-    def numbers(self, model: Model, source: Source, outputs: Sequence[Output]) -> NDArray[Any]:
-        names = [model.features[index].name for index in model.used_columns]
-        order = self._order_columns(source)
-        sql = self._select_scored(model, source, names, numbered(outputs), kept=[], order=order)
+    def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
+        names = rows.names_to_scan()
+        order = self._order_columns(rows.source)
+        sql = self._select_scored(rows, names, name_outputs(outputs), kept=[], order=order)
         table = self.session.fetch(sql)
         if order:  # sorted here, since the engine would read the rows twice to sort them
             table = table.sort_by([(name, "ascending") for name in order])
         return np.column_stack([column.to_numpy() for column in table.columns[len(order) :]])
 
     def relation(
-        self, model: Model, source: Source, outputs: Mapping[str, Output], keys: Mapping[str, Field]
+        self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> SqlRelation:
         names = list(dict.fromkeys(field.name for field in keys.values()))
         items = named(self._key_terms(keys, names))
         if outputs:
-            names = with_used_columns(names, model)
-            sql = self._select_scored(model, source, names, outputs, kept=items, order=())
+            names = rows.names_to_scan(names)
+            sql = self._select_scored(rows, names, outputs, kept=items, order=())
         else:
-            sql = select(items, subquery(self._scan(source, names), "input"))
+            sql = select(items, subquery(self._scan(rows.source, names), "input"))
         return self._as_relation(sql, [*keys, *outputs])
 
     def _as_relation(self, sql: str, columns: Sequence[str]) -> SqlRelation:
@@ -78,13 +73,9 @@ class SqlScorer(ABC):
         """The columns that restore the source's order, if the engine does not keep it."""
         return ()
 
-    def _match_columns(self, model: Model, source: Source) -> tuple[Source, dict[int, Field]]:
-        return match_columns(model, source, self._is_all_missing)
-
     def _select_predictions(
         self,
-        model: Model,
-        source: Source,
+        rows: MatchedRows,
         kept: Sequence[str],
         outputs: Mapping[str, Output],
         last: Sequence[str],
@@ -92,10 +83,10 @@ class SqlScorer(ABC):
         """A query for the scored rows, and each column to write as SQL over it, in order."""
         inputs = input_names([*kept, *last])
         check_writable([*inputs, *outputs])
-        names = with_used_columns([*kept, *last], model)
-        results = numbered(outputs.values())
-        order = self._order_columns(source)
-        scored = self._select_scored(model, source, names, results, list(inputs.values()), order)
+        names = rows.names_to_scan([*kept, *last])
+        results = name_outputs(outputs.values())
+        order = self._order_columns(rows.source)
+        scored = self._select_scored(rows, names, results, list(inputs.values()), order)
         columns = dict(inputs)
         for name, (result, output) in zip(outputs, results.items(), strict=True):
             columns[name] = _cast_for_writing(result, output, self.dialect)
@@ -116,19 +107,17 @@ class SqlScorer(ABC):
 
     def _select_scored(
         self,
-        model: Model,
-        source: Source,
+        rows: MatchedRows,
         names: Sequence[str],
         outputs: Mapping[str, Output],
         kept: Sequence[str],
         order: Sequence[str],
     ) -> str:
         """A SELECT of `kept`, `order` and the outputs, over a scan of the named columns."""
-        source, fields = self._match_columns(model, source)
         inputs = input_names(names)
-        columns = {i: ScoredColumn(f"input.{inputs[f.name]}", f) for i, f in fields.items()}
-        rows = self._scan(source, names, ordered=bool(order))
-        return self._select_outputs(model, outputs, columns, rows, [*kept, *order])
+        columns = {i: ScoredColumn(f"input.{inputs[f.name]}", f) for i, f in rows.fields.items()}
+        scanned = self._scan(rows.source, names, ordered=bool(order))
+        return self._select_outputs(rows.model, outputs, columns, scanned, [*kept, *order])
 
     def _select_outputs(
         self,
@@ -145,12 +134,6 @@ class SqlScorer(ABC):
         """The SQL of each of these keys, over a scan of the named columns."""
         inputs = input_names(names)
         return {key: self._key(inputs[field.name], field) for key, field in fields.items()}
-
-    def _is_all_missing(self, source: Source, field: Field) -> bool:
-        is_present = self.dialect.not_nan if field.kind is Kind.FLOAT else "{} IS NOT NULL"
-        rows = subquery(self._scan(source, [field.name]), "input")
-        any_present = select(["1"], rows, where(is_present.format("in0")), "LIMIT 1")
-        return not self.session.rows(any_present)
 
 
 def _cast_for_writing(sql: str, output: Output, dialect: Dialect) -> str:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from sqltree.analysis.contributions import compute as contributions
 from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
-from sqltree.model.model import Method, Model
+from sqltree.model.model import Method
 from sqltree.model.outputs import Output, leaf_output, score_outputs
 from sqltree.model.predictions import compute_outputs
 from sqltree.model.records import as_records, numbers_of
 
 if TYPE_CHECKING:
-    from sqltree.sources import Source
+    from sqltree.matching.rows import MatchedRows
 
 
 class PredictMethods(EstimatorState):
@@ -94,16 +94,14 @@ class PredictMethods(EstimatorState):
         by = parse_names(() if partition_by is None else partition_by, "partition_by")
         key = parse_names(() if key is None else key, "key")
         result = Destination.parse(path, mode, by, key, for_spreadsheet=for_spreadsheet)
-        source, model = self._open_rows(X, copied=[*(keep or ()), *by, *key])
-        columns = ResultColumns.of(source.schema.names, added, keep, by, last, key)
-        result = result.resolve(X, source, columns, model.target.name)
+        rows = self._open_rows(X, copied=[*(keep or ()), *by, *key])
+        columns = ResultColumns.of(rows.source.schema.names, added, keep, by, last, key)
+        result = result.resolve(X, rows.source, columns, rows.model.target.name)
         if last:
-            source = contributions.with_reasons(
-                model, source, last, label, self._resources().threads
-            )
-        return write_scored(self.backend, self._resources(), model, source, result, columns)
+            rows = contributions.with_reasons(rows, last, label, self._resources().threads)
+        return write_scored(self.backend, self._resources(), rows, result, columns)
 
-    def _open_rows(self, X: object, copied: Sequence[str] = ()) -> tuple["Source", Model]:
+    def _open_rows(self, X: object, copied: Sequence[str] = ()) -> "MatchedRows":
         from sqltree.matching.opening import open_scoring_data
 
         self._resources()  # a mistake in these shows before the data is read
@@ -118,9 +116,9 @@ class PredictMethods(EstimatorState):
         model = self._fitted
         if (records := as_records(X, model)) is not None:
             return np.array(numbers_of(model, records, outputs)).reshape(-1, len(outputs))
-        source, model = self._open_rows(X)
-        with self._engine(source) as engine:
-            return engine.numbers(model, source, outputs)
+        rows = self._open_rows(X)
+        with self._engine(rows.source) as engine:
+            return engine.numbers(rows, outputs)
 
     def _scores(self, X: object) -> NDArray[np.float64]:
         """An ensemble's scores, which combine the leaves that a row reaches."""

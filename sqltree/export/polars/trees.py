@@ -13,10 +13,9 @@ import polars as pl
 
 from sqltree.export.polars.algebra import POLARS
 from sqltree.export.polars.columns import key_of
-from sqltree.matching.checks import fits_int64
 from sqltree.model.columns import Feature, Field, Kind, Value
 from sqltree.model.model import Model
-from sqltree.model.outputs import Output
+from sqltree.model.outputs import Output, fits_int64
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, Tree
 from sqltree.model.values import from_python, has_nanoseconds
 from sqltree.training.keys import pair_key

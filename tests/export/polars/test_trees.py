@@ -11,6 +11,7 @@ from sqltree import InputError
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.export.polars.outputs import model_expression
+from sqltree.matching.rows import match_rows
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Target
 from sqltree.model.outputs import resolve_output
@@ -46,9 +47,9 @@ def scored(model, frame, output="leaf"):
 
 def leaves_on(backend, model, table):
     with open_engine(backend, Resources()) as engine:
-        return engine.numbers(model, open_source(table), [resolve_output(model, "leaf")])[
-            :, 0
-        ].tolist()
+        return engine.numbers(
+            match_rows(open_source(table), model), [resolve_output(model, "leaf")]
+        )[:, 0].tolist()
 
 
 def stump(name="x", kind=Kind.FLOAT, threshold=0.5):
