@@ -48,7 +48,7 @@ class AnalysisContext:
     def rereadable(self, source: "Source", names: Sequence[str]) -> Iterator["Source"]:
         """The source or, if it is a stream, a copy of those of these columns that it has."""
         from sqltree.sources import spool
-        from sqltree.sources.changes import unchanged
+        from sqltree.sources.changes import refuse_changes
 
         if not source.is_single_pass:
             yield source
@@ -56,7 +56,7 @@ class AnalysisContext:
         present = [
             n for n in map(name_matcher(source.schema.names), names) if n in source.schema.names
         ]
-        with self.resources.scratch_directory() as directory, unchanged(source):
+        with self.resources.scratch_directory() as directory, refuse_changes(source):
             yield spool(source, present or source.schema.names[:1], Path(directory))
 
     def engine(self, source: "Source") -> AbstractContextManager[Engine]:

@@ -73,9 +73,9 @@ def _open_backend(
 def _watch_for_changes(
     engine: AbstractContextManager[Engine], source: "Source"
 ) -> Iterator[Engine]:
-    from sqltree.sources.changes import unchanged
+    from sqltree.sources.changes import refuse_changes
 
-    with unchanged(source), engine as opened:
+    with refuse_changes(source), engine as opened:
         yield opened
 
 

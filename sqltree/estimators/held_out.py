@@ -12,7 +12,7 @@ from sqltree.estimators.validation import ValidationTable, stack_tables
 from sqltree.model.model import ESTIMATOR_NAMES, Task
 from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.sources import Source
-from sqltree.sources.changes import unchanged
+from sqltree.sources.changes import refuse_changes
 from sqltree.training.keys import Problem
 
 _TRAINING, _HELD_OUT = 0, 1
@@ -33,7 +33,7 @@ def rows_to_fit(
     if table is not None:
         name = ESTIMATOR_NAMES[estimator._method, estimator._task]
         validation = table.open(data, problem, name)
-        with unchanged(data.source), unchanged(validation.source):
+        with refuse_changes(data.source), refuse_changes(validation.source):
             yield stack_tables(data, problem, validation)
     elif has_keys and isinstance(settings, BoostingSettings) and settings.n_iter_no_change:
         division = Division(settings.seed, [1 - settings.validation_fraction])

@@ -16,7 +16,7 @@ from sqltree.model.model import Model, Target
 from sqltree.sources import Source, open_source
 from sqltree.sources.arrow_types import common_type
 from sqltree.sources.memory import check_dense
-from sqltree.sources.stacking import Part, stacked
+from sqltree.sources.stacking import Part, stack
 from sqltree.training.keys import Problem, key_fields
 
 
@@ -93,7 +93,7 @@ def stack_tables(
         Part(validation.source, {name: each.in_validation for name, each in columns.items()}),
     ]
     schema = pa.schema({name: each.type for name, each in columns.items()})
-    source = stacked(parts, schema, "the training data and the validation table")
+    source = stack(parts, schema, "the training data and the validation table")
     source = source.with_text(problem.categorical)
 
     fields = {

@@ -17,7 +17,7 @@ _SAMPLED_WORDS = 4096
 
 
 @contextmanager
-def unchanged(source: Source) -> Iterator[None]:
+def refuse_changes(source: Source) -> Iterator[None]:
     """Raise on leaving if the source has changed. That explains any other failure inside."""
     checksums = _checksums(source)
     _check(source, checksums)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sqltree.sources.source import ArrowStream, EngineTable, Source
 
 
-def crossed(source: Source, names: Sequence[str], small: pa.Table) -> Source:
+def cross(source: Source, names: Sequence[str], small: pa.Table) -> Source:
     """The named columns of the source, and then those of `small`, in every combination."""
     if isinstance(source, EngineTable):
         return source.cross(names, small)

@@ -105,11 +105,11 @@ def _open_database(spec: SourceSpec, request: _Request) -> Source:
     from sqltree.sources.databases import duckdb, postgres, sqlite
 
     if spec.location is None:
-        return duckdb.open_duckdb_source(None, Selection.of(spec, None), spec.storage_options)
+        return duckdb.open_duckdb_source(None, Selection.parse(spec, None), spec.storage_options)
     if not isinstance(spec.location, str | os.PathLike):
         raise InputError(f"a table or a query needs the path or URL of one database; got {spec!r}")
     if is_postgres(spec):
-        selection = Selection.of(spec, shown(spec.location))
+        selection = Selection.parse(spec, shown(spec.location))
         return postgres.open_postgres(spec, selection, request.is_copied)
     file = locate(with_options(spec.location, spec.storage_options))
     if file.is_remote:
@@ -118,10 +118,10 @@ def _open_database(spec: SourceSpec, request: _Request) -> Source:
         raise PathNotFoundError(f"there is no database file '{shown(spec.location)}'")
     match database_in(file):
         case "duckdb":
-            selection = Selection.of(spec, str(file))
+            selection = Selection.parse(spec, str(file))
             return duckdb.open_duckdb_source(file.local_path, selection, spec.storage_options)
         case "sqlite":
-            return sqlite.open_sqlite(file.local_path, Selection.of(spec, str(file)))
+            return sqlite.open_sqlite(file.local_path, Selection.parse(spec, str(file)))
     raise InputError(
         f"'{file}' is no DuckDB or SQLite file, so it takes no table or query; to query files, "
         "give only a query that names them, such as \"FROM 'loans.parquet' WHERE amount > 0\""

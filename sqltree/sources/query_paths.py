@@ -35,7 +35,7 @@ def find_paths_in_selection(spec: SourceSpec) -> list[str]:
         database = locate(with_options(spec.location, spec.storage_options))
         if database.is_remote or database_in(database) != "duckdb":
             return []
-    selection = Selection.of(spec, str(database) if database else None)
+    selection = Selection.parse(spec, str(database) if database else None)
     sql = selection.query or f"FROM {quote_name(*selection.table or ())}"
     query = DuckDBQuery(sql, database.local_path if database else None, spec.storage_options)
     with reading(selection.description), connect(query) as connection:

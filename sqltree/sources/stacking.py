@@ -15,7 +15,7 @@ class Part(NamedTuple):
     columns: Projection
 
 
-def stacked(parts: Sequence[Part], schema: pa.Schema, description: str) -> Source:
+def stack(parts: Sequence[Part], schema: pa.Schema, description: str) -> Source:
     """The schema's types must hold the values of every part."""
     in_engine = [(source, columns) for source, columns in parts if isinstance(source, EngineTable)]
     if in_engine:

@@ -22,13 +22,13 @@ def contributions_by_score(context: AnalysisContext, X: object) -> Floats:
     """By row, then column with the base value last, then score."""
     load_treeshap()
     from sqltree.engines.native import contributions
-    from sqltree.sources.changes import unchanged
+    from sqltree.sources.changes import refuse_changes
 
     if (records := as_records(X, context.model)) is not None:
         return contributions.of_records(context.model, records)
     rows = context.open(X)
     _check_local(rows.source, "contributions")
-    with unchanged(rows.source):
+    with refuse_changes(rows.source):
         return contributions.of_source(rows, context.resources.threads)
 
 

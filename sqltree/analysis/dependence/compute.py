@@ -26,7 +26,7 @@ from sqltree.model.model import Model
 from sqltree.model.values import from_python
 from sqltree.sources import Source, sampling
 from sqltree.sources.arrow_types import field_of
-from sqltree.sources.crossing import crossed
+from sqltree.sources.crossing import cross
 
 POINTS, MAX_CATEGORIES = 20, 50
 
@@ -75,7 +75,7 @@ def average_over_grid(
     others = [model.features[at].name for at in model.used_columns if at != index]
     point = unused_name(POINT, [feature.name, *others])
     grid = pa.table({feature.name: values, point: np.arange(len(values))})
-    rows = match_rows(crossed(source, others, grid), model)
+    rows = match_rows(cross(source, others, grid), model)
     outputs = averaged_outputs(model, label)
     with context.engine(rows.source) as engine:
         scored = engine.relation(rows, outputs, {POINT: Field(point, Kind.INTEGER, "int64")})

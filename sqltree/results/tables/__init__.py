@@ -60,7 +60,7 @@ def check_table_not_read(spec: SourceSpec, data: object) -> None:
 
 
 def _parse_selection(spec: SourceSpec) -> Selection:
-    selection = Selection.of(spec, shown(spec.location))
+    selection = Selection.parse(spec, shown(spec.location))
     if len(selection.table or ()) > 2:
         raise InputError(f"a result's table is a name or schema.name; got {spec.table!r}")
     return selection

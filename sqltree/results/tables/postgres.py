@@ -79,7 +79,7 @@ def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
         if _identify_database(cursor) != database:
             return False
         return not written.isdisjoint(
-            relations_read(cursor, Selection.of(data, shown(data.location)))
+            relations_read(cursor, Selection.parse(data, shown(data.location)))
         )
 
 

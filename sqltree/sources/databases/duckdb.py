@@ -117,7 +117,7 @@ def tables_read(data: object, database: Path) -> list[Sequence[str]]:
         return []
     if is_postgres(data) or not _is_file(locate(data.location).local_path, database):
         return []
-    selection = Selection.of(data, str(database))
+    selection = Selection.parse(data, str(database))
     with connect(DuckDBQuery("", database, data.storage_options)) as connection:
         sql = selection.query or f"FROM {_find_table(connection, selection)[0]}"
         return _tables_scanned(connection, sql)

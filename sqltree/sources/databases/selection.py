@@ -22,7 +22,7 @@ class Selection:
     """Without any password."""
 
     @classmethod
-    def of(cls, spec: SourceSpec, location: str | None) -> Self:
+    def parse(cls, spec: SourceSpec, location: str | None) -> Self:
         table = None if spec.table is None else path_parts(spec.table, "table")
         if not all(isinstance(part, str) and part for part in table or ()):
             raise InputError(f"table must be a name, or a list of its parts; got {spec.table!r}")
