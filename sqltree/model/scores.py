@@ -149,8 +149,3 @@ class Combination:
 
         reaches = sorted(map(reach, range(len(self._model.baselines))))
         return sum(reaches[-2:]) > MAX_EXPONENT
-
-
-def as_ensemble(model: Model) -> Model:
-    """A single tree as a forest of one, whose score is its prediction or its probability."""
-    return model.with_method(Method.FOREST) if model.method is Method.TREE else model

@@ -1,7 +1,8 @@
 """Reading whatever a user passes as data into a source that any engine can scan.
 
 Which files count, what their columns are and which type each has is decided here and not by an
-engine, so that every engine sees the same table. Start at `opening.open_source`.
+engine, so that every engine sees the same table. Start at `opening.open_source`, and then read
+`source.py` for what a source can do.
 """
 
 from sqltree.sources.memory import with_column

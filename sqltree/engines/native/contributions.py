@@ -19,7 +19,7 @@ from sqltree.matching.rows import MatchedRows
 from sqltree.model.covers import covers
 from sqltree.model.model import Model
 from sqltree.model.records import read_rows
-from sqltree.model.scores import Combination, as_ensemble
+from sqltree.model.scores import Combination
 from sqltree.model.tree import Tree
 from sqltree.sources import ArrowStream
 
@@ -103,7 +103,7 @@ def _pick_greatest(contributions: Floats, count: int) -> Floats:
 
 def _explainer_of(model: Model) -> "_Explainer":
     if id(model) not in _explainers:
-        _explainers[id(model)] = _Explainer(as_ensemble(model))
+        _explainers[id(model)] = _Explainer(model)
         weakref.finalize(model, _explainers.pop, id(model), None)
     return _explainers[id(model)]
 

@@ -15,7 +15,6 @@ from sqltree.engines.native.value_codes import ValueCoder, doubles
 from sqltree.engines.native.workers import Workers
 from sqltree.model.columns import Field, Kind, Value
 from sqltree.model.model import Model
-from sqltree.model.scores import as_ensemble
 
 _BLOCK_CELLS = 2**21  # a block holds a code for each column and a leaf for each tree, per row
 _MAX_BLOCK_ROWS = 16_384
@@ -38,7 +37,7 @@ def predictor_of(model: Model, fields: Mapping[int, Field]) -> "Predictor":
         weakref.finalize(model, _predictors.pop, id(model), None)
     built = _predictors.setdefault(id(model), {})
     if as_doubles not in built:
-        built[as_doubles] = Predictor(as_ensemble(model), as_doubles)
+        built[as_doubles] = Predictor(model, as_doubles)
     return built[as_doubles]
 
 
