@@ -23,7 +23,7 @@ class ResultColumns:
     """The kept columns by which a new row replaces one of a table's."""
 
     @classmethod
-    def of(
+    def resolve(
         cls,
         inputs: Sequence[str],
         added: Sequence[tuple[str, Output]],

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sqltree.engines.folds import FoldAssignment
 from sqltree.engines.outputs import check_writable, name_outputs
 from sqltree.engines.polars import folds
-from sqltree.engines.polars.keys import key_columns
+from sqltree.engines.polars.keys import key_columns, open_keys
 from sqltree.engines.polars.relation import PolarsRelation
 from sqltree.engines.polars.scan import naming_files, scan
 from sqltree.engines.polars.session import PolarsSession
@@ -47,7 +47,7 @@ class PolarsEngine:
 
         names = [field.name for field in key_fields(problem).values()]
         self.error_handlers.enter_context(naming_files(self.session, source, names))
-        return PolarsPreparer(self.session, source, problem)
+        return PolarsPreparer(self.session, open_keys(self.session, source, problem), problem)
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
         results = name_outputs(outputs)

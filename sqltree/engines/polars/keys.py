@@ -15,14 +15,21 @@ from sqltree.training.keys import Problem, key_fields, key_terms, source_keys
 from sqltree.training.weighting import Weighting
 
 
+def open_keys(session: PolarsSession, source: Source, problem: Problem) -> "KeyReader":
+    """A fit reads its source many times, so one that cannot be read again is copied first."""
+    columns = _column_names(key_fields(problem).values())
+    return KeyReader(problem, _make_rescannable(session, source, columns))
+
+
 class KeyReader:
-    def __init__(self, session: PolarsSession, source: Source, problem: Problem) -> None:
+    def __init__(self, problem: Problem, read: Callable[[Sequence[str]], pl.LazyFrame]) -> None:
+        """`read` scans the source's columns of the given names."""
         self._problem = problem
         self._fields = key_fields(problem)
-        self._read = _rescannable(session, source, _column_names(self._fields.values()))
+        self._read = read
         self._row_keys = list(problem.row_fields)
 
-    def of_all_rows(self, names: Iterable[str] = ()) -> pl.LazyFrame:
+    def read_all_rows(self, names: Iterable[str] = ()) -> pl.LazyFrame:
         """The named key columns, followed by those that are not features."""
         wanted = list(dict.fromkeys([*names, *self._row_keys]))
         fields = {name: self._fields[name] for name in source_keys(self._problem, wanted)}
@@ -30,8 +37,8 @@ class KeyReader:
         keys = self._read(columns).select(**key_columns(fields, columns))
         return keys.select(**key_terms(POLARS, self._problem, wanted))
 
-    def of_kept_rows(self, names: Iterable[str], weighting: Weighting) -> pl.LazyFrame:
-        keys, keeps = self.of_all_rows(names), weighting.keeps(POLARS)
+    def read_kept_rows(self, names: Iterable[str], weighting: Weighting) -> pl.LazyFrame:
+        keys, keeps = self.read_all_rows(names), weighting.keeps(POLARS)
         return keys if keeps is None else keys.filter(keeps)
 
 
@@ -39,7 +46,7 @@ def _column_names(fields: Iterable[Field]) -> list[str]:
     return list(dict.fromkeys(field.name for field in fields))
 
 
-def _rescannable(
+def _make_rescannable(
     session: PolarsSession, source: Source, columns: Sequence[str]
 ) -> Callable[[Sequence[str]], pl.LazyFrame]:
     """A function that scans any of `columns`, and gives the same rows on every call."""

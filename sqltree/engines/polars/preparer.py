@@ -16,7 +16,6 @@ from sqltree.export.polars.algebra import POLARS, integer_holding, layered
 from sqltree.export.polars.columns import key_type
 from sqltree.expr.algebra import Key, Layers
 from sqltree.model.columns import Field
-from sqltree.sources import Source
 from sqltree.training.binning.codings import MISSING, Bins, Listed, Ranks, code_name
 from sqltree.training.binning.edge_lookup import build_edge_lookup
 from sqltree.training.binning.grid import Cells, Grid
@@ -33,15 +32,15 @@ _MAX_STAGED_AT_ONCE = 8  # a scan holds several row groups of every column that 
 class PolarsPreparer:
     """Each column has a query of its own, because Polars buffers a shared scan without bound."""
 
-    def __init__(self, session: PolarsSession, source: Source, problem: Problem) -> None:
+    def __init__(self, session: PolarsSession, keys: KeyReader, problem: Problem) -> None:
         self._session = session
         self._problem = problem
-        self._keys = KeyReader(session, source, problem)
+        self._keys = keys
         self._dictionaries: dict[int, pl.Series] = {}
         """The sorted keys of each feature that is coded by `Ranks`."""
 
     def summarize(self) -> Summary:
-        keys = self._keys.of_all_rows()
+        keys = self._keys.read_all_rows()
         field = self._problem.weight
         if field is None:
             query = keys.select(rows=pl.len(), positive=pl.len(), kept=pl.col(TARGET).count())
@@ -64,7 +63,7 @@ class PolarsPreparer:
     ) -> Mapping[str, Mapping[Key, int]]:
         counts = {}
         for name in fields:
-            query = self._keys.of_kept_rows([name], weighting).group_by(name).len().drop_nulls()
+            query = self._keys.read_kept_rows([name], weighting).group_by(name).len().drop_nulls()
             query = query.sort("len", name, descending=[True, False]).head(limit)
             counts[name] = dict(self._session.collect(query).rows())
         return counts
@@ -79,7 +78,7 @@ class PolarsPreparer:
         for grid in grids:
             place = {f"place{i}": term for i, term in enumerate(grid.place(POLARS))}
             query = (
-                self._keys.of_kept_rows([grid.column], weighting)
+                self._keys.read_kept_rows([grid.column], weighting)
                 .with_columns(**weights, **place)
                 .group_by(*place)
                 .agg(low=pl.min(grid.column), high=pl.max(grid.column), **totals)
@@ -93,7 +92,7 @@ class PolarsPreparer:
     def sample_keys(
         self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
     ) -> Mapping[str, NDArray[np.float64]]:
-        drawn = layered(self._keys.of_kept_rows(names, weighting), layers(POLARS))
+        drawn = layered(self._keys.read_kept_rows(names, weighting), layers(POLARS))
         sample = self._session.collect(drawn.filter(TAKEN).select(names).head(limit))
         return {name: sample[name].to_numpy() for name in names}
 
@@ -102,7 +101,9 @@ class PolarsPreparer:
         for feature, coding in enumerate(plan.codings):
             if isinstance(coding, Ranks):
                 name = key_name(feature)
-                keys = self._keys.of_kept_rows([name], weighting).select(name).unique().drop_nulls()
+                keys = (
+                    self._keys.read_kept_rows([name], weighting).select(name).unique().drop_nulls()
+                )
                 self._dictionaries[feature] = self._session.collect(keys.sort(name)).to_series()
         plan = plan.with_ranks({f: len(keys) for f, keys in self._dictionaries.items()})
         table = StagedTable(self._session, plan)
@@ -118,7 +119,7 @@ class PolarsPreparer:
         columns = statistics.staged(POLARS)
         if isinstance(statistics, ClassStatistics):
             columns[OUTCOME] = columns[OUTCOME].cast(integer_holding(len(statistics.classes)))
-        kept = self._keys.of_kept_rows([], statistics.weighting)
+        kept = self._keys.read_kept_rows([], statistics.weighting)
         yield kept.with_columns(**columns).select(*columns)
         features = range(len(plan.codings))
         for start in range(0, len(features), _MAX_STAGED_AT_ONCE):
@@ -142,7 +143,7 @@ class PolarsPreparer:
                 code = _find_position(key, self._dictionaries[feature])
             code_type = integer_holding(coding.last_code)
             columns[code_name(feature)] = code.cast(code_type).fill_null(MISSING)
-        kept = self._keys.of_kept_rows(map(key_name, features), plan.statistics.weighting)
+        kept = self._keys.read_kept_rows(map(key_name, features), plan.statistics.weighting)
         return kept.with_columns(**edges_below).with_columns(**columns).select(*columns)
 
 

@@ -95,7 +95,7 @@ class PredictMethods(EstimatorState):
         key = parse_names(() if key is None else key, "key")
         result = Destination.parse(path, mode, by, key, for_spreadsheet=for_spreadsheet)
         rows = self._open_rows(X, copied=[*(keep or ()), *by, *key])
-        columns = ResultColumns.of(rows.source.schema.names, added, keep, by, last, key)
+        columns = ResultColumns.resolve(rows.source.schema.names, added, keep, by, last, key)
         result = result.resolve(X, rows.source, columns, rows.model.target.name)
         if last:
             rows = contributions.with_reasons(rows, last, label, self._resources().threads)
