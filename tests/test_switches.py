@@ -279,10 +279,13 @@ NOT_SWITCHES = {
         engines.spark.bit_packing._BITS sql.training.bitmask_routing.BITS training.draws.PRIME
         training.binning.grid._TOO_LARGE_TO_ROUND training.objectives.base._ALWAYS_SAFE_STEP
         training.objectives.log_loss._MIN_HESSIAN training.statistics._BITS_OF_SPREAD
-        training.statistics._BITS_OF_TYPICAL_GAP training.weighting._MAX_BITS""",
-    "strides of compiled loops": """
+        training.statistics._BITS_OF_TYPICAL_GAP training.weighting._MAX_BITS
+        training.binning.sampling._HUGE training.objectives.squared_error._BITS_OF_SPREAD
+        training.objectives.squared_error._MAX_EXPONENT""",
+    "strides and indices of compiled loops": """
         engines.native.counting._AHEAD engines.native.counting._TILE_ROWS
-        engines.native.interpreter.VECTOR engines.native.routing._AHEAD""",
+        engines.native.interpreter.VECTOR engines.native.routing._AHEAD
+        engines.native.cuts._ROWS""",
     "terms of a listed switch": """
         training.binning.sampling.SAMPLE_ROWS training.ensemble.quantiles._MIN_SLICES
         training.ensemble.quantiles._SLICES_IN_A_PASS""",

@@ -20,7 +20,16 @@ from sqltree.expr.algebra import T, step, total
 from sqltree.expr.relation import ROWS, Relation, RowAlgebra, overall, running, sums
 from sqltree.model.columns import Field, Kind
 from sqltree.training.counted_rows import STATUS, Labels, RowStatus, is_counted
-from sqltree.training.draws import DRAW, HASH, NUMBER, PRIME, double_word, edge, row_draws, salt
+from sqltree.training.draws import (
+    DRAW,
+    HASH,
+    NUMBER,
+    PRIME,
+    double_word,
+    draw_threshold,
+    row_draws,
+    salt,
+)
 from sqltree.training.keys import TARGET, key_name
 
 _Rows = TypeVar("_Rows", bound=Relation)
@@ -101,7 +110,7 @@ class FoldAssignment:
         if self.draws_rows:
             rows = rows.with_columns(*row_draws(a, self.seed))
         if self.draws_rows and not (self.stratify or self.deals):
-            fold = step(a, a.column(DRAW), list(map(edge, self.ends)), range(self.folds))
+            fold = step(a, a.column(DRAW), list(map(draw_threshold, self.ends)), range(self.folds))
         else:
             rows = self._with_places(rows.stored())
             places = rows.filter(is_counted(a)).grouped([*_STRATUM, _PLACE], {})

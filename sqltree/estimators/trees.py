@@ -16,7 +16,7 @@ from sqltree.estimators.keywords import with_parameters
 from sqltree.model.classes import named_class
 from sqltree.model.model import Method
 from sqltree.parameters.catalog import PARAMETERS, ClassifierParameters, ImpurityParameters
-from sqltree.training.tree.pruning import cuts, leaf_impurity, pruned
+from sqltree.training.tree.pruning import find_cuts, leaf_impurity, prune
 
 
 class PruningPath(dict[str, NDArray[np.float64]]):
@@ -76,7 +76,7 @@ class DecisionTree(Estimator, ImpurityParameters):
         The arguments are as for `fit`. The estimator is left as it was.
         """
         (tree,) = copy.copy(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).model_.trees
-        steps = list(cuts(tree))
+        steps = list(find_cuts(tree))
         return PruningPath(
             ccp_alphas=np.array([0.0, *(cut.alpha for cut in steps)]),
             impurities=np.array([leaf_impurity(tree), *(cut.impurity for cut in steps)]),
@@ -98,7 +98,7 @@ class DecisionTree(Estimator, ImpurityParameters):
         estimator.model_ = replace(
             model,
             parameters={**model.parameters, "ccp_alpha": alpha},
-            trees=(pruned(model.trees[0], alpha),),
+            trees=(prune(model.trees[0], alpha),),
         )
         return estimator
 

@@ -4,6 +4,9 @@ A formula is a plain function that takes an `Algebra` and combines its terms. Gi
 it returns SQL, given the Polars one an expression, given NumPy's an array, and given `EXACT` a
 fraction. Apart from `ln`, IEEE 754 defines every operation here to the last bit, so a formula
 without it gives the same bits on every engine.
+
+By convention the algebra is called `a`. A *real* is a double, and a *whole* is an integer. A
+*whole double* has no fraction, and may be too large for an integer.
 """
 
 import math
@@ -44,7 +47,7 @@ N = TypeVar("N", bound=Number)
 T = TypeVar("T", bound=Term)
 
 Key: TypeAlias = int | float | str
-"""A column's value as the engines compare it; see `sqltree.training.keys`."""
+"""A column's value in the form that sorts alike in every engine. A date is its days, for one."""
 
 Layer: TypeAlias = Mapping[str, T]
 """Columns to add to a table, or to replace in it. Its terms see the layers before it."""
@@ -82,18 +85,19 @@ class Algebra(Arithmetic[T], Protocol[T]):
     def remainder(self, whole: T, modulus: int) -> T:
         """A 64-bit integer. Engines disagree on its sign if `whole` is negative."""
 
-    def is_present(self, term: T) -> T: ...
+    def is_present(self, term: T) -> T:
+        """The condition that the term is not NULL."""
 
     def where(self, condition: T, then: T, otherwise: T) -> T:
         """A condition that is NULL gives `otherwise`."""
 
     def one_if(self, condition: T) -> T:
-        """1 or 0 in a byte, or NULL."""
+        """The condition as the small integer 1 or 0, or NULL if it is NULL."""
 
     def or_else(self, term: T, if_null: T) -> T: ...
 
     def look_up(self, table: "Sequence[int | float] | NDArray[np.integer]", index: T) -> T:
-        """`table[index]`. Keys keep their type; an array holds codes, and gives a narrow type."""
+        """`table[index]`. A NumPy array is taken to hold codes, and gives a narrow integer."""
 
 
 class Formula(Protocol):
@@ -141,7 +145,7 @@ def total(terms: Sequence[N]) -> N:
     """The sum, added in pairs because engines limit how deep an expression may be."""
     while len(terms) > 1:
         paired = list(map(operator.add, terms[::2], terms[1::2]))
-        terms = [*paired, *terms[2 * len(paired) :]]
+        terms = [*paired, *terms[2 * len(paired) :]]  # an odd one out goes on too
     return terms[0]
 
 

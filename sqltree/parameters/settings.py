@@ -57,10 +57,6 @@ class EnsembleSettings(Settings, EnsembleParameters):
         assert self.random_state is not None  # the check has drawn one
         return self.random_state
 
-    def draws_rows(self, has_validation_table: bool) -> bool:
-        """Whether chance decides which rows a tree grows on."""
-        return self.leaves_rows_out
-
     def features_for_a_node(self, features: int, rows: int) -> int:
         match self.max_features:
             case "auto" if rows <= _MAX_ROWS_WITH_DRAWN_FEATURES:
@@ -114,9 +110,6 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
     @property
     def leaves_rows_out(self) -> bool:
         return self.subsample < 1 or self.n_iter_no_change is not None
-
-    def draws_rows(self, has_validation_table: bool) -> bool:
-        return self.subsample < 1 if has_validation_table else self.leaves_rows_out
 
 
 _SETTINGS: Mapping[Method, type[Settings]] = {

@@ -17,7 +17,7 @@ def warn_of_constant(
 ) -> None:
     if any(tree.nodes[0].split for tree in trees):
         return
-    if not (_target_varies(plan.statistics) and any(map(_feature_varies, plan.codings))):
+    if not _target_varies(plan.statistics) or not any(map(_feature_varies, plan.codings)):
         return
     rows = max(tree.nodes[0].rows for tree in trees)
     cause = _find_cause(rows, fields, plan, settings)
@@ -28,7 +28,8 @@ def _target_varies(statistics: Statistics) -> bool:
     if isinstance(statistics, ClassStatistics):
         return len(statistics.classes) > 1
     assert isinstance(statistics, MeanStatistics)
-    return statistics.span[0] < statistics.span[1]
+    lowest, highest = statistics.span
+    return lowest < highest
 
 
 def _feature_varies(coding: Coding) -> bool:

@@ -10,6 +10,11 @@ from sqltree.training.statistics import Side
 
 
 class Criterion(ABC):
+    """A way to score a split from its two sides.
+
+    Methods that take an arithmetic `a` run both in an engine's doubles and in exact fractions.
+    """
+
     tie: ClassVar[float] = 0
     """Scores this close count as equal."""
 
@@ -24,17 +29,19 @@ class Criterion(ABC):
 
     @abstractmethod
     def score(self, a: Arithmetic[N], left: Side[N], right: Side[N]) -> N:
-        """The gain, give or take a constant of the node."""
+        """What splits are ranked by. It differs from the gain only by a constant of the node."""
 
     @abstractmethod
     def error_bound(self, a: Arithmetic[N], left: Side[N], right: Side[N]) -> N:
-        """A bound on the rounding error of a score computed in doubles, and on `tie`."""
+        """A bound on the rounding error of a score in doubles. It is never below `tie`."""
 
     @abstractmethod
     def gain(self, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> Exact:
         """The fall in impurity, from exact sides."""
 
-    def gains(self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> bool:
+    def gains_at_least(
+        self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]
+    ) -> bool:
         """Whether the gain, times the node's weight, is at least so much."""
         return self.gain(node, left, right) * node.weight >= least
 
@@ -45,17 +52,19 @@ class Criterion(ABC):
         It is on the scale of `score`. `impurity` is given for a regression only.
         """
 
-    def penalized(self, a: Arithmetic[N], side: Side[N]) -> Side[N]:
-        """The side with the weight by which its value and its score are divided."""
+    def add_penalty(self, a: Arithmetic[N], side: Side[N]) -> Side[N]:
+        """The side with any L2 penalty added to its weight. Only boosting has one."""
         return side
 
     def exact_score(self, left: Side[Exact], right: Side[Exact]) -> Exact:
         left, right = _fractions(left), _fractions(right)
         score = self.score(EXACT, left, right)
-        return 0 if self.has_zero_floor and score <= self.error_bound(EXACT, left, right) else score
+        if self.has_zero_floor and score <= self.error_bound(EXACT, left, right):
+            return 0
+        return score
 
     def changes_nothing(self, left: Side[Exact], right: Side[Exact]) -> bool:
-        """Whether a split's score is at the zero floor, if there is one."""
+        """Whether the criterion `has_zero_floor`, and the split's score is at it."""
         return False
 
     def allows(self, a: Arithmetic[T], side: Side[T]) -> T | None:
@@ -98,7 +107,8 @@ class Gini(ClassCriterion):
         return side.weight - total([part * part for part in side.parts]) / side.weight
 
     def noise(self, node: Side[Exact], impurity: Exact) -> Exact:
-        return self.impurity(node) / max(sum(map(bool, node.parts)) - 1, 1)
+        classes_present = len([weight for weight in node.parts if weight])
+        return self.impurity(node) / max(classes_present - 1, 1)
 
 
 class SquaredError(Criterion):
@@ -142,8 +152,11 @@ class Poisson(Criterion):
         both, weight = left.parts[0] + right.parts[0], left.weight + right.weight
         # The sums are whole, so this changes only a node of zeros, which must not divide by zero.
         both = both + a.constant(1e-100)
-        shares = [(side.parts[0] / both, side.weight / weight) for side in (left, right)]
-        return total([a.times_ln(of_sum, of_sum / of_weight) for of_sum, of_weight in shares])
+        terms = []
+        for side in (left, right):
+            target_share, weight_share = side.parts[0] / both, side.weight / weight
+            terms.append(a.times_ln(target_share, target_share / weight_share))
+        return total(terms)
 
     def error_bound(self, a: Arithmetic[N], left: Side[N], right: Side[N]) -> N:
         return a.constant(self.tie)
@@ -152,7 +165,9 @@ class Poisson(Criterion):
         return self.exact_score(left, right) * _mean(_fractions(node))
 
     def noise(self, node: Side[Exact], impurity: Exact) -> Exact:
-        return impurity and impurity / _mean(_fractions(node))
+        if not impurity:  # the mean may be zero too
+            return impurity
+        return impurity / _mean(_fractions(node))
 
     def changes_nothing(self, left: Side[Exact], right: Side[Exact]) -> bool:
         return not self.exact_score(left, right)
@@ -176,38 +191,46 @@ class Newton(SquaredError):
         self.may_lose = penalty > 0
 
     def score(self, a: Arithmetic[N], left: Side[N], right: Side[N]) -> N:
-        return super().score(a, self.penalized(a, left), self.penalized(a, right))
+        return super().score(a, self.add_penalty(a, left), self.add_penalty(a, right))
 
     def error_bound(self, a: Arithmetic[N], left: Side[N], right: Side[N]) -> N:
-        return super().error_bound(a, self.penalized(a, left), self.penalized(a, right))
+        return super().error_bound(a, self.add_penalty(a, left), self.add_penalty(a, right))
 
     def gain(self, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> Exact:
         numerator, denominator = self._total_gain(node, left, right)
         return Fraction(numerator, denominator * int(node.weight))
 
-    def gains(self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> bool:
-        (numerator, denominator), (top, bottom) = (
-            self._total_gain(node, left, right),
-            least.as_integer_ratio(),
-        )
-        return numerator * bottom >= top * denominator
+    def gains_at_least(
+        self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]
+    ) -> bool:
+        numerator, denominator = self._total_gain(node, left, right)
+        least_numerator, least_denominator = least.as_integer_ratio()
+        return numerator * least_denominator >= least_numerator * denominator
 
     def mean(self, side: Side[Exact]) -> float:
         """The Newton step, G / (H + penalty)."""
         numerator, denominator = self._step_ratio(side)
         return numerator / denominator
 
-    def _total_gain(self, *sides: Side[Exact]) -> tuple[int, int]:
-        """Over one denominator, since fractions would be reduced after every operation."""
-        (g, h), (gl, hl), (gr, hr) = map(self._step_ratio, sides)
-        numerator = (gl * gl * hr + gr * gr * hl) * h - g * g * hl * hr
-        return numerator, hl * hr * h * self._penalty_ratio[1]
+    def _total_gain(
+        self, node: Side[Exact], left: Side[Exact], right: Side[Exact]
+    ) -> tuple[int, int]:
+        """The gain times the node's weight, gl² / hl + gr² / hr - g² / h, as a ratio of integers.
+
+        `Fraction` would be far slower, since it reduces the result of every operation.
+        """
+        g, h = self._step_ratio(node)
+        gl, hl = self._step_ratio(left)
+        gr, hr = self._step_ratio(right)
+        _, scale = self._penalty_ratio
+        return (gl * gl * hr + gr * gr * hl) * h - g * g * hl * hr, hl * hr * h * scale
 
     def _step_ratio(self, side: Side[Exact]) -> tuple[int, int]:
+        """G and H + penalty, both scaled so that they are integers."""
         penalty, scale = self._penalty_ratio
         return int(side.parts[0]) * scale, int(side.weight) * scale + penalty
 
-    def penalized(self, a: Arithmetic[N], side: Side[N]) -> Side[N]:
+    def add_penalty(self, a: Arithmetic[N], side: Side[N]) -> Side[N]:
         return Side(side.weight + a.constant(self._penalty), side.parts) if self._penalty else side
 
 
@@ -221,6 +244,7 @@ def _mean(side: Side[N]) -> N:
 
 
 def _balance(left: Side[N], right: Side[N]) -> N:
+    """The product of the two sides' shares of the weight."""
     weight = left.weight + right.weight
     return left.weight / weight * (right.weight / weight)
 

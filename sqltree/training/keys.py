@@ -34,7 +34,7 @@ HELD_OUT = "held_out"
 EXPOSURE = "exposure"
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
-_DAY = 86_400 * 10**9
+_NANOSECONDS_PER_DAY = 86_400 * 10**9
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class Problem:
     directions: Mapping[str, int] = dataclasses.field(default_factory=dict)
     """1 for each feature with which the prediction may only rise, and -1 if it may only fall."""
     held_out: Field | None = None
-    """If a validation table's rows follow the training rows: 1.0 in those, and 0.0 in these."""
+    """If the source includes a validation table: a column with 1.0 in its rows, and else 0.0."""
     set_aside: Field | None = None
-    """As `held_out`, but for a part of the training data, which shapes the bins and classes too."""
+    """Such a column for a held-out part of the training data, which still shapes the bins."""
     exposure: Field | None = None
 
     @property
@@ -69,7 +69,10 @@ class Problem:
     @property
     def row_fields(self) -> dict[str, Field]:
         """The source's column behind each key column that is not a feature."""
-        return {TARGET: self.target} | ({WEIGHT: self.weight} if self.weight else {}) | self.carried
+        fields = {TARGET: self.target}
+        if self.weight:
+            fields[WEIGHT] = self.weight
+        return fields | self.carried
 
     @property
     def columns(self) -> tuple[Field, ...]:
@@ -90,8 +93,13 @@ def key_fields(problem: Problem) -> dict[str, Field]:
 def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
     """The source columns' keys that are needed to compute the key columns `names`."""
     pairs = _pairs_by_key(problem)
-    needed = (map(key_name, pairs[name].sides) if name in pairs else [name] for name in names)
-    return list(dict.fromkeys(key for keys in needed for key in keys))
+    needed = []
+    for name in names:
+        if name in pairs:
+            needed += [key_name(side) for side in pairs[name].sides]
+        else:
+            needed.append(name)
+    return list(dict.fromkeys(needed))
 
 
 def key_terms(a: RowAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[str, T]:
@@ -135,6 +143,7 @@ def nanoseconds_per_key(field: Field) -> int:
 
 
 def value_of(key: Key, field: Field) -> Value:
+    """The value that a key stands for, in the form that a model holds."""
     match field.kind:
         case Kind.FLOAT | Kind.STRING:
             return key
@@ -155,28 +164,32 @@ def threshold_between(left: Key, right: Key, field: Field) -> Value:
         return _double_between(float(left), float(right))
     if field.kind is Kind.DATE:
         day = (int(left) + int(right)) // 2
-        return _on_calendar(day, int(left), int(right), field, units_per_day=1)
+        return _clamp_to_calendar(day, int(left), int(right), field, units_per_day=1)
     if field.kind and field.kind.has_clock:
         low, high = (int(key) * nanoseconds_per_key(field) for key in (left, right))
+        # The threshold is as round as its two neighbours: whole seconds if both are, and so on.
         unit = next(unit for unit in (10**9, 10**6, 10**3, 1) if low % unit == high % unit == 0)
-        return _on_calendar((low + high) // (2 * unit) * unit, low, high, field, _DAY)
+        return _clamp_to_calendar(
+            (low + high) // (2 * unit) * unit, low, high, field, _NANOSECONDS_PER_DAY
+        )
     return value_of((int(left) + int(right)) // 2, field)
 
 
 def _double_between(left: float, right: float) -> float:
+    """A finite threshold from `left` up to but not `right`. Adding 0.0 turns -0.0 into 0.0."""
     if math.isinf(left):
         return 0.0 if math.isinf(right) else math.nextafter(right, -math.inf) + 0.0
     if math.isinf(right):
         return left
-    halves_first = max(-left, right) > sys.float_info.max / 2
-    middle = left / 2 + right / 2 if halves_first else (left + right) / 2
+    may_overflow = max(-left, right) > sys.float_info.max / 2
+    middle = left / 2 + right / 2 if may_overflow else (left + right) / 2
     return middle + 0.0 if middle < right else left
 
 
-def _on_calendar(middle: int, low: int, high: int, field: Field, units_per_day: int) -> int:
+def _clamp_to_calendar(middle: int, low: int, high: int, field: Field, units_per_day: int) -> int:
     """Keep a threshold within the years that SQL can write, even beside an infinite date."""
-    microsecond = 1 if units_per_day == 1 else 1000
-    last = (_LAST_DAY + 1) * units_per_day - microsecond
+    tick = 1 if units_per_day == 1 else 1000  # a day or a microsecond: the finest that SQL writes
+    last = (_LAST_DAY + 1) * units_per_day - tick
     threshold = min(max(middle, _FIRST_DAY * units_per_day), last)
     if not low <= threshold < high:
         raise InputError(

@@ -15,9 +15,9 @@ from sqltree.training.protocol import RowPreparer, StagedRows, TreeBatch
 from sqltree.training.tree.builder import TreeBuilder
 
 _MIN_ROWS = 100  # in a smaller table, either pattern can appear by chance
-_MAX_MEAN_GAP = 10
+_MAX_MEAN_GAP = 10  # between neighbouring values of a column that looks like a counter
 _NAME_OF_AN_IDENTIFIER = re.compile(r"(?i:(\b|_)(id|key|index)(\b|_))|[a-z]I[Dd]$")
-_ALMOST_ALL = 0.97
+_ALMOST_ALL = 0.97  # of the impurity
 _PROBE_DEPTH = 6
 
 
@@ -68,8 +68,8 @@ def probe_for_leak(
     def grow(depth: int) -> Tree:
         plain = Settings(criterion=settings.criterion, max_depth=depth)
         builder = TreeBuilder(staged, plain, fields)
-        # A sample that changes nothing, because a tree without one may overwrite the staged rows.
-        roots = builder.start_trees(TreeBatch(plan, 1, lambda _: iter(())), [""])
+        # This sample has every row. Without any, the engine could overwrite the staged rows.
+        roots = builder.start_trees(TreeBatch(plan, sample=lambda a: []), [""])
         return builder.grow(plan, roots, 0.0)[0].tree
 
     root = grow(1).nodes[0]
@@ -81,7 +81,7 @@ def probe_for_leak(
 def warn_of_leak(tree: Tree, features: Sequence[Feature]) -> None:
     """Warn if the root's column, split again and again, removes almost all the impurity."""
     root = tree.nodes[0]
-    if not (root.split and root.impurity) or root.rows < _MIN_ROWS or len(features) < 2:
+    if not root.split or not root.impurity or root.rows < _MIN_ROWS or len(features) < 2:
         return
     explained, pending = 0.0, [root]
     while pending:

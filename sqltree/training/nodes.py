@@ -19,10 +19,10 @@ class CutRule:
     missing_left: bool
     last_left: int
     first_right: int | None
-    """The next code in the node; None if only missing values go right."""
+    """The next code that the node's rows have; None if only missing values go right."""
     saw_missing: bool = field(default=True, compare=False)
 
-    def narrowed(self) -> Self:
+    def without_gap(self) -> Self:
         """The same split of the node's rows, between two adjacent codes.
 
         A threshold midway across the gap might lie inside a bin. Rows that the tree never saw
@@ -72,7 +72,9 @@ class GrowingNode:
     """A node, whose rows are those that its ancestors' splits send to it."""
 
     number: int
+    """It is unique among the trees that grow together."""
     sums: Sums
+    """The integers summed over its rows, of which the first counts them."""
     depth: int = 0
     parent: "GrowingNode | None" = field(default=None, repr=False)
     fork: Fork | None = field(default=None, repr=False)
@@ -81,7 +83,7 @@ class GrowingNode:
     path: str = ""
     """Its tree's name, then L or R for each step. Unlike `number`, no other tree affects it."""
     noise: float = 0.0
-    """What a split at random would gain, times the weight, if a rule needs it."""
+    """What a split at random would gain, times the weight. It is measured only if needed."""
     lower: float = -math.inf
     upper: float = math.inf
     """The bounds that monotonic constraints put on the values of its leaves."""
@@ -89,6 +91,10 @@ class GrowingNode:
     @property
     def rows(self) -> int:
         return self.sums[0]
+
+    @property
+    def children(self) -> tuple["GrowingNode", ...]:
+        return (self.fork.left, self.fork.right) if self.fork else ()
 
     @property
     def sibling(self) -> "GrowingNode":
@@ -112,4 +118,5 @@ class GrowingNode:
                 pending += (node.fork.right, node.fork.left)
 
     def leaves(self) -> list["GrowingNode"]:
+        """From left to right."""
         return [node for node in self.preorder() if not node.fork]

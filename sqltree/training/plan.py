@@ -9,6 +9,8 @@ from sqltree.training.binning.codings import Categories, Coding, Ranks, code_nam
 from sqltree.training.criteria import Criterion
 from sqltree.training.statistics import Statistics
 
+_BYTES_BESIDE_CODES = 4 + 8 + 8  # a row's node, outcome and weight
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -23,15 +25,20 @@ class Plan:
     """How many columns an ensemble will keep beside each row's codes."""
 
     def with_ranks(self, counts: Mapping[int, int]) -> Self:
-        """The plan once these features' distinct values are counted, which staging does."""
-        codings = dict(enumerate(self.codings)) | {f: Ranks(max(n, 1)) for f, n in counts.items()}
-        return replace(self, codings=list(codings.values()))
+        """The plan with these ranked features' numbers of distinct keys, which staging counts."""
+        codings = list(self.codings)
+        for feature, count in counts.items():
+            codings[feature] = Ranks(max(count, 1))
+        return replace(self, codings=codings)
 
     @cached_property
     def smoothing(self) -> dict[int, float]:
-        """The `Categories.smoothing` of each feature that has any."""
-        codings = enumerate(self.codings)
-        return {f: c.smoothing for f, c in codings if isinstance(c, Categories) and c.smoothing}
+        """For each feature whose categories' means are shrunk, by how many rows."""
+        return {
+            feature: coding.smoothing
+            for feature, coding in enumerate(self.codings)
+            if isinstance(coding, Categories) and coding.smoothing
+        }
 
     @property
     def code_names(self) -> list[str]:
@@ -39,8 +46,11 @@ class Plan:
 
     @property
     def row_bytes(self) -> int:
-        """A bound on the size of a staged row: its codes, then its node, outcome and weight."""
-        widths = (
-            1 if c.last_code < 2**8 else 2 if c.last_code < 2**16 else 4 for c in self.codings
-        )
-        return sum(widths) + 20 + 8 * self.added_columns
+        """A bound on the size of a staged row."""
+        return sum(map(_code_bytes, self.codings)) + _BYTES_BESIDE_CODES + 8 * self.added_columns
+
+
+def _code_bytes(coding: Coding) -> int:
+    if coding.last_code < 2**8:
+        return 1
+    return 2 if coding.last_code < 2**16 else 4

@@ -28,7 +28,7 @@ from sqltree.training.statistics import (
     PoissonStatistics,
     Statistics,
 )
-from sqltree.training.validation_table import for_any_value, training_rows
+from sqltree.training.validation_table import keep_training_rows, widen_coding
 from sqltree.training.weighting import Weighting
 
 _MAX_ROWS_SEARCHED_EXACTLY = 100_000
@@ -38,6 +38,7 @@ _MAX_MAGNITUDE = 1e150  # so that squares are finite
 
 
 def prepare(preparer: RowPreparer, problem: Problem, settings: Settings) -> tuple[Target, Plan]:
+    """Survey the source, and refuse it if no model can be fitted."""
     summary = preparer.summarize()
     check_rows(summary, _target_words(problem), target_is_named=problem.target_is_named)
     if not 1 / _MAX_MAGNITUDE < summary.heaviest < _MAX_MAGNITUDE:
@@ -46,54 +47,60 @@ def prepare(preparer: RowPreparer, problem: Problem, settings: Settings) -> tupl
     criterion = CRITERIA[settings.criterion]
     statistics: Statistics
     if isinstance(criterion, ClassCriterion):
-        statistics = _class_statistics(preparer, problem, settings, summary)
+        statistics = _survey_classes(preparer, problem, settings, summary)
         labels = tuple(value_of(key, problem.target) for key in statistics.classes)
         target = Target(name, problem.target.usable_kind, labels)
     else:
-        statistics = _mean_statistics(preparer, problem, _weighting(problem, summary))
+        statistics = _survey_numeric_target(preparer, problem, _weigh_rows(problem, summary))
         if isinstance(criterion, Poisson):
-            statistics = PoissonStatistics.of(statistics)
+            statistics = PoissonStatistics.from_plain(statistics)
         target = Target(name, Kind.FLOAT)
     if problem.directions and len(target.classes) > 2:
         raise InputError(
             f"monotonic_cst needs a regression or two classes, and {_target_words(problem)} has "
             f"{len(target.classes):,}"
         )
+    directions = _list_directions(problem, settings, target)
+    statistics = replace(statistics, carried=tuple(problem.carried.items()))
+    surveyed = keep_training_rows(preparer, problem, statistics.weighting)
+    codings = _choose_codings(preparer, problem, settings, surveyed)
+    if problem.held_out:
+        codings = list(map(widen_coding, codings, problem.features))
+    return target, Plan(codings, statistics, criterion, directions)
+
+
+def _list_directions(problem: Problem, settings: Settings, target: Target) -> tuple[int, ...]:
+    """Each feature's monotonic constraint, or nothing if no feature has one."""
     # Training constrains the second class's probability, which falls as the first one's rises.
     sign = 1
     if settings.pos_label is not None and class_index(target, settings.pos_label, "pos_label") == 0:
         sign = -1
-    statistics = replace(statistics, carried=tuple(problem.carried.items()))
-    surveyed = training_rows(preparer, problem, statistics.weighting)
-    codings = _codings(preparer, problem, settings, surveyed)
-    if problem.held_out:
-        codings = list(map(for_any_value, codings, problem.features))
-    directions = tuple(sign * problem.directions.get(f.name, 0) for f in problem.features)
-    return target, Plan(codings, statistics, criterion, directions if any(directions) else ())
+    directions = tuple(sign * problem.directions.get(field.name, 0) for field in problem.features)
+    return directions if any(directions) else ()
 
 
 def _target_words(problem: Problem) -> str:
     return target_phrase(problem.target.name, is_named=problem.target_is_named)
 
 
-def _weighting(problem: Problem, summary: Summary) -> Weighting:
+def _weigh_rows(problem: Problem, summary: Summary) -> Weighting:
     weighting = Weighting(summary.kept, summary.kept < summary.rows, problem.weight)
     if weighting.is_uniform:
         return weighting
     whole = not summary.fractional_weights
     weighting = replace(weighting, are_counts=whole)
-    return weighting.covering(summary.lightest, summary.heaviest, whole=whole)
+    return weighting.with_unit_for(summary.lightest, summary.heaviest, whole=whole)
 
 
-def _class_statistics(
+def _survey_classes(
     preparer: RowPreparer, problem: Problem, settings: Settings, summary: Summary
 ) -> ClassStatistics:
-    weighting = _weighting(problem, summary)
+    weighting = _weigh_rows(problem, summary)
     counts = preparer.count_values({TARGET: problem.target}, MAX_CLASSES + 1, weighting)[TARGET]
     _check_classes(counts, problem)
     rows = dict(sorted(counts.items()))
     classes = tuple(rows)
-    trained = _rows_in_training(preparer, problem, weighting, rows)
+    trained = _count_training_rows(preparer, problem, weighting, rows)
     if settings.class_weight is None:
         return ClassStatistics(weighting, classes)
     if settings.class_weight == "balanced":
@@ -110,23 +117,24 @@ def _class_statistics(
         classes=classes,
         class_factors=tuple(factors),
     )
-    weighting = weighting.covering(
-        summary.lightest * min(filter(None, factors)),
+    weighting = weighting.with_unit_for(
+        summary.lightest * min(factor for factor in factors if factor),
         summary.heaviest * max(factors),
         whole=not summary.fractional_weights and all(map(float.is_integer, factors)),
     )
     return ClassStatistics(weighting, classes)
 
 
-def _rows_in_training(
+def _count_training_rows(
     preparer: RowPreparer, problem: Problem, weighting: Weighting, rows: Mapping[Key, int]
 ) -> list[int]:
     """The `rows` of each class, less those of a validation table."""
     if not problem.held_out:
         return list(rows.values())
-    weighting = training_rows(preparer, problem, weighting)
+    weighting = keep_training_rows(preparer, problem, weighting)
     counts = preparer.count_values({TARGET: problem.target}, MAX_CLASSES, weighting)[TARGET]
-    if unseen := [value_of(key, problem.target) for key in rows if key not in counts]:
+    unseen = [value_of(key, problem.target) for key in rows if key not in counts]
+    if unseen:
         labels = listing(to_text(label, problem.target.usable_kind) for label in unseen)
         raise InputError(f"the validation table has labels that the training data lacks: {labels}")
     return [counts[key] for key in rows]
@@ -163,39 +171,36 @@ def _class_factors(
     return list(factors.values())
 
 
-def _mean_statistics(
+def _survey_numeric_target(
     preparer: RowPreparer, problem: Problem, weighting: Weighting
 ) -> MeanStatistics:
     field = problem.target
     bins = find_bins(preparer.count_cells, {TARGET: field}, _TARGET_QUANTILES, weighting)[TARGET]
-    *quantiles, highest = (float(key) / 10**field.scale for key in (*bins.lows, bins.highs[-1]))
-    extreme = max(quantiles[0], highest, key=abs)
+    quantiles = [float(key) / 10**field.scale for key in bins.lows]
+    lowest, highest = quantiles[0], float(bins.highs[-1]) / 10**field.scale
+    extreme = max(lowest, highest, key=abs)
     if abs(extreme) > _MAX_MAGNITUDE:
+        found = "infinite values" if math.isinf(extreme) else f"the value {extreme:g}"
         raise InputError(
-            f"{_target_words(problem)} holds "
-            + ("infinite values" if math.isinf(extreme) else f"the value {extreme:g}")
-            + f"; a regression needs finite numbers within ±{_MAX_MAGNITUDE:g}"
+            f"{_target_words(problem)} holds {found}; a regression needs finite numbers within "
+            f"±{_MAX_MAGNITUDE:g}"
         )
-    if 0 < highest - quantiles[0] < 1 / _MAX_MAGNITUDE:
+    if 0 < highest - lowest < 1 / _MAX_MAGNITUDE:
         raise InputError(
             f"{_target_words(problem)} varies by less than {1 / _MAX_MAGNITUDE:g}; scale it"
         )
-    return MeanStatistics.covering(weighting, field, quantiles, highest)
+    return MeanStatistics.for_target(weighting, field, quantiles, highest)
 
 
-def _codings(
+def _choose_codings(
     preparer: RowPreparer, problem: Problem, settings: Settings, weighting: Weighting
 ) -> list[Coding]:
     fields = {key_name(index): field for index, field in enumerate(problem.features)}
     categorical = {name: f for name, f in fields.items() if f.name in problem.categorical}
     ordered = {name: field for name, field in fields.items() if name not in categorical}
-    max_bins = settings.max_bins
-    if max_bins == "auto":
-        is_small = weighting.rows <= _MAX_ROWS_SEARCHED_EXACTLY
-        max_bins = (
-            None if is_small and not isinstance(settings, EnsembleSettings) else _DEFAULT_BINS
-        )
-    every_row = replace(weighting, drops_held_out=False)  # an order has no code for other values
+    max_bins = _resolve_max_bins(settings, weighting.rows)
+    # An ordinal feature has no code for other values, so a validation table's are counted too.
+    every_row = replace(weighting, drops_held_out=False)
     codings: dict[str, Coding] = {**find_ordinals(preparer.count_values, problem, every_row)}
     categorical = {name: field for name, field in categorical.items() if name not in codings}
     codings |= find_categories(preparer.count_values, categorical, settings, weighting)
@@ -206,3 +211,11 @@ def _codings(
         ordered = {name: field for name, field in ordered.items() if name not in codings}
         codings |= find_bins(preparer.count_cells, ordered, max_bins, weighting)
     return [codings[name] for name in fields]
+
+
+def _resolve_max_bins(settings: Settings, rows: int) -> int | None:
+    """None gives each distinct value a code of its own."""
+    if settings.max_bins != "auto":
+        return settings.max_bins
+    is_single_tree = not isinstance(settings, EnsembleSettings)
+    return None if is_single_tree and rows <= _MAX_ROWS_SEARCHED_EXACTLY else _DEFAULT_BINS

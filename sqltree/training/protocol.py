@@ -1,8 +1,26 @@
-"""What the training loop asks of an engine. No answer grows with the number of rows.
+"""What training asks of an engine. No answer grows with the number of rows.
 
-There are two protocols. A `RowPreparer` surveys the source and stages its rows as small integer
-codes. The `StagedRows` that it returns are what trees grow on. An engine may take the first from
-another engine, and bring only the second.
+There are two protocols. A `RowPreparer` surveys the source and stages its rows. The `StagedRows`
+that it returns are what trees grow on. An engine may take the first from another engine, and bring
+only the second. `tests/engines/test_protocol.py` holds every engine to both.
+
+The words used here:
+
+- A *key* is a value in a form that sorts alike in every engine: an integer, a double or text, and
+  NULL if it is missing. Key columns are named `x0`, `x1` and so on, `y` (target) and `w` (weight).
+- A *kept* row has a target and a positive weight. A `Weighting` says which rows are kept, and
+  rounds each one's weight to a whole number.
+- A *code* is the small integer that stands for a key: its bin, its rank or its category. Codes
+  count from 1, and 0 is a missing value.
+- A *staged row* has a code for each feature, and beside them a few named columns of numbers that
+  are never NULL. At first those are `outcome` (the target, or its class's index), `units` (the
+  weight, unless all rows weigh the same), and any that boosting needs from the source.
+- The *sums* of some rows are integers: their count, their weight, and their weight in each class
+  or their weighted target. A node's *histogram* has its sums for each feature and code.
+- A `Plan` says how each feature is coded, what is summed, and how a split is scored.
+- A `Formula` is a function that an engine calls with its own algebra, to get an expression over a
+  row. `Layers` give several dicts of named expressions, each of which sees the columns computed by
+  those before it. Apart from a row's hash, they read only the columns beside the codes.
 """
 
 import sys
@@ -23,10 +41,13 @@ from sqltree.training.statistics import Sums
 from sqltree.training.weighting import Weighting
 
 TREE = "tree"
+"""The column that tells a sample's layers which tree of the batch they are for, from 0."""
 ROW_GROUP, ROW_VALUE = "row_group", "row_value"
+"""The columns that `summarize_groups` groups by, and finds the range of."""
 
 
 def leaf_name(tree: int) -> str:
+    """The column that tells an update's layers which leaf of that tree a row reaches."""
     return f"leaf{tree}"
 
 
@@ -34,12 +55,13 @@ class TreeBatch(NamedTuple):
     """Trees that grow in the same passes over the rows. Their roots are nodes 0, 1 and so on."""
 
     plan: Plan
+    """It has the codes of the staged rows, but may sum other things, such as gradients."""
     trees: int = 1
     sample: Layers | None = None
-    """Computes the columns that the plan's statistics read, from a staged row and `TREE`.
+    """Computes, for each staged row and `TREE`, the columns that the plan sums.
 
-    If it also computes `TAKEN`, a tree has only the rows where that is true. Without a sample
-    there is one tree, and the engine may overwrite the staged rows as it grows.
+    If it also computes the condition `TAKEN`, a tree has only the rows that meet it. Without a
+    sample there is one tree and no later one, so the engine may overwrite the rows as it grows.
     """
 
 
@@ -50,7 +72,11 @@ class RowUpdate(NamedTuple):
     columns: Sequence[str]
     """The columns to keep, whether the layers compute them or the rows already have them."""
     trees: Sequence[GrowingNode] = ()
-    """The layers also see `leaf_name(i)`: which of `trees[i].leaves()` the row reaches."""
+    """The roots of any trees whose splits test these codes, wherever and whenever they grew.
+
+    The layers see `leaf_name(i)`: the position, among the leaves of `trees[i]` from left to right,
+    of the one that the row reaches. Every row has one, even if that tree's sample left it out.
+    """
 
 
 @dataclass(frozen=True)
@@ -61,20 +87,24 @@ class LeafLimits:
     weight: float
 
     def allow(self, a: Arithmetic[T], rows: T, weight: T) -> T:
+        """The condition that a side with these rows and this weight holds enough."""
         enough = rows >= a.constant(self.rows)
         return enough & (weight >= a.constant(self.weight)) if self.weight else enough
 
 
 class Capacity(NamedTuple):
-    """The largest batch that an engine should be given, and what its work costs."""
+    """The largest batches that an engine should be given. They never change the model."""
 
     histogram_bytes: int
+    """For all the histograms of a `NodeBatch`."""
     features: int
+    """How many a `NodeBatch` may have."""
     scanned_nodes: int = sys.maxsize
+    """How many nodes a `NodeBatch` may count from the rows."""
     rows_per_cell: int = 16
     """How many rows cost as much to count as one cell does to keep and to subtract."""
     trees: int = 32
-    """How many may grow side by side."""
+    """How many a `TreeBatch` may have."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +112,7 @@ class NodeBatch:
     """Nodes of one level whose histograms of some features fit in memory together."""
 
     level: int
+    """It counts from 1 for each `TreeBatch`."""
     features: range
     """Every level divides the features into the same ranges."""
     scanned: Sequence[GrowingNode]
@@ -89,10 +120,11 @@ class NodeBatch:
     derived: Sequence[GrowingNode]
     """Nodes whose histogram is the parent's, kept from the level before, less the sibling's."""
     searched: Sequence[GrowingNode]
-    """The scanned and derived nodes that need a split."""
+    """The scanned and derived nodes that need a split. The others are only there as siblings."""
     kept: Sequence[GrowingNode]
     """Nodes whose histograms the next level may subtract from."""
     cells: int
+    """The most combinations of node, feature and code that can have rows."""
     size: int
     """Roughly the bytes that the cells take. One node alone may be over the budget."""
     allowed: Mapping[GrowingNode, Container[int]] | None = None
@@ -101,115 +133,156 @@ class NodeBatch:
     @property
     def allowed_pairs(self) -> list[tuple[int, int]] | None:
         """`allowed` as pairs of a node's number and a feature."""
-        if (allowed := self.allowed) is None:
+        if self.allowed is None:
             return None
-        return [(n.number, f) for n in self.searched for f in self.features if f in allowed[n]]
+        return [
+            (node.number, feature)
+            for node in self.searched
+            for feature in self.features
+            if feature in self.allowed[node]
+        ]
 
 
 class Candidate(NamedTuple):
-    """A split that is within rounding of its node's best. Ties go to the least of these tuples."""
+    """A split that may be its node's best. Of equally good ones, the least of these tuples wins.
+
+    It cuts the node's codes of one feature in two. An ordered feature's codes are in their own
+    order. Categories are sorted by their mean target or, with over two classes, once by the share
+    of each class.
+    """
 
     feature: int
     ordering: int
-    """Which order the categories were put in; 0 for an ordered feature."""
+    """Which of those sorts the categories are in; 0 for an ordered feature."""
     position: int
     """The last code on the left or, for categories, how many of them go left."""
     missing_left: bool
     next_position: int | None
     """The first position on the right. None if only missing values are there."""
     saw_missing: bool
+    """Whether any of the node's rows lacks the feature."""
     penalty: float
     """What is taken off its gain, times the weight. Every engine computes the same double."""
     left: Sums
+    """The sums of the rows that go left."""
     order: Sequence[int]
-    """The codes of the node's categories in order. The pooled rare ones count as one."""
+    """The codes of the node's categories in order. Its rare ones share the feature's last code."""
 
 
 class TargetSummary(NamedTuple):
-    """What a regression needs to know of a node besides its sums."""
+    """What a regression needs to know of a node's target, besides its sums."""
 
     lowest: float
     highest: float
     squares: Sums
+    """The sums of the plan's `square_addends`, from which the node's variance follows."""
 
 
 class GroupSummaries(NamedTuple):
-    """An entry for each group that has rows, in ascending order."""
+    """Arrays with an entry for each group that has rows, in ascending order of the groups."""
 
     groups: NDArray[np.int64]
     lowest: NDArray[np.float64]
     highest: NDArray[np.float64]
     sums: Sequence[NDArray[np.int64]]
+    """An array for each summed column."""
 
 
 class StagedRows(Protocol):
-    """The rows of a fit as codes, on which trees grow."""
+    """The kept rows of a fit as codes, on which trees grow."""
 
     @property
     def plan(self) -> Plan:
-        """The plan that they were staged by, `with_ranks`."""
+        """The plan given to `stage`, with the true number of codes of each ranked feature."""
 
     @property
-    def capacity(self) -> Capacity: ...
+    def capacity(self) -> Capacity:
+        """How much work it should be given at once."""
 
     def number_rows(self, row_hash: Formula) -> None:
-        """Add `HASH`, and `NUMBER`, which counts a hash's rows in the order of their columns.
+        """Add two columns, which together tell rows apart whatever their order in the source.
 
-        If it is called at all, it is called before any other method.
+        `HASH` is the formula's value, which may read the codes. `NUMBER` counts the rows that share
+        a hash from 1, in the order of their codes and then their other columns. If this is called
+        at all, it is called before any other method.
         """
 
-    def update_rows(self, update: RowUpdate) -> None: ...
+    def update_rows(self, update: RowUpdate) -> None:
+        """Rewrite every row's columns. Trees that have been started can grow no further."""
 
     def sum_rows(self, addends: Layers) -> Sums:
-        """The sum of each integer column of the last layer."""
+        """The sum over all rows of each column of the last layer. They must be integers."""
 
     def summarize_groups(self, layers: Layers, groups: int) -> GroupSummaries:
-        """By `ROW_GROUP`, the range of `ROW_VALUE` and the sum of each further integer column.
+        """For each group of rows, the range of one column and the sums of some others.
 
-        All are in the last layer, in that order. A group is below `groups`; -1 leaves a row out.
+        The last layer has, in this order: `ROW_GROUP`, an integer below `groups` or else -1 to
+        leave the row out; `ROW_VALUE`, a double; and one or more integer columns to sum.
         """
 
     def start_trees(self, batch: TreeBatch) -> Sequence[GrowingNode]:
-        """The root of each tree that has rows. The next two methods are about these trees."""
+        """The root, with its sums, of each tree whose sample has rows.
+
+        The caller grows the trees by adding splits to these nodes. Until the next batch or update,
+        it may ask for their nodes' candidates and target summaries.
+        """
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
-        """By node number, every allowed split that rounding might have kept from being the best.
+        """By node number, every allowed split that could be the best. A node may have none.
 
-        That is each whose score plus error bound reaches the greatest score less error bound. Of
-        splits with the same sums only the first is returned. If the criterion `has_zero_floor`,
-        the same goes for all splits whose score is within its error bound of zero.
+        Engines score splits in doubles, so each score has an error bound, and the caller makes the
+        exact choice. A split could be the best if its score plus its bound reaches every other's
+        score less its bound. Of splits with the same sums only the first is returned. If the
+        criterion `has_zero_floor`, so it is for all whose score is within its bound of zero.
         """
 
-    def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]: ...
+    def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]:
+        """A summary for each of these nodes of a regression. None of them is below another."""
 
     def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
-        """The keys behind these (feature, code) pairs, whose features are coded by `Ranks`."""
+        """The key behind each pair of a feature and a code, for features with a code per key."""
+
+    def close(self) -> None:
+        """Release the rows, and all that was made from them. It is safe after any error."""
 
 
 class RowPreparer(Protocol):
-    """An engine with one source open, whose columns it shows as in `sqltree.training.keys`."""
+    """An engine with one source open, whose columns it sees as keys.
 
-    def summarize(self) -> Summary: ...
+    Where a method takes a `weighting`, it looks only at the rows that this keeps.
+    """
+
+    def summarize(self) -> Summary:
+        """Count the rows, and those among them with no target or with a bad or zero weight."""
 
     def count_values(
         self, fields: Mapping[str, Field], limit: int, weighting: Weighting
     ) -> Mapping[str, Mapping[Key, int]]:
-        """The rows of each key column's `limit` most frequent keys. Ties go to the lower key."""
+        """For each key column in `fields`, how many rows have each of its commonest keys.
+
+        It gives up to `limit` keys, and never NULL. Of equally common keys the lower comes first.
+        """
 
     def count_cells(
         self, grids: Sequence[Grid], weighting: Weighting
     ) -> Iterator[tuple[Grid, Cells]]:
-        """Each grid with its cells, in any order. A wide table's may not all fit in memory."""
+        """Group each grid's key column by its cells, and find each cell's range and weight.
+
+        The grids come back in any order, and one at a time: a wide table's may not all fit.
+        """
 
     def sample_keys(
         self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
     ) -> Mapping[str, NDArray[np.float64]]:
-        """These float keys in up to `limit` kept rows where the layers' `TAKEN` is true.
+        """These float key columns, in up to `limit` rows for which the layers compute `TAKEN`.
 
         A missing key is NaN in the result, and may be NULL or NaN for the layers.
         """
 
     def stage(self, plan: Plan) -> StagedRows:
-        """Store the kept rows as codes. This is the last read of the source."""
+        """Store the kept rows as codes. Nothing else reads the source after this."""
+
+    def close(self) -> None:
+        """Release what the survey and the staging made. It is safe after any error."""

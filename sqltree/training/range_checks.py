@@ -16,18 +16,20 @@ from sqltree.training.target_range import exposure_error
 
 def check_ranges(staged: StagedRows, problem: Problem, settings: Settings) -> None:
     statistics = staged.plan.statistics
-    if not (isinstance(statistics, MeanStatistics) and (needs := find_target_range(settings))):
+    restriction = find_target_range(settings)
+    if restriction is None or not isinstance(statistics, MeanStatistics):
         return
-    (loss, allowed), rows = needs, statistics.weighting.rows
+    loss, allowed = restriction
+    rows = statistics.weighting.rows
     target = target_phrase(problem.target.name, is_named=problem.target_is_named)
     lowest, highest = statistics.span
     if not allowed.holds(lowest):
-        outside, _ = _rows_where(staged, OUTCOME, lambda a: allowed.excludes(a, a.column(OUTCOME)))
+        outside, _ = _count_where(staged, OUTCOME, lambda a: allowed.excludes(a, a.column(OUTCOME)))
         raise allowed.error(target, loss, outside, rows, lowest)
     if not highest:
         raise InputError(f"{target} is zero in every row, but {loss} needs some positive values")
     if problem.exposure:
-        outside, example = _rows_where(staged, EXPOSURE, _is_bad_exposure)
+        outside, example = _count_where(staged, EXPOSURE, _is_bad_exposure)
         if outside:
             raise exposure_error(problem.exposure.name, outside, rows, example)
 
@@ -37,7 +39,7 @@ def _is_bad_exposure(a: Algebra[T]) -> T:
     return (exposure <= a.constant(0.0)) | (exposure > a.constant(sys.float_info.max))
 
 
-def _rows_where(staged: StagedRows, column: str, condition: Formula) -> tuple[int, float]:
+def _count_where(staged: StagedRows, column: str, condition: Formula) -> tuple[int, float]:
     """How many rows meet the condition, and the column's least value in them."""
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
@@ -45,4 +47,6 @@ def _rows_where(staged: StagedRows, column: str, condition: Formula) -> tuple[in
         yield {ROW_GROUP: group, ROW_VALUE: a.column(column), "counted": a.constant(1)}
 
     found = staged.summarize_groups(layers, 1)
-    return (found.sums[0].item(), found.lowest.item()) if len(found.groups) else (0, 0.0)
+    if not len(found.groups):
+        return 0, 0.0
+    return found.sums[0].item(), found.lowest.item()

@@ -10,16 +10,21 @@ from sqltree.training.protocol import LeafLimits
 from sqltree.training.statistics import ROWS, Side
 
 CELL = ("node", "feature", "code")
+"""The columns that identify a cell of a histogram."""
 ORDERING = ("node", "feature", "ordering")
+"""Those that identify one sorted list of a node's cells, which is cut at each position."""
 TIE_ORDER = ("feature", "ordering", "position", "missing_left")
+"""Of equally good cuts, the first in this order wins."""
 CUT = ("node", *TIE_ORDER, "next_position", "saw_missing")
 CANDIDATE = (*CUT, "penalty")
 """A node, and then the fields of a `Candidate` that come before its sums."""
 
-_PENALTY_PER_CATEGORY = 2.0  # in units of noise; docs/performance.md has the experiment
+_PENALTY_PER_CATEGORY = 2.0  # times the noise, as Akaike's criterion charges for a parameter
+_RELATIVE_ERROR = 1e-14  # a generous bound on what a few operations on doubles lose
 
 
 def sum_names(plan: Plan, prefix: str) -> list[str]:
+    """The columns of the sums of a cut's "left" or "right" side, or of "all" the node's rows."""
     return [f"{prefix}_{name}" for name in plan.statistics.names]
 
 
@@ -35,8 +40,8 @@ def node_columns(plan: Plan, nodes: Sequence[GrowingNode]) -> dict[str, list[flo
 def category_means(a: Algebra[T], plan: Plan) -> list[T]:
     """For each ordering, the mean by which a category is sorted.
 
-    Beside the category's sums, this reads the feature's `smoothing` and the node's sums, as `all`.
-    A smoothed mean is as if the category had so many more of the node's average row.
+    It reads the category's sums, the feature's `smoothing`, and the node's sums under the prefix
+    `all`. A smoothed mean is as if the category had so many more of the node's average row.
     """
     statistics = plan.statistics
     own = statistics.side(a, list(map(a.column, statistics.names)))
@@ -44,15 +49,14 @@ def category_means(a: Algebra[T], plan: Plan) -> list[T]:
     if not plan.smoothing:
         return means
     node = statistics.side(a, list(map(a.column, sum_names(plan, "all"))))
-    rows, added = a.real(a.column(f"all_{ROWS}")), a.column("smoothing")
-    # With one division, equal fractions give equal doubles.
-    weight = own.weight * rows + node.weight * added
-    return [
-        a.where(
-            added > a.constant(0.0), (own.parts[i] * rows + node.parts[i] * added) / weight, mean
-        )
-        for i, mean in zip(statistics.ordering_parts, means, strict=True)
-    ]
+    node_rows, added = a.real(a.column(f"all_{ROWS}")), a.column("smoothing")
+    # Multiplying through by the node's rows leaves one division, so equal means give equal doubles.
+    weight = own.weight * node_rows + node.weight * added
+    chosen = []
+    for part, mean in zip(statistics.ordering_parts, means, strict=True):
+        smoothed = (own.parts[part] * node_rows + node.parts[part] * added) / weight
+        chosen.append(a.where(added > a.constant(0.0), smoothed, mean))
+    return chosen
 
 
 def mean_of_ordering(a: Algebra[T], plan: Plan) -> T:
@@ -64,34 +68,47 @@ def mean_of_ordering(a: Algebra[T], plan: Plan) -> T:
 def cut_scores(
     a: Algebra[T], plan: Plan, limits: LeafLimits, *, smoothed: bool
 ) -> tuple[T, list[Layer[T]]]:
-    """Whether a cut is allowed, and layers that end in its `penalty`, `score` and `tolerance`.
+    """The condition that a cut is allowed, and two layers that score it.
 
-    Beside both sides' sums, they read the `node_columns`, and under constraints the feature's
-    `direction`. If some of the cuts are of `smoothed` features, they read the cut's `position` and
-    the node's number of `categories`, which is 0 for any other feature.
+    The first layer has each side's sums as doubles, and the cut's `penalty`. The second has its
+    `score`, and the `tolerance` that bounds that score's error.
+
+    They read both sides' sums and the `node_columns`, and under constraints the feature's
+    `direction`. If some of the cuts are of `smoothed` features, they also read the cut's `position`
+    and the node's number of `categories`, which is 0 for any other feature.
     """
-    doubles: dict[str, T] = {}
-    exact, sides, allowed = [], [], []
-    for prefix in ("left", "right"):
-        side = plan.statistics.side(a, list(map(a.column, sum_names(plan, prefix))))
-        names = [f"{prefix}_mass", *(f"{prefix}_part{i}" for i in range(len(side.parts)))]
-        doubles |= dict(zip(names, [side.weight, *side.parts], strict=True))
-        exact.append(side)
-        sides.append(Side(a.column(names[0]), [a.column(name) for name in names[1:]]))
-        allowed.append(limits.allow(a, a.column(f"{prefix}_{ROWS}"), side.weight))
-        if (condition := plan.criterion.allows(a, side)) is not None:
-            allowed[-1] = allowed[-1] & condition
-    criterion, is_allowed = plan.criterion, allowed[0] & allowed[1]
+    criterion = plan.criterion
+    left = plan.statistics.side(a, list(map(a.column, sum_names(plan, "left"))))
+    right = plan.statistics.side(a, list(map(a.column, sum_names(plan, "right"))))
+    is_allowed = _allows(a, plan, limits, "left", left) & _allows(a, plan, limits, "right", right)
     penalties = [_category_penalty(a)] if smoothed else []
     if plan.directions:
-        is_allowed = is_allowed & monotonic.allows(a, criterion, *exact)
-        penalties += monotonic.clipping_cost(a, criterion, *exact)
-    doubles["penalty"] = total(penalties or [a.constant(0.0)])
+        is_allowed = is_allowed & monotonic.allows(a, criterion, left, right)
+        penalties += monotonic.clipping_cost(a, criterion, left, right)
+
+    # The score uses each side's sums several times, so they are converted once, in a layer.
+    doubles: dict[str, T] = {}
+    sides = []
+    for prefix, side in (("left", left), ("right", right)):
+        parts = {f"{prefix}_part{index}": part for index, part in enumerate(side.parts)}
+        doubles |= {f"{prefix}_mass": side.weight, **parts}
+        sides.append(Side(a.column(f"{prefix}_mass"), [a.column(name) for name in parts]))
+    doubles["penalty"] = total(penalties) if penalties else a.constant(0.0)
+
     score, bound = criterion.score(a, *sides), criterion.error_bound(a, *sides)
     if penalties:
-        share = a.column("penalty") / total([criterion.penalized(a, side).weight for side in sides])
-        score, bound = score - share, bound + absolute(share) * a.constant(1e-14)
+        weight = total([criterion.add_penalty(a, side).weight for side in sides])
+        deduction = a.column("penalty") / weight
+        score = score - deduction
+        bound = bound + absolute(deduction) * a.constant(_RELATIVE_ERROR)
     return is_allowed, [doubles, {"score": score, "tolerance": bound}]
+
+
+def _allows(a: Algebra[T], plan: Plan, limits: LeafLimits, prefix: str, side: Side[T]) -> T:
+    """The condition that one side of a cut may be a leaf."""
+    is_large_enough = limits.allow(a, a.column(f"{prefix}_{ROWS}"), side.weight)
+    condition = plan.criterion.allows(a, side)
+    return is_large_enough if condition is None else is_large_enough & condition
 
 
 def _category_penalty(a: Algebra[T]) -> T:

@@ -2,7 +2,8 @@
 
 A row of the staged table holds its codes, its `OUTCOME` and, unless all weigh the same, its
 `UNITS` of weight. Any set of rows is described by a tuple of sums: the count of rows, the limbs of
-their weight (if they are weighted), and the limbs of each of the criterion's parts.
+their weight (if they are weighted), and the limbs of each of the criterion's parts. Limbs are the
+pieces of an integer that is too large to sum in 64 bits. Ordinary data needs only one.
 """
 
 import math
@@ -40,10 +41,12 @@ ROWS = "n"
 
 Sums: TypeAlias = tuple[int, ...]
 
-_BITS_OF_SPREAD = 32
-_BITS_OF_TYPICAL_GAP = 20
-_MAX_BITS = 200
-_BITS_OF_LOG, _BITS_BELOW_LOG = 10, 32
+_BITS_OF_SPREAD = 32  # the target's unit is at least this far below its spread
+_BITS_OF_TYPICAL_GAP = 20  # and this far below the typical gap between its quantiles
+_MAX_BITS = 200  # but never further below its spread than this
+_MIN_EXPONENT, _MIN_POISSON_EXPONENT = -1000, -900  # so that scaling by a unit stays finite
+_DOUBLE_BITS = 53  # in a double's significand
+_BITS_OF_LOG, _BITS_BELOW_LOG = 10, 32  # before and after the point of a logarithm
 
 
 class Side(NamedTuple, Generic[N]):
@@ -56,6 +59,8 @@ class Side(NamedTuple, Generic[N]):
 
 @dataclass(frozen=True)
 class Statistics(ABC):
+    """What each staged row adds to the sums, and how those become the `Side` of a split."""
+
     weighting: Weighting
     _: KW_ONLY
     carried: tuple[tuple[str, Field], ...] = ()
@@ -63,6 +68,7 @@ class Statistics(ABC):
 
     @cached_property
     def weight_names(self) -> tuple[str, ...]:
+        """The sums that make up the weight. If all rows weigh the same, that is their count."""
         if self.weighting.is_uniform:
             return (ROWS,)
         return _limb_names("weight", self.weighting.limbs)
@@ -70,7 +76,9 @@ class Statistics(ABC):
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The name of each sum, in the order of a `Sums` tuple."""
-        return tuple(dict.fromkeys((ROWS, *self.weight_names, *self._part_names())))
+        if self.weighting.is_uniform:
+            return (ROWS, *self._part_names())
+        return (ROWS, *self.weight_names, *self._part_names())
 
     @cached_property
     def impurity_unit(self) -> Fraction:
@@ -79,8 +87,9 @@ class Statistics(ABC):
 
     @property
     def staged_names(self) -> tuple[str, ...]:
+        """The staged table's columns besides the codes."""
         summed = (OUTCOME,) if self.weighting.is_uniform else (OUTCOME, UNITS)
-        return (*summed, *dict(self.carried))
+        return (*summed, *(name for name, _ in self.carried))
 
     def staged(self, a: Algebra[T]) -> dict[str, T]:
         """The staged table's columns besides the codes, from the key columns."""
@@ -105,7 +114,8 @@ class Statistics(ABC):
         return {ROWS: a.constant(1), **self.addends(a)}
 
     @abstractmethod
-    def side(self, a: Arithmetic[N], sums: Sequence[N]) -> Side[N]: ...
+    def side(self, a: Arithmetic[N], sums: Sequence[N]) -> Side[N]:
+        """Join the limbs of some rows' sums."""
 
     @property
     @abstractmethod
@@ -119,6 +129,7 @@ class Statistics(ABC):
     def _part_names(self) -> Sequence[str]: ...
 
     def _weight_and_rest(self, sums: Sequence[N]) -> tuple[Sequence[N], Sequence[N]]:
+        """The limbs of the weight, and the sums that follow them."""
         start = 0 if self.weighting.is_uniform else 1
         end = start + len(self.weight_names)
         return sums[start:end], sums[end:]
@@ -133,7 +144,7 @@ class ClassStatistics(Statistics):
     def addends(self, a: Algebra[T]) -> dict[str, T]:
         weights = self.weight_addends(a)
         if self.weighting.is_uniform and len(self.classes) == 2:
-            return {self.names[1]: a.column(OUTCOME)}
+            return {self.names[1]: a.column(OUTCOME)}  # an index of 1 counts the second class
         return weights | self.by_class(a, list(weights.values()) or [a.constant(1)])
 
     def by_class(self, a: Algebra[T], weight_limbs: Sequence[T]) -> dict[str, T]:
@@ -147,9 +158,11 @@ class ClassStatistics(Statistics):
 
     def side(self, a: Arithmetic[N], sums: Sequence[N]) -> Side[N]:
         weight, rest = self._weight_and_rest(sums)
-        width, join = len(weight), self.weighting.limbs.join
-        first = [limb - total(rest[i::width]) if rest else limb for i, limb in enumerate(weight)]
-        others = [rest[start : start + width] for start in range(0, len(rest), width)]
+        count, join = len(weight), self.weighting.limbs.join
+        others = [rest[start : start + count] for start in range(0, len(rest), count)]
+        first = weight
+        if others:  # limb by limb, while they are still exact integers
+            first = [limb - total(rest[index::count]) for index, limb in enumerate(weight)]
         return Side(join(a, weight), [join(a, limbs) for limbs in (first, *others)])
 
     @property
@@ -172,14 +185,15 @@ class MeanStatistics(Statistics):
     centre: float
     exponent: int
     bits: int
+    """No outcome is further than `2 ** bits` units from the centre."""
     span: tuple[float, float] = (-math.inf, math.inf)
     """The lowest and highest outcome, so that a loss can refuse those outside its range."""
 
     @classmethod
-    def covering(
+    def for_target(
         cls, weighting: Weighting, field: Field, quantiles: Sequence[float], highest: float
     ) -> Self:
-        """With a unit that is small beside both the spread and the bulk of the target.
+        """The statistics with a unit that is small beside the target's spread and its bulk.
 
         `quantiles` are distinct and start at the lowest value. Their median gap is the scale of
         the ordinary rows, however wild a few others are.
@@ -191,7 +205,7 @@ class MeanStatistics(Statistics):
         if gaps and field.kind not in (Kind.INTEGER, Kind.BOOLEAN):
             typical = math.frexp(gaps[(len(gaps) - 1) // 2])[1]
             exponent = min(0, top - _BITS_OF_SPREAD, typical - _BITS_OF_TYPICAL_GAP)
-        exponent = max(exponent, top - _MAX_BITS, -1000)
+        exponent = max(exponent, top - _MAX_BITS, _MIN_EXPONENT)
         centre = quantiles[len(quantiles) // 2]
         return cls(weighting, field, centre, exponent, top - exponent, (quantiles[0], highest))
 
@@ -205,14 +219,14 @@ class MeanStatistics(Statistics):
 
     @cached_property
     def limbs(self) -> Limbs:
-        return Limbs.holding(self.weighting.bits + self.bits, self.weighting.rows)
+        return Limbs.for_sum(self.weighting.bits + self.bits, self.weighting.rows)
 
     @cached_property
     def square_limbs(self) -> Limbs:
-        return Limbs.holding(self.weighting.bits + 2 * self.bits, self.weighting.rows)
+        return Limbs.for_sum(self.weighting.bits + 2 * self.bits, self.weighting.rows)
 
     def addends(self, a: Algebra[T]) -> dict[str, T]:
-        limbs = self.limbs.split(a, self._summed(a))
+        limbs = self.limbs.split(a, self._weighted_target(a))
         return self.weight_addends(a) | dict(zip(self._part_names(), limbs, strict=True))
 
     def mean(self, side: Side[Exact]) -> float:
@@ -221,7 +235,7 @@ class MeanStatistics(Statistics):
 
     def square_addends(self, a: Algebra[T]) -> dict[str, T]:
         """The weighted squares, which only a node's recorded variance needs."""
-        limbs = self.square_limbs.split(a, self._weighted(a, self._offset(a) * self._offset(a)))
+        limbs = self.square_limbs.split(a, self._weigh(a, self._offset(a) * self._offset(a)))
         return dict(zip(_limb_names("squares", self.square_limbs), limbs, strict=True))
 
     def impurity(self, side: Side[Exact], squares: Sums) -> Exact:
@@ -243,13 +257,14 @@ class MeanStatistics(Statistics):
     def _part_names(self) -> Sequence[str]:
         return _limb_names("target", self.limbs)
 
-    def _summed(self, a: Algebra[T]) -> T:
-        return self._weighted(a, self._offset(a))
+    def _weighted_target(self, a: Algebra[T]) -> T:
+        return self._weigh(a, self._offset(a))
 
     def _offset(self, a: Algebra[T]) -> T:
+        """The outcome's distance from the centre, in whole units."""
         return nearest(a, scaled(a, a.column(OUTCOME) - a.constant(self.centre), -self.exponent))
 
-    def _weighted(self, a: Algebra[T], term: T) -> T:
+    def _weigh(self, a: Algebra[T], term: T) -> T:
         return term if self.weighting.is_uniform else term * a.column(UNITS)
 
 
@@ -258,11 +273,12 @@ class PoissonStatistics(MeanStatistics):
     """The target is summed from zero, and `y ln y` takes the place of its square."""
 
     @classmethod
-    def of(cls, plain: MeanStatistics) -> Self:
+    def from_plain(cls, plain: MeanStatistics) -> Self:
         top = math.frexp(max(map(abs, plain.span)))[1]
         # A constant target has no spread to choose a unit by.
-        finest = top - 53 if plain.span[0] == plain.span[1] else plain.exponent
-        exponent = max(finest, top - _MAX_BITS, -900)
+        lowest, highest = plain.span
+        finest = top - _DOUBLE_BITS if lowest == highest else plain.exponent
+        exponent = max(finest, top - _MAX_BITS, _MIN_POISSON_EXPONENT)
         return cls(plain.weighting, plain.field, 0.0, exponent, top - exponent, plain.span)
 
     @cached_property
@@ -272,11 +288,11 @@ class PoissonStatistics(MeanStatistics):
     @cached_property
     def square_limbs(self) -> Limbs:
         bits = self.weighting.bits + self.bits + _BITS_OF_LOG + _BITS_BELOW_LOG
-        return Limbs.holding(bits, self.weighting.rows)
+        return Limbs.for_sum(bits, self.weighting.rows)
 
     def square_addends(self, a: Algebra[T]) -> dict[str, T]:
         term = self._offset(a) * wide_logarithm(a, a.column(OUTCOME))
-        units = self._weighted(a, nearest(a, scaled(a, term, _BITS_BELOW_LOG)))
+        units = self._weigh(a, nearest(a, scaled(a, term, _BITS_BELOW_LOG)))
         limbs = self.square_limbs.split(a, units)
         return dict(zip(_limb_names("squares", self.square_limbs), limbs, strict=True))
 
@@ -296,12 +312,16 @@ class GradientStatistics(MeanStatistics):
     """
 
     @classmethod
-    def of(cls, curved: Weighting, plain: Weighting, exponent: int, bits: int) -> Self:
-        """For gradients of up to `2 ** bits` units of `2 ** exponent`."""
+    def for_gradients(
+        cls, by_hessian: Weighting, plain: Weighting, exponent: int, bits: int
+    ) -> Self:
+        """For gradients of up to `2 ** bits` units of `2 ** exponent`.
+
+        `plain` has the rows' own weights, and `by_hessian` has those times their hessians.
+        """
         field = Field(GRADIENT, Kind.FLOAT, "double")
-        return cls(
-            curved, field, 0.0, exponent + plain.exponent - curved.exponent, plain.bits + bits
-        )
+        step_exponent = exponent + plain.exponent - by_hessian.exponent
+        return cls(by_hessian, field, 0.0, step_exponent, plain.bits + bits)
 
     @property
     def staged_names(self) -> tuple[str, ...]:
@@ -309,12 +329,12 @@ class GradientStatistics(MeanStatistics):
 
     @cached_property
     def limbs(self) -> Limbs:
-        return Limbs.holding(self.bits, self.weighting.rows)
+        return Limbs.for_sum(self.bits, self.weighting.rows)
 
     def square_addends(self, a: Algebra[T]) -> dict[str, T]:
         return {}
 
-    def _summed(self, a: Algebra[T]) -> T:
+    def _weighted_target(self, a: Algebra[T]) -> T:
         return a.column(GRADIENT)
 
 

@@ -15,7 +15,7 @@ from sqltree.training.protocol import RowPreparer
 from sqltree.training.weighting import Weighting
 
 
-def training_rows(preparer: RowPreparer, problem: Problem, weighting: Weighting) -> Weighting:
+def keep_training_rows(preparer: RowPreparer, problem: Problem, weighting: Weighting) -> Weighting:
     """The weighting that keeps only the rows of the training table."""
     if not problem.held_out:
         return weighting
@@ -26,7 +26,8 @@ def training_rows(preparer: RowPreparer, problem: Problem, weighting: Weighting)
     return replace(weighting, rows=rows[0.0], drops_held_out=True)
 
 
-def for_any_value(coding: Coding, field: Field) -> Coding:
+def widen_coding(coding: Coding, field: Field) -> Coding:
+    """The coding with a code for every value, and not only for those of the training rows."""
     if isinstance(coding, Categories):
         return replace(coding, lists_all=False)
     if not isinstance(coding, Bins):
@@ -36,7 +37,13 @@ def for_any_value(coding: Coding, field: Field) -> Coding:
         only = (0.0 if is_float else 0,)
         return Bins(only, only, has_missing=True)
     # Neighbouring bins grow until they meet, at the threshold that a split between them would have.
-    gaps = zip(coding.highs, coding.lows[1:], strict=False)
-    highs = [float(threshold_between(a, b, field)) if is_float else (a + b) // 2 for a, b in gaps]
-    lows = [math.nextafter(high, math.inf) + 0.0 if is_float else high + 1 for high in highs]
-    return Bins((coding.lows[0], *lows), (*highs, coding.highs[-1]), has_missing=True)
+    lows, highs = [coding.lows[0]], []
+    for below, above in zip(coding.highs[:-1], coding.lows[1:], strict=True):
+        if is_float:
+            threshold = float(threshold_between(below, above, field))
+            lows.append(math.nextafter(threshold, math.inf) + 0.0)  # never -0.0
+        else:
+            threshold = (below + above) // 2
+            lows.append(threshold + 1)
+        highs.append(threshold)
+    return Bins(tuple(lows), (*highs, coding.highs[-1]), has_missing=True)

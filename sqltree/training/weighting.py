@@ -15,16 +15,20 @@ from sqltree.model.columns import Field
 from sqltree.training.counted_rows import requirements
 from sqltree.training.keys import HELD_OUT, TARGET, WEIGHT, as_double
 
-_BITS_OF_LIGHTEST = 30
-_MAX_BITS = 160
+_BITS_OF_LIGHTEST = 30  # the precision of the lightest weight
+_MAX_BITS = 160  # of the heaviest, whatever that leaves of the lightest
 
 
 @dataclass(frozen=True)
 class Weighting:
+    """Which rows a fit keeps, and how their weights are counted."""
+
     rows: int
     """How many rows are kept."""
     drops_rows: bool
+    """Whether any row of the source is not kept."""
     column: Field | None = None
+    """The source's column of sample weights."""
     classes: tuple[Key, ...] = ()
     class_factors: tuple[float, ...] = ()
     """One for each of `classes`; both are empty unless classes are weighted."""
@@ -33,7 +37,9 @@ class Weighting:
     bits: int = 0
     """No row weighs more than `2 ** bits` units."""
     is_multiplied: bool = False
+    """Whether a sample multiplies each weight, by a hessian or by a bootstrap's copies."""
     lightest: float = 1.0
+    """The least weight of a kept row, in the user's terms."""
     drops_held_out: bool = False
     """Whether the rows of a validation table are dropped too."""
     are_counts: bool = False
@@ -44,12 +50,12 @@ class Weighting:
         exponent += self.exponent
         return replace(self, exponent=exponent, bits=self.bits + bits, is_multiplied=True)
 
-    def covering(self, lightest: float, heaviest: float, *, whole: bool) -> Self:
+    def with_unit_for(self, lightest: float, heaviest: float, *, whole: bool) -> Self:
         """This weighting with a unit that suits the range. `whole` says that all are integers."""
         top = math.frexp(heaviest)[1]
         bits = top
         if not whole:
-            limbs = Limbs.holding(top - math.frexp(lightest)[1] + _BITS_OF_LIGHTEST, self.rows)
+            limbs = Limbs.for_sum(top - math.frexp(lightest)[1] + _BITS_OF_LIGHTEST, self.rows)
             bits = limbs.count * limbs.width  # the last limb's spare bits add precision at no cost
         bits = min(bits, _MAX_BITS)
         return replace(self, exponent=top - bits, bits=bits, lightest=lightest)
@@ -60,7 +66,7 @@ class Weighting:
 
     @cached_property
     def limbs(self) -> Limbs:
-        return Limbs.holding(self.bits, self.rows)
+        return Limbs.for_sum(self.bits, self.rows)
 
     def keeps(self, a: Algebra[T]) -> T | None:
         """The condition on key columns that a row is kept, or None if all are."""
@@ -79,6 +85,7 @@ class Weighting:
         units = nearest(a, scaled(a, math.prod(others, start=first), -self.exponent))
         if self.bits < _MAX_BITS:
             return units
+        # The range was too wide for the unit, so the lightest rows may have rounded to nothing.
         return a.where(units > a.constant(0.0), units, a.constant(1.0))
 
     def limb_terms(self, a: Algebra[T]) -> dict[str, T]:

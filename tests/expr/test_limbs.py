@@ -15,7 +15,7 @@ def test_summed_limbs_are_the_exact_sum(bits, rows):
     draw = random.Random(bits)
     numbers = [float(round(draw.uniform(-1, 1) * 2 ** draw.randint(0, bits))) for _ in range(499)]
     numbers.append(2.0**bits)
-    limbs, a = Limbs.holding(bits, rows), SqlAlgebra(DUCKDB)
+    limbs, a = Limbs.for_sum(bits, rows), SqlAlgebra(DUCKDB)
     terms = limbs.split(a, a.column("x"))
     data = duckdb.from_arrow(pa.table({"x": numbers}))
     split = data.select(", ".join(map(str, terms))).fetchall()

@@ -12,7 +12,7 @@ from sqltree.analysis.metrics.evaluator import ModelTotals
 from sqltree.analysis.metrics.regression import ResidualTotals
 from sqltree.expr.arrays import Floats
 from sqltree.model.tree import Tree
-from sqltree.training.tree.pruning import cuts
+from sqltree.training.tree.pruning import find_cuts
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def trace_pruning(tree: Tree, totals: ModelTotals) -> PruningCurve:
     """`totals` are the tree's on held-out rows. The score is the Brier skill, or R²."""
     # A split is pruned at its own alpha, or sooner if an ancestor is.
     pruned_at = np.full(len(tree.nodes), math.inf)
-    for cut in cuts(tree):
+    for cut in find_cuts(tree):
         pruned_at[cut.node] = cut.alpha
     splits = [index for index, node in enumerate(tree.nodes) if node.split]
     for index in splits:

@@ -18,7 +18,7 @@ from sqltree.training.binning.bins import group_cells
 from sqltree.training.binning.codings import Bins
 from sqltree.training.binning.direct_lookup import ClampedLookup
 from sqltree.training.binning.grid import Cells
-from sqltree.training.draws import PRIME, TAKEN, edge, salt
+from sqltree.training.draws import PRIME, TAKEN, draw_threshold, salt
 from sqltree.training.keys import threshold_between
 from sqltree.training.weighting import Weighting
 
@@ -32,6 +32,12 @@ SAMPLE_ROWS = 200_000
 _COLUMNS_PER_SAMPLE = 16
 _MIN_VALUES_PER_BIN = 16
 _DEVIATIONS = 5  # by which a fair sample's size may miss
+
+# The hash that picks the sample. Changing any of these would change large tables' bins.
+_HUGE = 1e290  # a larger key counts as zero, so that the sum stays finite
+_TINY = 1e-290  # keeps a sum of zero from being a divisor
+_SPLITTER = 2.0**27 + 1  # Veltkamp's factor, which rounds a double to its first 26 bits
+_LOW_BITS_SCALE = 2.0**56  # the rest is under 2 ** -26 of the whole, and so becomes 30 bits
 
 
 def find_sampled_bins(
@@ -63,14 +69,15 @@ def _draw(names: Sequence[str], share: float, a: Algebra[T]) -> Iterator[Layer[T
     """Hash the low bits of a weighted sum of the keys, which costs little for each key."""
     terms = []
     for index, key in enumerate(map(a.column, names)):
-        ordinary = a.where(absolute(key) < a.constant(1e290), key, a.constant(0.0))
+        ordinary = a.where(absolute(key) < a.constant(_HUGE), key, a.constant(0.0))
         terms.append(ordinary * a.constant(1 + salt(index) / PRIME))
-    yield {"mixed": absolute(total(terms)) + a.constant(1e-290)}
+    yield {"mixed": absolute(total(terms)) + a.constant(_TINY)}
     mixed = a.column("mixed")
-    shifted = mixed * a.constant(2.0**27 + 1)
-    low_bits = absolute(mixed - (shifted - (shifted - mixed))) / mixed * a.constant(2.0**56)
+    shifted = mixed * a.constant(_SPLITTER)
+    high_bits = shifted - (shifted - mixed)
+    low_bits = absolute(mixed - high_bits) / mixed * a.constant(_LOW_BITS_SCALE)
     draw = a.remainder(a.whole(a.floor(low_bits)) * a.constant(salt("sample")), PRIME)
-    yield {TAKEN: draw < a.constant(edge(share))}
+    yield {TAKEN: draw < a.constant(draw_threshold(share))}
 
 
 def _bins(column: str, field: Field, cells: Cells, max_bins: int) -> Bins:

@@ -5,36 +5,30 @@ Those defaults count rows. On 30 rows with a count of thousands each, they would
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
 
 from sqltree.training.binning.codings import Categories, Coding
 from sqltree.training.ensemble.boosted_rows import BoostedRows
 
-_LEAF_ROWS = 20
+_LEAF_ROWS = 20  # the fewest in a leaf, where each row stands for one
 _SMALL_TABLE = 400  # on more rows, the rules that count them leave room for 20 leaves
 
 
 @dataclass(frozen=True)
 class Aggregation:
+    """How much each training row stands for."""
+
     rows: int
     size: float
     """A typical row's sample weight, times any exposure."""
     copies: float
     """A typical row's sample weight if all are whole numbers, as counts are, and otherwise 1."""
 
-    @classmethod
-    def of(cls, rows: BoostedRows, typical_weight: float) -> Self:
-        """`typical_weight` includes any class weights."""
-        weight = typical_weight / rows.mean_class_weight()
-        copies = max(weight, 1.0) if rows.statistics.weighting.are_counts else 1.0
-        return cls(rows.count, max(weight * rows.mean_exposure, copies), copies)
-
     @property
     def leaf_rows(self) -> int:
         """The value of `min_samples_leaf="auto"`."""
-        floor = min(self.rows, _SMALL_TABLE) * _LEAF_ROWS // _SMALL_TABLE
+        fewest = min(self.rows, _SMALL_TABLE) * _LEAF_ROWS // _SMALL_TABLE
         # Rounded first, so that a size of 1 gives 20 rows whatever its last bit.
-        return max(math.ceil(round(_LEAF_ROWS / self.size, 6)), floor, 1)
+        return max(math.ceil(round(_LEAF_ROWS / self.size, 6)), fewest, 1)
 
     @property
     def category_copies(self) -> float:
@@ -45,6 +39,7 @@ class Aggregation:
         return self.copies if self.rows < _SMALL_TABLE else 1.0
 
     def adapt(self, coding: Coding) -> Coding:
+        """The coding with its numbers of rows turned into numbers of these larger rows."""
         if not isinstance(coding, Categories):
             return coding
         copies = self.category_copies
@@ -53,3 +48,10 @@ class Aggregation:
             min_rows=math.ceil(coding.min_rows / copies),
             smoothing=coding.smoothing / copies,
         )
+
+
+def measure_aggregation(rows: BoostedRows, typical_weight: float) -> Aggregation:
+    """`typical_weight` includes any class weights, which do not make a row stand for more."""
+    weight = typical_weight / rows.mean_class_weight()
+    copies = max(weight, 1.0) if rows.statistics.weighting.are_counts else 1.0
+    return Aggregation(rows.count, max(weight * rows.mean_exposure, copies), copies)

@@ -1,4 +1,4 @@
-"""The staged rows of a boosted fit in their parts: those that train, and any that are held out."""
+"""The staged rows of a boosted fit, in two parts: those that train, and any that are held out."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -21,62 +21,71 @@ from sqltree.expr.limbs import Limbs
 from sqltree.training.ensemble.quantiles import find_quantiles
 from sqltree.training.keys import EXPOSURE, HELD_OUT
 from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
-from sqltree.training.statistics import UNITS, Side, Statistics
+from sqltree.training.statistics import UNITS, Side, Sums
 
 _MAX_TYPICAL_WEIGHT = 10  # times the mean
-_BITS_BELOW_TYPICAL, _BITS_OF_MEAN = 48, 120
+_BITS_BELOW_TYPICAL = 48  # the precision to which a column's mean is summed
+_BITS_OF_MEAN = 120  # a value with more is capped
+
+
+def measure_rows(staged: StagedRows, *, holds_out: bool) -> "BoostedRows":
+    """Total the training rows, and those marked `HELD_OUT` if it `holds_out` any."""
+    statistics = staged.plan.statistics
+    sums = _sum_parts(staged, lambda a: [statistics.addends_and_count(a)], holds_out=holds_out)
+    return BoostedRows(staged, sums)
 
 
 class BoostedRows:
-    """It is the `TrainingRows` of an objective."""
+    """Answers questions about the training rows. Most answers cost a pass over the staged rows."""
 
-    def __init__(self, staged: StagedRows, statistics: Statistics, *, holds_out: bool) -> None:
-        self.statistics = statistics
-        self._staged = staged
-        self._holds_out = holds_out
-        self._weighting = statistics.weighting
-        sums = self._sums(lambda a: [statistics.addends_and_count(a)])
+    def __init__(self, staged: StagedRows, sums: Sequence[Sums]) -> None:
+        """`sums` are those of the training rows, and then of any that are held out."""
+        self.statistics = staged.plan.statistics
         self.count = sums[0][0]
         """The number of training rows."""
-        self._sides = [statistics.side(EXACT, part) for part in sums]
+        self._staged = staged
+        self._holds_out = len(sums) > 1
+        self._weighting = self.statistics.weighting
+        self._sides = [self.statistics.side(EXACT, part) for part in sums]
 
     @property
     def totals(self) -> Side[Exact]:
         return self._sides[0]
 
     def is_training(self, a: Algebra[T]) -> T | None:
-        """The condition, or None if no row is held out."""
+        """The condition that a row trains, or None if no row is held out."""
         return a.column(HELD_OUT) == a.constant(0.0) if self._holds_out else None
 
-    def weighted(self, a: Algebra[T], term: T) -> T:
+    def weigh(self, a: Algebra[T], term: T) -> T:
+        """The term times the row's weight in units."""
         return term if self._weighting.is_uniform else term * a.column(UNITS)
 
-    def typical_weight(self) -> Fraction:
-        """The mean weight of the training rows, but for any that would dominate that mean."""
+    def find_typical_weight(self) -> Fraction:
+        """The training rows' mean weight in units, without any rows that would dominate it."""
         if self._weighting.is_uniform:
             return Fraction(1)
         limbs = self._weighting.limbs
         bound = _MAX_TYPICAL_WEIGHT * float(Fraction(self.totals.weight) / self.count)
 
-        def addends(a: Algebra[T]) -> list[Layer[T]]:
+        def addends(a: Algebra[T]) -> Iterator[Layer[T]]:
             is_typical = a.one_if(a.column(UNITS) <= a.constant(bound))
-            terms = [a.whole(is_typical), *limbs.split(a, self.weighted(a, is_typical))]
-            return [{f"limb{index}": term for index, term in enumerate(terms)}]
+            yield _name_terms([a.whole(is_typical), *limbs.split(a, self.weigh(a, is_typical))])
 
-        rows, *weight = self._sums(addends)[0]
+        rows, *weight = self._sum_parts(addends)[0]
         return Fraction(limbs.join(EXACT, weight)) / rows
 
     def mean_class_weight(self) -> float:
         """The factor by which `class_weight` multiplies the training rows' total weight."""
-        if not (factors := self._weighting.class_factors):
+        factors = self._weighting.class_factors
+        if not factors:
             return 1.0
         classes = zip(self.totals.parts, factors, strict=True)
-        plain = sum(part / Fraction(factor) for part, factor in classes if factor)
-        return float(self.totals.weight / plain)
+        without_factors = sum(weight / Fraction(factor) for weight, factor in classes if factor)
+        return float(self.totals.weight / without_factors)
 
     @cached_property
     def mean_exposure(self) -> float:
-        """That of the training rows, by weight. It is 1 if they have no exposure."""
+        """The training rows' weighted mean exposure, or 1 if they have none."""
         if EXPOSURE not in self.statistics.staged_names:
             return 1.0
         median = self.quantile(lambda a: a.column(EXPOSURE), Fraction(1, 2))
@@ -86,43 +95,47 @@ class BoostedRows:
         """A column's weighted mean in the training rows, to nearly all the digits of `typical`."""
         exponent = math.frexp(typical)[1] - _BITS_BELOW_TYPICAL
 
-        def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
+        def to_units(a: Algebra[T]) -> Iterator[Layer[T]]:
             units = nearest(a, scaled(a, a.column(name), -exponent))
             yield {name: at_most(a, units, 2.0**_BITS_OF_MEAN)}
 
-        return self.means(layers, name, exponent, _BITS_OF_MEAN)[0]
+        return self.means(name, exponent, _BITS_OF_MEAN, to_units)[0]
 
-    def means(self, layers: Layers, name: str, exponent: int, bits: int) -> list[float]:
+    def means(
+        self, name: str, exponent: int, bits: int, layers: Layers | None = None
+    ) -> list[float]:
         """A column's weighted mean in the training rows, and then in any that are held out.
 
-        It holds whole numbers of up to `2 ** bits` units of `2 ** exponent`.
+        After any `layers`, it holds whole numbers of up to `2 ** bits` units of `2 ** exponent`.
         """
-        limbs = Limbs.holding(self._weighting.bits + bits, self._weighting.rows)
+        limbs = Limbs.for_sum(self._weighting.bits + bits, self._weighting.rows)
 
         def addends(a: Algebra[T]) -> Iterator[Layer[T]]:
-            yield from layers(a)
-            terms = limbs.split(a, self.weighted(a, a.column(name)))
-            yield {f"limb{index}": term for index, term in enumerate(terms)}
+            if layers:
+                yield from layers(a)
+            yield _name_terms(limbs.split(a, self.weigh(a, a.column(name))))
 
         return [
             float(limbs.join(EXACT, sums) / side.weight * Fraction(2) ** exponent)
-            for sums, side in zip(self._sums(addends), self._sides, strict=True)
+            for sums, side in zip(self._sum_parts(addends), self._sides, strict=True)
         ]
 
     def mean_squares(self, names: Sequence[str], bits: int) -> list[Exact]:
         """Each column's weighted mean square in the training rows. They hold whole numbers."""
-        limbs = Limbs.holding(self._weighting.bits + 2 * bits, self._weighting.rows)
+        limbs = Limbs.for_sum(self._weighting.bits + 2 * bits, self._weighting.rows)
 
-        def addends(a: Algebra[T]) -> list[Layer[T]]:
-            squares = (self.weighted(a, a.column(name) * a.column(name)) for name in names)
-            terms = (term for square in squares for term in limbs.split(a, square))
-            return [{f"limb{index}": term for index, term in enumerate(terms)}]
+        def addends(a: Algebra[T]) -> Iterator[Layer[T]]:
+            terms = []
+            for name in names:
+                terms += limbs.split(a, self.weigh(a, a.column(name) * a.column(name)))
+            yield _name_terms(terms)
 
-        sums = self._sums(addends)[0]
-        by_column = (sums[at : at + limbs.count] for at in range(0, len(sums), limbs.count))
-        return [limbs.join(EXACT, column) / self.totals.weight for column in by_column]
+        totals = limbs.join_each(EXACT, self._sum_parts(addends)[0])
+        return [total / self.totals.weight for total in totals]
 
     def quantile(self, value: Formula, share: Fraction) -> float:
+        """The value that has this share of the training rows' weight below it."""
+
         def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
             group, is_training = a.constant(0), self.is_training(a)
             if is_training is not None:
@@ -131,21 +144,29 @@ class BoostedRows:
 
         return find_quantiles(self._staged, layers, {0: share}, self._weighting)[0]
 
-    def _sums(self, addends: Layers) -> list[tuple[int, ...]]:
-        """For each part, the sum of each column of the last layer."""
-        if not self._holds_out:
-            return [self._staged.sum_rows(addends)]
+    def _sum_parts(self, addends: Layers) -> list[Sums]:
+        return _sum_parts(self._staged, addends, holds_out=self._holds_out)
 
-        def by_part(a: Algebra[T]) -> Iterator[Layer[T]]:
-            *earlier, last = addends(a)
-            yield from earlier
-            yield {
-                f"{part}_{name}": a.where(
-                    a.column(HELD_OUT) == a.constant(flag), a.whole(term), a.constant(0)
-                )
-                for part, flag in (("train", 0.0), ("validation", 1.0))
-                for name, term in last.items()
-            }
 
-        sums = self._staged.sum_rows(by_part)
-        return [sums[: len(sums) // 2], sums[len(sums) // 2 :]]
+def _sum_parts(staged: StagedRows, addends: Layers, *, holds_out: bool) -> list[Sums]:
+    """The sums of the last layer over the training rows, and then over any that are held out."""
+    if not holds_out:
+        return [staged.sum_rows(addends)]
+
+    def by_part(a: Algebra[T]) -> Iterator[Layer[T]]:
+        *earlier, last = addends(a)
+        yield from earlier
+        terms = {}
+        for part, mark in (("train", 0.0), ("validation", 1.0)):
+            is_in_part = a.column(HELD_OUT) == a.constant(mark)
+            for name, term in last.items():
+                terms[f"{part}_{name}"] = a.where(is_in_part, a.whole(term), a.constant(0))
+        yield terms
+
+    sums = staged.sum_rows(by_part)
+    half = len(sums) // 2
+    return [sums[:half], sums[half:]]
+
+
+def _name_terms(terms: Sequence[T]) -> Layer[T]:
+    return {f"limb{index}": term for index, term in enumerate(terms)}

@@ -1,4 +1,4 @@
-"""Records the sample weight that reached each node of a tree whose own weights are hessians."""
+"""Records each node's cover, the sample weight that reached it, where its weight is a hessian."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 
 
 def add_covers(staged: StagedRows, tree: Tree, column: str) -> Tree:
-    """The column has which of the tree's leaves a row reached, or -1 if it was not sampled."""
+    """`column` holds which of the tree's leaves a row reached, or -1 if it was not sampled."""
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield {ROW_GROUP: a.column(column), ROW_VALUE: a.constant(0.0)}
@@ -19,7 +19,7 @@ def add_covers(staged: StagedRows, tree: Tree, column: str) -> Tree:
     weighting = staged.plan.statistics.weighting
     _, weights = weigh_groups(staged, layers, len(tree.leaves), weighting)
     units = dict(zip(tree.leaves, weights.tolist(), strict=True))
-    for index, node in reversed(list(enumerate(tree.nodes))):
+    for index, node in reversed(list(enumerate(tree.nodes))):  # children before their parents
         if node.split:
             units[index] = units[node.left] + units[node.right]
     return Tree(

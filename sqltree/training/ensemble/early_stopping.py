@@ -15,13 +15,14 @@ from sqltree.training.weighting import Weighting
 
 
 def hold_out(staged: StagedRows, statistics: Statistics, fraction: float) -> None:
-    """Add `HELD_OUT`, which is 1.0 for that fraction of each class: its rows of least draw.
+    """Add the column `HELD_OUT`: 1.0 in that fraction of each class's rows, and 0.0 in the rest.
 
-    Every class keeps a row for training and, if it has two, gives at least one.
+    The rows with the lowest draws are held out. Every class keeps a row for training and, if it
+    has two, gives at least one.
     """
-    rows, classes = statistics.weighting.rows, _classes(statistics)
+    rows, classes = statistics.weighting.rows, _count_classes(statistics)
 
-    def by_class(a: Algebra[T]) -> Iterator[Layer[T]]:
+    def draws_by_class(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield {ROW_GROUP: _class_of(a, statistics), ROW_VALUE: a.real(a.column(DRAW))}
 
     sizes = _count_rows(staged, lambda a: _class_of(a, statistics), classes)
@@ -32,44 +33,40 @@ def hold_out(staged: StagedRows, statistics: Statistics, fraction: float) -> Non
             f"validation_fraction left none of the {rows:,} rows for {part}; "
             "move it toward 0.5, or turn early stopping off with n_iter_no_change=None"
         )
-    # For a class of one row, any share gives that row's draw, and no draw is below itself.
-    shares = dict.fromkeys(sizes, Fraction(1, 2)) | {
-        label: Fraction(min(max(math.floor(fraction * size + 0.5), 1), size - 1), size)
-        for label, size in sizes.items()
-        if size > 1
-    }
-    found = find_quantiles(staged, by_class, shares, Weighting(rows, drops_rows=False))
-    edges = tuple(found.get(label, 0.0) for label in range(classes))
+    shares = {label: _share_to_hold_out(size, fraction) for label, size in sizes.items()}
+    found = find_quantiles(staged, draws_by_class, shares, Weighting(rows, drops_rows=False))
+    thresholds = tuple(found.get(label, 0.0) for label in range(classes))
 
-    def marked(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield from by_class(a)
-        yield {
-            HELD_OUT: a.real(a.one_if(a.column(ROW_VALUE) < a.look_up(edges, a.column(ROW_GROUP))))
-        }
+    def mark(a: Algebra[T]) -> Iterator[Layer[T]]:
+        yield from draws_by_class(a)
+        is_held_out = a.column(ROW_VALUE) < a.look_up(thresholds, a.column(ROW_GROUP))
+        yield {HELD_OUT: a.real(a.one_if(is_held_out))}
 
-    staged.update_rows(RowUpdate(marked, (*statistics.staged_names, DRAW, HELD_OUT)))
+    staged.update_rows(RowUpdate(mark, (*statistics.staged_names, DRAW, HELD_OUT)))
 
 
 def keep_every_class(staged: StagedRows, statistics: Statistics, columns: Sequence[str]) -> None:
     """Give back to training any class that is `HELD_OUT` in all its rows. Rows keep `columns`."""
-    classes = _classes(statistics)
+    labels = range(_count_classes(statistics))
 
     def class_and_part(a: Algebra[T]) -> T:
         return _class_of(a, statistics) * a.constant(2) + a.whole(a.column(HELD_OUT))
 
-    present = _count_rows(staged, class_and_part, 2 * classes)
-    is_trained = tuple(float(2 * label in present) for label in range(classes))
-    if not any(is_trained[label] and 2 * label + 1 in present for label in range(classes)):
+    groups = _count_rows(staged, class_and_part, 2 * len(labels))
+    trained = {label for label in labels if 2 * label in groups}
+    held_out = {label for label in labels if 2 * label + 1 in groups}
+    if trained.isdisjoint(held_out):
         raise InputError(
             "the rows that early stopping would hold out have only labels that the others lack; "
             "raise validation_fraction, or turn early stopping off with n_iter_no_change=None"
         )
 
-    def marked(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield {HELD_OUT: a.column(HELD_OUT) * a.look_up(is_trained, _class_of(a, statistics))}
+    def unmark(a: Algebra[T]) -> Iterator[Layer[T]]:
+        factors = tuple(1.0 if label in trained else 0.0 for label in labels)
+        yield {HELD_OUT: a.column(HELD_OUT) * a.look_up(factors, _class_of(a, statistics))}
 
-    if not all(is_trained):
-        staged.update_rows(RowUpdate(marked, columns))
+    if len(trained) < len(labels):
+        staged.update_rows(RowUpdate(unmark, columns))
 
 
 def has_stalled(losses: Sequence[float], patience: int, tol: float) -> bool:
@@ -78,17 +75,24 @@ def has_stalled(losses: Sequence[float], patience: int, tol: float) -> bool:
     return bool(before) and min(recent) >= min(before) * (1 - tol)
 
 
-def _classes(statistics: Statistics) -> int:
+def _share_to_hold_out(rows: int, fraction: float) -> Fraction:
+    if rows == 1:  # any share gives that row's own draw as the threshold, which it is not below
+        return Fraction(1, 2)
+    held = math.floor(fraction * rows + 0.5)
+    return Fraction(min(max(held, 1), rows - 1), rows)
+
+
+def _count_classes(statistics: Statistics) -> int:
     """A regression counts as one class."""
     return len(statistics.classes) if isinstance(statistics, ClassStatistics) else 1
 
 
 def _class_of(a: Algebra[T], statistics: Statistics) -> T:
-    return a.whole(a.column(OUTCOME)) if _classes(statistics) > 1 else a.constant(0)
+    return a.whole(a.column(OUTCOME)) if _count_classes(statistics) > 1 else a.constant(0)
 
 
 def _count_rows(staged: StagedRows, group: Formula, groups: int) -> dict[int, int]:
-    """For each group that has rows."""
+    """The number of rows in each group that has any."""
 
     def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield {ROW_GROUP: group(a), ROW_VALUE: a.constant(0.0), "counted": a.constant(1)}

@@ -12,23 +12,24 @@ from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.statistics import OUTCOME
 
 LEAF = "reached_leaf"
-"""The column that the staged rows must hold: which of the tree's leaves each reaches."""
+"""The column in which a staged row stores which of a tree's leaves it reaches."""
 
 
-def refitted(staged: StagedRows, tree: Tree, share: Fraction, is_taken: Formula) -> Tree:
-    """`is_taken` holds for the rows that the tree grew on. A split gets its children's mean."""
+def refit_leaves(staged: StagedRows, tree: Tree, share: Fraction, leaf_of_row: Formula) -> Tree:
+    """Give each leaf its quantile, and each other node the weighted mean of its children.
+
+    `leaf_of_row` is which of the tree's leaves a row reaches, or -1 if the tree did not grow on it.
+    """
 
     def residuals(a: Algebra[T]) -> Iterator[Layer[T]]:
-        yield {
-            ROW_GROUP: a.where(is_taken(a), a.column(LEAF), a.constant(-1)),
-            ROW_VALUE: a.column(OUTCOME) - a.column(score_name(0)),
-        }
+        yield {ROW_GROUP: leaf_of_row(a), ROW_VALUE: a.column(OUTCOME) - a.column(score_name(0))}
 
     shares = dict.fromkeys(range(len(tree.leaves)), share)
     found = find_quantiles(staged, residuals, shares, staged.plan.statistics.weighting)
     values = {leaf: found[index] for index, leaf in enumerate(tree.leaves)}
-    for index, node in reversed(list(enumerate(tree.nodes))):
+    for index, node in reversed(list(enumerate(tree.nodes))):  # children before their parents
         if node.split:
-            right = tree.nodes[node.right].weight / node.weight
-            values[index] = values[node.left] + right * (values[node.right] - values[node.left])
+            left, right = values[node.left], values[node.right]
+            right_share = tree.nodes[node.right].weight / node.weight
+            values[index] = left + right_share * (right - left)
     return Tree(tuple(replace(node, value=(values[i],)) for i, node in enumerate(tree.nodes)))

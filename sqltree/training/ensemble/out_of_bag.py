@@ -16,100 +16,116 @@ from sqltree.expr.algebra import (
 )
 from sqltree.expr.limbs import Limbs
 from sqltree.model.tree import Tree
-from sqltree.training.draws import DRAW, redrawn
+from sqltree.training.draws import DRAW, redraw
 from sqltree.training.protocol import RowUpdate, StagedRows, leaf_name
 from sqltree.training.statistics import OUTCOME, ClassStatistics, MeanStatistics, Statistics
-from sqltree.training.tree.builder import GrownTree, update_groups
+from sqltree.training.tree.builder import GrownTree, group_for_updates
 
 _VOTERS = "voters"
+"""The column that counts the trees that have not seen a row."""
 _FINER_BITS = 20  # a prediction has fractions even if the targets do not
 
 
 class OutOfBag:
-    """Each row holds the sum of its trees' class shares or means, added in the trees' order."""
+    """Keeps, in each staged row, the votes of the trees whose bootstrap left it out.
 
-    def __init__(self, staged: StagedRows, statistics: Statistics, first_edge: int) -> None:
-        """A row is out of a bootstrap if its draw for it is below `first_edge`."""
+    A tree's vote is its leaf's share of each class, or its mean. Votes add up in the trees' order.
+    """
+
+    def __init__(self, staged: StagedRows, statistics: Statistics, threshold: int) -> None:
+        """A row is out of a bootstrap if its draw for it is below `threshold`."""
         self._staged = staged
         self._statistics = statistics
-        self._first_edge = first_edge
+        self._threshold = threshold
         parts = len(statistics.classes) if isinstance(statistics, ClassStatistics) else 1
         self._votes = [f"votes{part}" for part in range(parts)]
-        sums = (*self._votes, _VOTERS)
-        self._columns = (*statistics.staged_names, DRAW, *sums)
-        staged.update_rows(
-            RowUpdate(lambda a: [dict.fromkeys(sums, a.constant(0.0))], self._columns)
-        )
+        self._tallies = (*self._votes, _VOTERS)
+        self._columns = (*statistics.staged_names, DRAW, *self._tallies)
+
+    def start(self) -> None:
+        """Give every row its tallies, at zero."""
+
+        def zeros(a: Algebra[T]) -> Iterator[Layer[T]]:
+            yield dict.fromkeys(self._tallies, a.constant(0.0))
+
+        self._staged.update_rows(RowUpdate(zeros, self._columns))
 
     def add(self, trees: Sequence[GrownTree], samples: Sequence[int]) -> None:
-        """`samples` has the bootstrap of each tree of the batch."""
-        for run in update_groups(trees):
-            layers = partial(self._voting, run, samples)
-            self._staged.update_rows(RowUpdate(layers, self._columns, [root for root, _ in run]))
+        """Add a batch's votes. `samples` has the number of each of its trees' bootstraps."""
+        for group in group_for_updates(trees):
+            layers = partial(self._add_votes, group, samples)
+            roots = [grown.root for grown in group]
+            self._staged.update_rows(RowUpdate(layers, self._columns, roots))
 
     def score(self) -> float:
         """The accuracy or R², with every row weighing the same, as in scikit-learn."""
         statistics = self._statistics
         if isinstance(statistics, MeanStatistics):
             return self._r2(statistics)
-        rows, right = self._staged.sum_rows(self._hits)
+        rows, right = self._staged.sum_rows(self._count_hits)
         self._check(rows)
         return right / rows
 
-    def _voting(
-        self, run: Sequence[GrownTree], samples: Sequence[int], a: Algebra[T]
+    def _add_votes(
+        self, group: Sequence[GrownTree], samples: Sequence[int], a: Algebra[T]
     ) -> Iterator[Layer[T]]:
-        draws = (redrawn(a, [samples[root.number]], a.constant(0)) for root, _ in run)
-        outs = (a.real(a.one_if(draw < a.constant(self._first_edge))) for draw in draws)
-        yield {f"out{index}": out for index, out in enumerate(outs)}
-        sums = {name: a.column(name) for name in (*self._votes, _VOTERS)}
-        for index, (_, tree) in enumerate(run):
+        is_out = {}
+        for index, (root, _) in enumerate(group):
+            draw = redraw(a, [samples[root.number]], a.constant(0))
+            is_out[f"out{index}"] = a.real(a.one_if(draw < a.constant(self._threshold)))
+        yield is_out
+        tallies = {name: a.column(name) for name in self._tallies}
+        for index, (_, tree) in enumerate(group):
             out, leaf = a.column(f"out{index}"), a.column(leaf_name(index))
-            sums[_VOTERS] = sums[_VOTERS] + out
-            for name, votes in zip(self._votes, self._by_leaf(tree), strict=True):
-                sums[name] = sums[name] + out * a.look_up(votes, leaf)
-        yield sums
+            tallies[_VOTERS] = tallies[_VOTERS] + out
+            for name, votes in zip(self._votes, self._votes_by_leaf(tree), strict=True):
+                tallies[name] = tallies[name] + out * a.look_up(votes, leaf)
+        yield tallies
 
-    def _by_leaf(self, tree: Tree) -> Sequence[Sequence[float]]:
+    def _votes_by_leaf(self, tree: Tree) -> Sequence[Sequence[float]]:
+        """For each column of votes, what each leaf adds to it."""
         leaves = [tree.nodes[leaf] for leaf in tree.leaves]
         if isinstance(self._statistics, MeanStatistics):
             return [tuple(leaf.value[0] - self._statistics.centre for leaf in leaves)]
         return list(zip(*(leaf.shares for leaf in leaves), strict=True))
 
-    def _hits(self, a: Algebra[T]) -> Iterator[Layer[T]]:
-        label, own, votes = a.column(OUTCOME), a.column("own"), list(map(a.column, self._votes))
+    def _count_hits(self, a: Algebra[T]) -> Iterator[Layer[T]]:
+        """A row is a hit if its own class has the most votes. A tie goes to the earlier class."""
+        label, own = a.column(OUTCOME), a.column("own")
+        votes = [a.column(name) for name in self._votes]
         yield {"own": choose_by(a, label, range(1, len(votes)), votes)}
-        ahead = (
-            (vote > own) | ((vote == own) & (label > a.constant(index)))
-            for index, vote in enumerate(votes)
-        )
-        is_first = total([a.whole(a.one_if(rival)) for rival in ahead]) == a.constant(0)
+        rivals_ahead = []
+        for index, vote in enumerate(votes):
+            is_ahead = (vote > own) | ((vote == own) & (label > a.constant(index)))
+            rivals_ahead.append(a.whole(a.one_if(is_ahead)))
+        is_first = total(rivals_ahead) == a.constant(0)
         yield {"scored": a.one_if(_is_scored(a)), "hit": a.one_if(_is_scored(a) & is_first)}
 
     def _r2(self, statistics: MeanStatistics) -> float:
-        limbs = Limbs.holding(2 * (statistics.bits + _FINER_BITS), statistics.weighting.rows)
+        limbs = Limbs.for_sum(2 * (statistics.bits + _FINER_BITS), statistics.weighting.rows)
+
+        def in_units(a: Algebra[T], term: T) -> T:
+            units = nearest(a, scaled(a, scaled(a, term, -statistics.exponent), _FINER_BITS))
+            return a.where(_is_scored(a), units, a.constant(0.0))
 
         def addends(a: Algebra[T]) -> Iterator[Layer[T]]:
             offset = a.column(OUTCOME) - a.constant(statistics.centre)
             residual = offset - a.column(self._votes[0]) / a.column(_VOTERS)
-            units = (
-                nearest(a, scaled(a, scaled(a, term, -statistics.exponent), _FINER_BITS))
-                for term in (offset, residual)
-            )
-            counted = (a.where(_is_scored(a), term, a.constant(0.0)) for term in units)
-            yield dict(zip(("target", "miss"), counted, strict=True))
+            yield {"target": in_units(a, offset), "miss": in_units(a, residual)}
             target, miss = a.column("target"), a.column("miss")
-            parts = [
-                limb for n in (target, target * target, miss * miss) for limb in limbs.split(a, n)
-            ]
-            yield {"scored": a.one_if(_is_scored(a))} | {f"sum{i}": p for i, p in enumerate(parts)}
+            terms = []
+            for number in (target, target * target, miss * miss):
+                terms += limbs.split(a, number)
+            named = {f"sum{index}": term for index, term in enumerate(terms)}
+            yield {"scored": a.one_if(_is_scored(a)), **named}
 
         rows, *sums = self._staged.sum_rows(addends)
         self._check(rows)
-        starts = range(0, len(sums), limbs.count)
-        targets, squares, misses = (limbs.join(EXACT, sums[i : i + limbs.count]) for i in starts)
+        targets, squares, squared_misses = limbs.join_each(EXACT, sums)
         variation = squares - targets**2 / rows
-        return float(1 - misses / variation) if variation > 0 else float(not misses)
+        if variation > 0:
+            return float(1 - squared_misses / variation)
+        return 0.0 if squared_misses else 1.0  # for a constant target, as in scikit-learn
 
     def _check(self, scored: int) -> None:
         if not scored:

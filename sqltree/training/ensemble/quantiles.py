@@ -5,11 +5,10 @@ least value and greatest value of each slice. The slice that holds the quantile 
 until it holds one value. That takes a few passes, whose results do not grow with the rows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from itertools import chain
 from math import ceil, floor
 from typing import Any
 
@@ -27,11 +26,13 @@ _MIN_SLICES, _MAX_SLICES = 16, 1024  # of one group
 
 @dataclass
 class _Search:
-    """The quantile is from `low` to `high`, where the rows below it weigh `weight` in all."""
+    """What is known so far of one group's quantile."""
 
     low: float
     high: float
+    """The quantile lies from `low` to `high`."""
     weight: Fraction
+    """The weight of the rows in that range that must lie below it."""
 
 
 def find_quantiles(
@@ -44,23 +45,21 @@ def find_quantiles(
     values, as a median does.
     """
     groups = max(shares) + 1
+    whole, weights = weigh_groups(staged, layers, groups, weighting)
+    searches = {}
+    for at, group in enumerate(whole.groups.tolist()):
+        below = shares[group] * int(weights[at])
+        searches[group] = _Search(whole.lowest.item(at), whole.highest.item(at), below)
 
-    def summarize(sliced: Layers, cells: int) -> tuple[GroupSummaries, NDArray[Any]]:
-        return weigh_groups(staged, lambda a: chain(layers(a), sliced(a)), cells, weighting)
-
-    whole, weights = summarize(lambda a: [], groups)
-    ranges = (column.tolist() for column in (whole.groups, whole.lowest, whole.highest, weights))
-    searches = {
-        group: _Search(low, high, shares[group] * weight)
-        for group, low, high, weight in zip(*ranges, strict=True)
-    }
     slices = min(max(_SLICES_IN_A_PASS // groups, _MIN_SLICES), _MAX_SLICES)
-    while unsettled := {group: s for group, s in searches.items() if s.low < s.high}:
-        cells, weights = summarize(partial(_sliced, unsettled, groups, slices), groups * slices)
-        reached = np.cumsum(weights)
+    while unsettled := {group: each for group, each in searches.items() if each.low < each.high}:
+        by_slice = partial(_group_by_slice, layers, unsettled, groups, slices)
+        summaries, weights = weigh_groups(staged, by_slice, groups * slices, weighting)
+        running = np.cumsum(weights)
         for group, search in unsettled.items():
-            _narrow(search, cells, reached, int(np.searchsorted(cells.groups, group * slices)))
-    return {group: search.low + 0.0 for group, search in searches.items()}
+            first = int(np.searchsorted(summaries.groups, group * slices))
+            _narrow(search, summaries, running, first)
+    return {group: search.low + 0.0 for group, search in searches.items()}  # never -0.0
 
 
 def weigh_groups(
@@ -68,7 +67,7 @@ def weigh_groups(
 ) -> tuple[GroupSummaries, NDArray[Any]]:
     """The range of `ROW_VALUE` in each `ROW_GROUP` that has rows, and its weight in units."""
 
-    def weighed(a: Algebra[T]) -> Iterator[Layer[T]]:
+    def with_weights(a: Algebra[T]) -> Iterator[Layer[T]]:
         yield from layers(a)
         units = [a.constant(1)]
         if not weighting.is_uniform:
@@ -76,16 +75,20 @@ def weigh_groups(
         limbs = {f"limb{index}": a.whole(limb) for index, limb in enumerate(units)}
         yield {ROW_GROUP: a.whole(a.column(ROW_GROUP)), ROW_VALUE: a.column(ROW_VALUE), **limbs}
 
-    summaries = staged.summarize_groups(weighed, groups)
-    return summaries, _weights(summaries, weighting)
+    summaries = staged.summarize_groups(with_weights, groups)
+    return summaries, _join_limbs(summaries.sums, weighting)
 
 
-def _sliced(
-    searches: Mapping[int, _Search], groups: int, slices: int, a: Algebra[T]
+def _group_by_slice(
+    layers: Layers, searches: Mapping[int, _Search], groups: int, slices: int, a: Algebra[T]
 ) -> Iterator[Layer[T]]:
-    """Renumber `ROW_GROUP` by slice. The two ends of a range always fall in different slices."""
-    nothing = _Search(1.0, 0.0, Fraction(0))
-    ranges = [searches.get(group, nothing) for group in range(-1, groups)]
+    """Make each slice of each search's range a group, and leave out the rows outside the ranges.
+
+    The two ends of a range always fall in different slices, so every pass narrows it.
+    """
+    yield from layers(a)
+    empty = _Search(1.0, 0.0, Fraction(0))
+    ranges = [searches.get(group, empty) for group in range(-1, groups)]
     group, value = a.column(ROW_GROUP), a.column(ROW_VALUE)
     yield {
         "low": a.look_up(tuple(each.low for each in ranges), group + a.constant(1)),
@@ -93,25 +96,32 @@ def _sliced(
     }
     low, high = a.column("low"), a.column("high")
     place = a.whole(a.floor((value - low) / (high - low) * a.constant(slices - 1.0)))
-    cell = a.whole(group) * a.constant(slices) + place
-    yield {ROW_GROUP: a.where((low <= value) & (value <= high), cell, a.constant(-1))}
+    number = a.whole(group) * a.constant(slices) + place
+    yield {ROW_GROUP: a.where((low <= value) & (value <= high), number, a.constant(-1))}
 
 
-def _narrow(search: _Search, cells: GroupSummaries, reached: NDArray[Any], first: int) -> None:
-    """`reached` is the running weight of all cells, and `first` is where this group's begin."""
-    wanted = search.weight + (int(reached[first - 1]) if first else 0)
-    reaching = np.searchsorted(reached, ceil(wanted), side="left")
-    passing = np.searchsorted(reached, floor(wanted), side="right")
-    if reaching < passing:
-        search.low = search.high = float(cells.highest[reaching] + cells.lowest[passing]) / 2
+def _narrow(search: _Search, slices: GroupSummaries, running: NDArray[Any], first: int) -> None:
+    """Narrow the search to the slice that holds its quantile.
+
+    `running` is the running weight of all groups' slices, and `first` is where this group's begin.
+    """
+
+    def weight_before(index: int) -> int:
+        return int(running[index - 1]) if index else 0
+
+    wanted = weight_before(first) + search.weight
+    reaching = int(np.searchsorted(running, ceil(wanted), side="left"))
+    passing = int(np.searchsorted(running, floor(wanted), side="right"))
+    if reaching < passing:  # one slice ends at exactly that weight, so it lies between two rows
+        search.low = search.high = float(slices.highest[reaching] + slices.lowest[passing]) / 2
     else:
-        search.low, search.high = float(cells.lowest[passing]), float(cells.highest[passing])
-        search.weight = wanted - (int(reached[passing - 1]) if passing else 0)
+        search.low, search.high = float(slices.lowest[passing]), float(slices.highest[passing])
+        search.weight = wanted - weight_before(passing)
 
 
-def _weights(summaries: GroupSummaries, weighting: Weighting) -> NDArray[Any]:
-    """In Python's integers, if one limb does not hold them."""
-    *lower, weights = summaries.sums
+def _join_limbs(limbs: Sequence[NDArray[np.int64]], weighting: Weighting) -> NDArray[Any]:
+    """Each group's weight. With several limbs they are Python's integers, which cannot overflow."""
+    *lower, weights = limbs
     for limb in reversed(lower):
         weights = weights.astype(object) * 2**weighting.limbs.width + limb.astype(object)
     return weights

@@ -1,25 +1,23 @@
 """Giving each staged row one random number, from which all of an ensemble's samples follow."""
 
-from sqltree.training.draws import DRAW, row_draws, staged_hash
+from sqltree.training.draws import DRAW, hash_staged_row, row_draws
 from sqltree.training.keys import HELD_OUT
-from sqltree.training.plan import Plan
 from sqltree.training.protocol import RowUpdate, StagedRows
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 
 
-def add_draws(staged: StagedRows, plan: Plan, seed: int, *, ignores_units: bool) -> None:
-    """With `ignores_units`, amounts only order the rows that share their codes and class.
+def add_draws(staged: StagedRows, seed: int, *, hashes_amounts: bool) -> None:
+    """Add the column `DRAW`, which follows from each row's codes, class and amounts.
 
-    The same rows are then drawn whatever the unit of the target or of the weights.
+    The amounts are a regression's target and the weights. Unless it `hashes_amounts`, they only
+    order the rows that agree in all else, so the same rows are drawn whatever unit they are in.
     """
-    codes = plan.code_names
-    doubles = list(plan.statistics.staged_names)
-    if isinstance(plan.statistics, ClassStatistics):
-        codes.append(OUTCOME)
+    statistics = staged.plan.statistics
+    integers, doubles = staged.plan.code_names, list(statistics.staged_names)
+    if isinstance(statistics, ClassStatistics):
+        integers.append(OUTCOME)
         doubles.remove(OUTCOME)
-    if ignores_units:
+    if not hashes_amounts:
         doubles = [name for name in doubles if name == HELD_OUT]
-    staged.number_rows(lambda a: staged_hash(a, codes, doubles))
-    staged.update_rows(
-        RowUpdate(lambda a: row_draws(a, seed), (*plan.statistics.staged_names, DRAW))
-    )
+    staged.number_rows(lambda a: hash_staged_row(a, integers, doubles))
+    staged.update_rows(RowUpdate(lambda a: row_draws(a, seed), (*statistics.staged_names, DRAW)))

@@ -1,7 +1,7 @@
 """The choices of a boosted regressor's `loss`. Each has a class, and one entry here."""
 
 from sqltree.parameters.settings import BoostingSettings, Settings
-from sqltree.training.objectives.base import Objective, TrainingRows
+from sqltree.training.objectives.base import Objective
 from sqltree.training.objectives.deviances import GammaLoss, PoissonLoss, TweedieLoss
 from sqltree.training.objectives.log_loss import LogLoss
 from sqltree.training.objectives.quantile import AbsoluteErrorLoss, QuantileLoss
@@ -18,10 +18,11 @@ OBJECTIVES: dict[str, type[Objective]] = {
 }
 
 
-def make_objective(settings: BoostingSettings, rows: TrainingRows) -> Objective:
+def make_objective(settings: BoostingSettings) -> Objective:
+    """The loss that the settings name. It must be adapted to the rows before it is used."""
     is_regression = settings.criterion == "squared_error"
     objective = OBJECTIVES[settings.loss] if is_regression else LogLoss
-    return objective(rows, **{name: getattr(settings, name) for name in objective.parameters})
+    return objective(**{name: getattr(settings, name) for name in objective.parameters})
 
 
 def find_target_range(settings: Settings) -> tuple[str, TargetRange] | None:

@@ -15,7 +15,7 @@ from sqltree.training.target_range import TargetRange
 
 LOSS = "loss"
 
-_ALWAYS_SAFE_STEP = 1.5
+_ALWAYS_SAFE_STEP = 1.5  # a step this small, toward Newton's and no further, lowers the loss
 
 
 def score_name(index: int) -> str:
@@ -32,14 +32,18 @@ class TrainingRows(Protocol):
     statistics: Statistics
 
     @property
-    def totals(self) -> Side[Exact]: ...
+    def totals(self) -> Side[Exact]:
+        """Their weight, and their weight in each class or their weighted target."""
 
     @property
-    def mean_exposure(self) -> float: ...
+    def mean_exposure(self) -> float:
+        """Their weighted mean exposure, or 1 if they have none."""
 
-    def mean_of(self, name: str, typical: float) -> float: ...
+    def mean_of(self, name: str, typical: float) -> float:
+        """A column's weighted mean, to nearly all the digits of a `typical` value."""
 
-    def quantile(self, value: Formula, share: Fraction) -> float: ...
+    def quantile(self, value: Formula, share: Fraction) -> float:
+        """The value that has this share of their weight below it."""
 
 
 class Objective(ABC):
@@ -63,7 +67,7 @@ class Objective(ABC):
     hessian_bits = 0
     """A hessian is at most `2 ** hessian_bits` of the same units; 0 if it is always 1."""
     min_hessian = 0.0
-    """The least that a leaf may have, as a multiple of the lightest row's weight."""
+    """The least hessian that a leaf may have, as a multiple of the lightest row's weight."""
     auto_l2 = 0.0
     """What `l2_regularization="auto"` adds to a hessian, as a multiple of a typical weight."""
     loss_exponent: int
@@ -79,7 +83,8 @@ class Objective(ABC):
     """If it is set, a leaf's step is this quantile of its residuals, and not Newton's."""
 
     @abstractmethod
-    def __init__(self, rows: TrainingRows) -> None: ...
+    def adapt_to(self, rows: TrainingRows) -> None:
+        """Set the baselines, and the units that suit these rows. It is called once, and first."""
 
     def start(self, a: Algebra[T]) -> Iterator[Layer[T]]:
         """Computes each row's first scores, and the `constant_columns`."""
@@ -90,11 +95,11 @@ class Objective(ABC):
         """Computes each row's gradients and `LOSS`, from its scores and `OUTCOME`."""
 
     def hessian(self, a: Algebra[T], gradient: T) -> T | None:
-        """At least one unit, or None if it is always 1."""
+        """A row's hessian in units, which is at least one; or None if the hessian is always 1."""
         return None
 
     def note_quantiles(self, tree: Tree) -> None:  # noqa: B027
-        """With a `leaf_quantile`, it is shown each tree's quantiles before the next `layers`."""
+        """Called with each tree whose leaves hold a `leaf_quantile`, before the next `layers`."""
 
     def step(self, newton_step: float, learning_rate: float) -> float:
         """What a leaf adds to the score."""
@@ -109,8 +114,9 @@ def bounded_step(newton_step: float, learning_rate: float) -> float:
     """
     size = abs(newton_step)
     step = min(size * learning_rate, max(_ALWAYS_SAFE_STEP, math.log1p(size)))
-    return on_score_grid(math.copysign(step, newton_step))
+    return round_score(math.copysign(step, newton_step))
 
 
-def on_score_grid(score: float) -> float:
+def round_score(score: float) -> float:
+    """The nearest multiple of `SCORE_UNIT`. Sums of such scores are exact."""
     return round(score / SCORE_UNIT) * SCORE_UNIT

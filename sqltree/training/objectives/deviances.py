@@ -21,7 +21,7 @@ from sqltree.training.objectives.base import (
     TrainingRows,
     bounded_step,
     gradient_name,
-    on_score_grid,
+    round_score,
     score_name,
 )
 from sqltree.training.statistics import OUTCOME, MeanStatistics
@@ -45,30 +45,33 @@ class Deviance(Objective):
     kept_columns = (_HESSIAN,)
     power: float
 
-    def __init__(self, rows: TrainingRows) -> None:
+    def adapt_to(self, rows: TrainingRows) -> None:
         statistics = rows.statistics
         assert isinstance(statistics, MeanStatistics)
-        if (mean := statistics.mean(rows.totals)) <= 0:
+        mean = statistics.mean(rows.totals)
+        if mean <= 0:
             raise InputError("the target is zero in every training row; hold fewer rows out")
         # The centre is a typical target even where a few wild ones dominate the mean.
         typical = max(min(mean, statistics.centre or mean), 1e-150)
         exposure = rows.mean_exposure
         rate = typical / exposure
         hessian = exposure * rate ** (2 - self.power)
-        top = math.frexp(statistics.span[1] * rate ** (1 - self.power))[1] + _BITS_ABOVE_HIGHEST
+        # The unit is far below a typical hessian, and the range far above the greatest gradient.
+        highest_term = statistics.span[1] * rate ** (1 - self.power)
+        top = math.frexp(highest_term)[1] + _BITS_ABOVE_HIGHEST
         self.exponent = max(math.frexp(hessian)[1] - _BITS_BELOW_TYPICAL, top - _MAX_BITS)
         self.bits = max(top - self.exponent, _BITS_BELOW_TYPICAL)
-        self.hessian_bits, self.min_hessian = self.bits + 1, _MIN_HESSIAN * hessian
+        self.hessian_bits = self.bits + 1
+        self.min_hessian = _MIN_HESSIAN * hessian
         # Without it, the mean of rows that are all zero would sink by a fixed factor each round.
         self.auto_l2 = _AUTO_L2 * hessian
-        self.loss_exponent, self.loss_bits = (
-            self.exponent - _FINER_BITS,
-            self.bits + 2 * _FINER_BITS,
-        )
+        self.loss_exponent = self.exponent - _FINER_BITS
+        self.loss_bits = self.bits + 2 * _FINER_BITS
         self._has_exposure = EXPOSURE in statistics.staged_names
         self.constant_columns = (SATURATED, EXPOSURE) if self._has_exposure else (SATURATED,)
-        # The sums' unit, and so the last digits of `mean`, depend on any validation table too.
-        self.baselines = (on_score_grid(math.log(rows.mean_of(OUTCOME, mean) / exposure)),)
+        # The mean is summed afresh, since any validation table has shaped the last digits of
+        # `mean`, through the unit of its sums.
+        self.baselines = (round_score(math.log(rows.mean_of(OUTCOME, mean) / exposure)),)
 
     def start(self, a: Algebra[T]) -> Iterator[Layer[T]]:
         yield from super().start(a)
@@ -86,7 +89,7 @@ class Deviance(Objective):
         yield {
             gradient_name(0): nearest(a, scaled(a, actual - expected, -self.exponent)),
             _HESSIAN: a.floor(scaled(a, hessian, -self.exponent)) + a.constant(1.0),
-            LOSS: nearest(a, scaled(a, half, 1 - self.loss_exponent)),
+            LOSS: nearest(a, scaled(a, half, 1 - self.loss_exponent)),  # the 1 doubles it
         }
         # Rounding, or the bound on the terms, can take a deviance below zero.
         loss = at_most(a, a.column(LOSS), 2.0**self.loss_bits)
@@ -156,9 +159,8 @@ class GammaLoss(Deviance):
 class TweedieLoss(Deviance):
     parameters = ("tweedie_power",)
 
-    def __init__(self, rows: TrainingRows, *, tweedie_power: float) -> None:
+    def __init__(self, *, tweedie_power: float) -> None:
         self.power = tweedie_power
-        super().__init__(rows)
 
     def _terms(self, a: Algebra[T], target: T, log_mean: T) -> Iterator[Layer[T]]:
         powers = {ACTUAL: 1 - self.power, EXPECTED: 2 - self.power}

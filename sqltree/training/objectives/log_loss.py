@@ -21,7 +21,7 @@ from sqltree.training.objectives.base import (
     TrainingRows,
     bounded_step,
     gradient_name,
-    on_score_grid,
+    round_score,
     score_name,
 )
 from sqltree.training.statistics import OUTCOME, ClassStatistics
@@ -38,26 +38,29 @@ class LogLoss(Objective):
     loss_per_gain = 0.5
     auto_l2 = 0.3
 
-    def __init__(self, rows: TrainingRows) -> None:
+    def adapt_to(self, rows: TrainingRows) -> None:
         statistics, totals = rows.statistics, rows.totals
         assert isinstance(statistics, ClassStatistics)
         classes = len(statistics.classes)
         self.scores = classes if classes > 2 else 1
-        # With 20 bits, a table of this size can sum its rows and hessians in one integer.
+        # With 20 bits, under 2 ** 22 rows can sum their count and their hessians in one integer.
         self.bits = 20 if statistics.weighting.rows < 2**22 else 28
         self.exponent, self.hessian_bits = -self.bits, self.bits - 1
         # Each of K trees steps as if the others stood still, and would overshoot by this much.
         self._redundancy = classes / (classes - 1) if classes > 2 else 1.0
         shares = [float(part / totals.weight) for part in totals.parts]
-        logs = [math.log(max(share, _MIN_SHARE)) for share in (*shares, 0)]
-        self.baselines = tuple(
-            map(on_score_grid, logs[:-1] if self.scores > 1 else [logs[1] - logs[0]])
-        )
+        logs = [math.log(max(share, _MIN_SHARE)) for share in shares]
+        if classes > 2:
+            self.baselines = tuple(round_score(log) for log in logs)
+        else:
+            second = logs[1] if classes == 2 else math.log(_MIN_SHARE)
+            self.baselines = (round_score(second - logs[0]),)
         # Where one class has nearly all the weight, every row's hessian is small from the start.
         mean_hessian = math.fsum(share * (1 - share) for share in shares) / classes
         self.min_hessian = min(_MIN_HESSIAN, mean_hessian / 10)
 
     def layers(self, a: Algebra[T]) -> Iterator[Layer[T]]:
+        """A softmax. Each class's `odds` are against the class with the `top` score."""
         scores = [a.column(score_name(index)) for index in range(self.scores)]
         label, top, zero = a.column(OUTCOME), a.column("top"), a.constant(0.0)
         if self.scores == 1:
@@ -69,9 +72,10 @@ class LogLoss(Objective):
         odds = [a.column(f"odds{index}") for index in range(len(scores))]
         yield {"all_odds": total(odds)}
         yield from logarithm(a, LOSS, a.column("all_odds"))
-        lag = top - choose_by(a, label, range(1, len(scores)), scores)
-        layer = {LOSS: nearest(a, scaled(a, a.column(LOSS) + lag, -self.loss_exponent))}
-        for index, own in enumerate(range(len(scores))[-self.scores :]):
+        behind_top = top - choose_by(a, label, range(1, len(scores)), scores)
+        layer = {LOSS: nearest(a, scaled(a, a.column(LOSS) + behind_top, -self.loss_exponent))}
+        scored_classes = [1] if self.scores == 1 else range(self.scores)
+        for index, own in enumerate(scored_classes):
             is_own = a.real(a.one_if(label == a.constant(own)))
             residual = is_own - odds[own] / a.column("all_odds")
             layer[gradient_name(index)] = nearest(a, scaled(a, residual, self.bits))
@@ -87,6 +91,7 @@ class LogLoss(Objective):
 
     @staticmethod
     def _binary_odds(a: Algebra[T]) -> Iterator[Layer[T]]:
+        """The `top` score and both classes' `odds`, with only one exponential."""
         score, lesser = a.column(score_name(0)), a.column("lesser")
         zero, one = a.constant(0.0), a.constant(1.0)
         yield from decays(a, {"lesser": absolute(score)})

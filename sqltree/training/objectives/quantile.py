@@ -33,19 +33,23 @@ class QuantileLoss(Objective):
     link = IDENTITY
     parameters: ClassVar[tuple[str, ...]] = ("quantile",)
     exponent, bits = -20, 20
-    _factor = 1
+    _factor = 1  # times the pinball loss
+    leaf_quantile: Fraction
 
-    def __init__(self, rows: TrainingRows, *, quantile: float) -> None:
-        assert isinstance(rows.statistics, MeanStatistics)
+    def __init__(self, *, quantile: float) -> None:
         self.leaf_quantile = Fraction(repr(quantile))  # 0.9 of ten rows is exactly nine
-        self.baselines = (rows.quantile(lambda a: a.column(OUTCOME), self.leaf_quantile),)
         self._slopes = self._factor * quantile, self._factor * (quantile - 1)
+        self._softness = 0.0
+        """The distance from the score within which the gradient is softened."""
+
+    def adapt_to(self, rows: TrainingRows) -> None:
+        assert isinstance(rows.statistics, MeanStatistics)
+        self.baselines = (rows.quantile(lambda a: a.column(OUTCOME), self.leaf_quantile),)
         exponent, bits = residual_units(rows.statistics)
         self.loss_exponent, self.loss_bits = exponent - _FINER_BITS, bits + _FINER_BITS
-        self._softness = 0.0
 
     def note_quantiles(self, tree: Tree) -> None:
-        """Their mean size, in which a leaf counts by how far it moves its rows."""
+        """Soften over the mean size of the quantiles, each weighted by how far it moves rows."""
         leaves = [tree.nodes[leaf] for leaf in tree.leaves]
         sizes = [abs(leaf.value[0]) for leaf in leaves]
         moves = [leaf.weight / tree.nodes[0].weight * abs(leaf.value[0]) for leaf in leaves]
@@ -68,5 +72,5 @@ class AbsoluteErrorLoss(QuantileLoss):
     parameters = ()
     _factor = 2
 
-    def __init__(self, rows: TrainingRows) -> None:
-        super().__init__(rows, quantile=0.5)
+    def __init__(self) -> None:
+        super().__init__(quantile=0.5)

@@ -13,11 +13,16 @@ from sqltree.training.objectives.base import (
 )
 from sqltree.training.statistics import OUTCOME, MeanStatistics
 
+_BITS_OF_SPREAD = 32  # a residual's unit is this far below the targets' spread, if that is finer
+_MAX_FINER_BITS = 32  # but at most this far below the targets' own unit
+_MAX_EXPONENT, _MIN_EXPONENT = -10, -500  # the second keeps a squared unit within a double
+_SPARE_BITS = 2
+
 
 class SquaredErrorLoss(Objective):
     link = IDENTITY
 
-    def __init__(self, rows: TrainingRows) -> None:
+    def adapt_to(self, rows: TrainingRows) -> None:
         statistics = rows.statistics
         assert isinstance(statistics, MeanStatistics)
         self.baselines = (statistics.mean(rows.totals),)
@@ -34,5 +39,6 @@ def residual_units(statistics: MeanStatistics) -> tuple[int, int]:
     """The exponent and the bits in which to count a residual."""
     # Residuals have fractions even if targets do not, and may outgrow the targets' spread.
     top = statistics.exponent + statistics.bits
-    exponent = max(min(statistics.exponent, top - 32, -10), statistics.exponent - 32, -500)
-    return exponent, max(top - exponent, 0) + 2
+    wanted = min(statistics.exponent, top - _BITS_OF_SPREAD, _MAX_EXPONENT)
+    exponent = max(wanted, statistics.exponent - _MAX_FINER_BITS, _MIN_EXPONENT)
+    return exponent, max(top - exponent, 0) + _SPARE_BITS

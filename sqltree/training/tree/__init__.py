@@ -1,1 +1,1 @@
-"""Growing one batch of trees: criteria, the choice of a split, the growth loop and pruning."""
+"""Growing one batch of trees: the growth loop, the choice of a split, decoding and pruning."""

@@ -7,18 +7,18 @@ from sqltree.model.columns import Field
 from sqltree.model.tree import Tree
 from sqltree.parameters.limits import MAX_NODES
 from sqltree.parameters.settings import Settings
-from sqltree.training.monotonic import clipped
+from sqltree.training.monotonic import make_monotonic
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import StagedRows, TreeBatch
 from sqltree.training.statistics import ClassStatistics
 from sqltree.training.tree.decoding import decode
-from sqltree.training.tree.grower import Grower, too_large
-from sqltree.training.tree.pruning import pruned, with_leaves_at
-from sqltree.training.tree.smoothing import smoothed
+from sqltree.training.tree.grower import Grower, too_large_error
+from sqltree.training.tree.pruning import prune, turn_into_leaves
+from sqltree.training.tree.smoothing import smooth_values
 
 _ROWS_IN_A_PASS = 4_000_000  # enough to outweigh planning its statements
-_MIN_TREES = 2
+_MIN_TREES = 2  # in a pass, if the engine can take them
 _MAX_NODES_IN_UPDATE = 4_096  # an engine holds a vector for each node of an expression
 
 
@@ -30,19 +30,20 @@ class GrownTree(NamedTuple):
 
 
 class TreeBuilder:
-    """Builds all the trees of one model."""
+    """Builds all the trees of one model, a batch at a time: `start_trees`, and then `grow`."""
 
     def __init__(self, staged: StagedRows, settings: Settings, fields: Sequence[Field]) -> None:
         self._staged = staged
         self._settings = settings
         self._fields = fields
         self._nodes = 0
+        """In all the trees so far."""
         worthwhile = max(_ROWS_IN_A_PASS // staged.plan.statistics.weighting.rows, _MIN_TREES)
         self.trees_at_once = min(worthwhile, staged.capacity.trees)
-        """How many trees share each pass over the rows. It does not change them."""
+        """How many trees share each pass over the rows. It does not change the trees."""
 
     def start_trees(self, batch: TreeBatch, names: Sequence[str]) -> Sequence[GrowingNode]:
-        """The roots of the trees whose samples have rows. A name seeds the draws of features."""
+        """The roots of the trees whose samples have rows. A tree's name seeds its features."""
         roots = self._staged.start_trees(batch)
         for root in roots:
             root.path = f"{names[root.number]}:"
@@ -55,37 +56,50 @@ class TreeBuilder:
         min_weight: float,
         on_level: Callable[[int | None], None] = lambda depth: None,
     ) -> list[GrownTree]:
-        """`on_level` is told each depth that is searched, and None after the last."""
+        """Grow the trees, with at least `min_weight` of the plan's units in each leaf.
+
+        `on_level` is told each depth that is searched, and None after the last.
+        """
         if not roots:
             return []
         grower = Grower(self._staged, plan, self._settings, roots, min_weight)
         grower.grow(on_level)
         on_level(None)
-        surplus, grown = grower.surplus(), []
-        is_classifier = isinstance(plan.statistics, ClassStatistics)
-        for root, tree in zip(roots, decode(roots, self._staged, plan, self._fields), strict=True):
-            if surplus or self._settings.ccp_alpha:
-                cut = {index for index, node in enumerate(root.preorder()) if node in surplus}
-                tree = pruned(with_leaves_at(tree, cut), self._settings.ccp_alpha)
-                _cut_to_match(root, tree)
-            tree = smoothed(tree, self._settings.leaf_smoothing, is_classifier=is_classifier)
-            grown.append(GrownTree(root, clipped(tree, plan.directions)))
-            self._nodes += len(tree.nodes)
+        surplus = grower.find_surplus()
+        trees = decode(roots, self._staged, plan, self._fields)
+        grown = [
+            GrownTree(root, self._finish(root, tree, surplus, plan))
+            for root, tree in zip(roots, trees, strict=True)
+        ]
+        self._nodes += sum(len(each.tree.nodes) for each in grown)
         if self._nodes > MAX_NODES:
-            raise too_large()
+            raise too_large_error()
         return grown
 
+    def _finish(self, root: GrowingNode, tree: Tree, surplus: set[GrowingNode], plan: Plan) -> Tree:
+        """Prune both forms of the tree, and settle its values. `surplus` splits are undone."""
+        settings = self._settings
+        if surplus or settings.ccp_alpha:
+            undone = {index for index, node in enumerate(root.preorder()) if node in surplus}
+            tree = prune(turn_into_leaves(tree, undone), settings.ccp_alpha)
+            _cut_to_match(root, tree)
+        is_classifier = isinstance(plan.statistics, ClassStatistics)
+        tree = smooth_values(tree, settings.leaf_smoothing, is_classifier=is_classifier)
+        return make_monotonic(tree, plan.directions)
 
-def update_groups(trees: Sequence[GrownTree]) -> Iterator[list[GrownTree]]:
+
+def group_for_updates(trees: Sequence[GrownTree]) -> Iterator[list[GrownTree]]:
     """Groups of trees that are small enough for one row update to route rows through."""
-    run: list[GrownTree] = []
+    group: list[GrownTree] = []
+    nodes = 0
     for grown in trees:
-        if run and sum(len(member.tree.nodes) for member in (*run, grown)) > _MAX_NODES_IN_UPDATE:
-            yield run
-            run = []
-        run.append(grown)
-    if run:
-        yield run
+        if group and nodes + len(grown.tree.nodes) > _MAX_NODES_IN_UPDATE:
+            yield group
+            group, nodes = [], 0
+        group.append(grown)
+        nodes += len(grown.tree.nodes)
+    if group:
+        yield group
 
 
 def _cut_to_match(root: GrowingNode, tree: Tree) -> None:

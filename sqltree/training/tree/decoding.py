@@ -21,16 +21,14 @@ def decode(
     roots: Sequence[GrowingNode], staged: StagedRows, plan: Plan, fields: Sequence[Field]
 ) -> list[Tree]:
     nodes = [node for root in roots for node in root.preorder()]
-    target_summaries = (
-        {}
-        if isinstance(plan.criterion, ClassCriterion | Newton)
-        else _target_summaries(nodes, staged)
-    )
+    target_summaries = {}
+    if not isinstance(plan.criterion, ClassCriterion | Newton):  # those two need only the sums
+        target_summaries = _summarize_targets(nodes, staged)
     keys = staged.ranked_keys(_ranked_codes(nodes, plan))
-    return [_tree(root, plan, fields, target_summaries, keys) for root in roots]
+    return [_decode_tree(root, plan, fields, target_summaries, keys) for root in roots]
 
 
-def _tree(
+def _decode_tree(
     root: GrowingNode,
     plan: Plan,
     fields: Sequence[Field],
@@ -42,12 +40,12 @@ def _tree(
     for node in ids:
         weight = math.ldexp(node.side.weight, plan.statistics.weighting.exponent)
         value, impurity = _value_and_impurity(node.side, target_summaries.get(node), plan)
-        if not (fork := node.fork):
+        if not node.fork:
             nodes.append(Node(node.rows, weight, value, impurity))
             continue
-        rule, left, right = fork.rule, fork.left, fork.right
+        rule, left, right = node.fork.rule, node.fork.left, node.fork.right
         gain = plan.criterion.gain(node.side, left.side, right.side) * plan.statistics.impurity_unit
-        split = _split(rule, plan.codings[rule.feature], fields[rule.feature], keys)
+        split = _decode_split(rule, plan.codings[rule.feature], fields[rule.feature], keys)
         nodes.append(
             Node(node.rows, weight, value, impurity, float(gain), split, ids[left], ids[right])
         )
@@ -62,18 +60,20 @@ def _value_and_impurity(
         return (criterion.mean(side) * statistics.unit,), 0.0
     if isinstance(criterion, ClassCriterion):
         class_weights = (math.ldexp(part, statistics.weighting.exponent) for part in side.parts)
-        return tuple(class_weights), float(criterion.impurity(side)) + 0.0
+        return tuple(class_weights), float(criterion.impurity(side)) + 0.0  # never -0.0
     assert isinstance(statistics, MeanStatistics) and summary
     if summary.lowest == summary.highest:
         return (summary.lowest,), 0.0
     mean = statistics.mean(side)
     impurity = float(statistics.impurity(side, summary.squares) * statistics.impurity_unit)
+    # Targets are rounded as they are summed, which could leave the mean outside their range.
     return (min(max(mean, summary.lowest), summary.highest),), impurity
 
 
-def _target_summaries(
+def _summarize_targets(
     nodes: Sequence[GrowingNode], staged: StagedRows
 ) -> dict[GrowingNode, TargetSummary]:
+    """Ask the engine about the leaves, and combine those for the nodes above them."""
     leaves = [node for node in nodes if not node.fork]
     target_summaries = dict(zip(leaves, staged.target_summaries(leaves), strict=True))
     for node in reversed(nodes):
@@ -88,6 +88,7 @@ def _target_summaries(
 
 
 def _ranked_codes(nodes: Sequence[GrowingNode], plan: Plan) -> list[tuple[int, int]]:
+    """The pairs of a feature and a rank on either side of each cut, whose keys the engine has."""
     codes = set()
     for rule in (node.fork.rule for node in nodes if node.fork):
         is_ranked = isinstance(plan.codings[rule.feature], Ranks)
@@ -96,19 +97,19 @@ def _ranked_codes(nodes: Sequence[GrowingNode], plan: Plan) -> list[tuple[int, i
     return sorted(codes)
 
 
-def _split(
+def _decode_split(
     rule: CutRule | SetRule, coding: Coding, field: Field, keys: Mapping[tuple[int, int], Key]
 ) -> Split:
     if isinstance(rule, SetRule):
         assert isinstance(coding, Categories)
         values: list[Value] = [coding.keys[code - 1] for code in sorted(rule.listed)]
-        if field.kind is not Kind.STRING:
+        if field.kind is not Kind.STRING:  # text is its own key
             values = [value_of(coding.keys[code - 1], field) for code in sorted(rule.listed)]
         return CategorySplit(
             rule.feature, tuple(values), rule.listed_left, rule.missing_left, rule.saw_missing
         )
     if isinstance(coding, Ordinals):
-        return _ordinal_split(rule, coding)
+        return _decode_ordinal_split(rule, coding)
     if rule.first_right is None:
         return MissingSplit(rule.feature)
     left: Key
@@ -121,14 +122,14 @@ def _split(
     return ThresholdSplit(rule.feature, threshold, rule.missing_left, rule.saw_missing)
 
 
-def _ordinal_split(rule: CutRule, coding: Ordinals) -> CategorySplit:
+def _decode_ordinal_split(rule: CutRule, coding: Ordinals) -> CategorySplit:
     """Cut the order midway across the node's gap, as for an integer.
 
     The split lists the side that missing values do not take, so undeclared values go with them.
     """
     end = len(coding.order)
     if rule.first_right is not None:
-        low, high = (coding.positions[code - 1] for code in (rule.last_left, rule.first_right))
+        low, high = coding.positions[rule.last_left - 1], coding.positions[rule.first_right - 1]
         end = (low + high) // 2 + 1
     listed: Sequence[Any] = coding.order[end:] if rule.missing_left else coding.order[:end]
     return CategorySplit(

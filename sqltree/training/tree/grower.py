@@ -18,7 +18,7 @@ from sqltree.errors import InputError
 from sqltree.expr.algebra import INTEGERS, Exact
 from sqltree.parameters.limits import MAX_DEPTH, MAX_NODES
 from sqltree.parameters.settings import EnsembleSettings, Settings
-from sqltree.training.draws import drawn_features
+from sqltree.training.draws import draw_features
 from sqltree.training.monotonic import bound_children
 from sqltree.training.nodes import CutRule, Fork, GrowingNode
 from sqltree.training.plan import Plan
@@ -28,9 +28,12 @@ from sqltree.training.tree.node_batches import NodeBatcher
 from sqltree.training.tree.splitting import ChosenSplit, choose_split
 
 _Allowed: TypeAlias = Mapping[GrowingNode, frozenset[int]] | None
+"""The features that each node may split on. None allows them all."""
 
 
 class Grower:
+    """Grows one batch of trees, by adding splits to their roots."""
+
     def __init__(
         self,
         staged: StagedRows,
@@ -44,65 +47,82 @@ class Grower:
         self._plan = plan
         self._settings = settings
         self._roots = roots
-        for root in roots:
-            root.side = plan.statistics.side(INTEGERS, root.sums)
         self._numbers = count(roots[-1].number + 1)
         self._batcher = NodeBatcher(plan, staged.capacity)
         self._decreases: dict[GrowingNode, Exact] = {}
+        """With `max_leaf_nodes`, how far each split lowers its tree's impurity."""
         in_leaf, self._rows_to_split = row_limits(settings, plan.statistics.weighting.rows)
         self._limits = LeafLimits(in_leaf, min_weight)
 
     def grow(self, on_level: Callable[[int], None]) -> None:
-        level = list(self._roots)
-        while level := [node for node in level if self._is_open(node)]:
+        """`on_level` is told each depth before it is searched."""
+        for root in self._roots:
+            root.side = self._plan.statistics.side(INTEGERS, root.sums)
+        level = [root for root in self._roots if self._is_open(root)]
+        while level:
             on_level(level[0].depth)
-            choices = {
-                n: c for n, c in self._best_splits(level).items() if self._gains_enough(n, c)
-            }
-            idle = self._plan.criterion.changes_nothing
-            pure = self._pure([n for n, c in choices.items() if idle(c.left, c.right)])
-            split = [node for node in level if node in choices and node not in pure]
-            for node in split:
-                self._split(node, choices[node])
-            surplus = self.surplus()
-            forks = (node.fork for node in split if node.fork and node not in surplus)
-            level = [child for fork in forks for child in (fork.left, fork.right)]
+            choices = self._choose_splits(level)
+            for node, choice in choices.items():
+                self._split(node, choice)
+            surplus = self.find_surplus()
+            level = []
+            for node in choices:
+                if node not in surplus:
+                    level += filter(self._is_open, node.children)
 
-    def surplus(self) -> set[GrowingNode]:
+    def find_surplus(self) -> set[GrowingNode]:
         """The splits that growing best first, up to `max_leaf_nodes`, would not have made.
 
         Learning of deeper splits only ever pushes shallower ones out, so a level-wise search that
         skips these finds the best-first tree in one pass for each level, not one for each leaf.
         """
-        if not (leaves := self._settings.max_leaf_nodes):
+        leaves = self._settings.max_leaf_nodes
+        if not leaves:
             return set()
-        made = (islice(self._best_first(root), leaves - 1) for root in self._roots)
-        return set(self._decreases).difference(*made)
+        surplus = set(self._decreases)
+        for root in self._roots:
+            surplus.difference_update(islice(self._best_first(root), leaves - 1))
+        return surplus
 
     def _best_first(self, root: GrowingNode) -> Iterator[GrowingNode]:
+        """The nodes that have been split, in the order that best-first growth would split them."""
         queue: list[tuple[Exact, int, GrowingNode]] = [(0, 0, root)] if root.fork else []
         while queue:
             *_, node = heapq.heappop(queue)
             yield node
-            assert node.fork
-            for child in (node.fork.left, node.fork.right):
+            for child in node.children:
                 if child.fork:
                     heapq.heappush(queue, (-self._decreases[child], child.number, child))
 
-    def _best_splits(self, level: Sequence[GrowingNode]) -> dict[GrowingNode, ChosenSplit]:
+    def _choose_splits(self, level: Sequence[GrowingNode]) -> dict[GrowingNode, ChosenSplit]:
+        """The best split of each node that has one worth making, in the order of the nodes."""
+        found = self._find_candidates(level)
+        choices, unchanged = {}, []
+        for node in level:
+            if node.number not in found:
+                continue
+            choice = choose_split(node.sums, found[node.number], self._plan)
+            if self._gains_enough(node, choice):
+                choices[node] = choice
+                if self._plan.criterion.changes_nothing(choice.left, choice.right):
+                    unchanged.append(node)
+        for node in self._find_constant(unchanged):
+            del choices[node]
+        return choices
+
+    def _find_candidates(self, level: Sequence[GrowingNode]) -> dict[int, list[Candidate]]:
         is_last = level[0].depth + 1 == self._settings.max_depth
         if self._plan.smoothing:
             self._measure_noise(level)
-        drawn = self._drawn_features(level)
+        drawn = self._draw_features(level)
         found = self._search(self._batcher.next_level(level, is_last=is_last), drawn)
+        unlucky = [node for node in level if node.number not in found]
         # As in scikit-learn, an unlucky draw of features does not end a branch.
-        if drawn and (unsplit := [node for node in level if node.number not in found]):
+        if drawn and unlucky:
             features = frozenset(range(len(self._plan.codings)))
-            others = {node: features - drawn[node] for node in unsplit}
-            found |= self._search(self._batcher.same_level(unsplit), others)
-        return {
-            n: choose_split(n.sums, found[n.number], self._plan) for n in level if n.number in found
-        }
+            others = {node: features - drawn[node] for node in unlucky}
+            found |= self._search(self._batcher.same_level(unlucky), others)
+        return found
 
     def _measure_noise(self, level: Sequence[GrowingNode]) -> None:
         statistics, criterion = self._plan.statistics, self._plan.criterion
@@ -116,14 +136,14 @@ class Grower:
             row_weight = Fraction(node.side.weight) / node.rows
             node.noise = float(criterion.noise(node.side, impurity) * row_weight)
 
-    def _drawn_features(self, nodes: Sequence[GrowingNode]) -> _Allowed:
+    def _draw_features(self, nodes: Sequence[GrowingNode]) -> _Allowed:
         settings, features = self._settings, len(self._plan.codings)
         if not isinstance(settings, EnsembleSettings):
             return None
         wanted = settings.features_for_a_node(features, self._plan.statistics.weighting.rows)
         if wanted == features:
             return None
-        return {n: drawn_features(settings.seed, n.path, features, wanted) for n in nodes}
+        return {node: draw_features(settings.seed, node.path, features, wanted) for node in nodes}
 
     def _search(
         self, batches: Iterable[NodeBatch], allowed: _Allowed
@@ -136,42 +156,41 @@ class Grower:
         return found
 
     def _is_open(self, node: GrowingNode) -> bool:
+        """Whether the node may be split, and so is worth searching."""
         if node.depth == self._settings.max_depth or node.rows < self._rows_to_split:
             return False
-        side = node.side
-        is_one_class = not isinstance(self._plan.statistics, MeanStatistics) and (
-            side.weight in side.parts
-        )
-        return not is_one_class and side.weight >= 2 * self._limits.weight
+        is_classifier = not isinstance(self._plan.statistics, MeanStatistics)
+        if is_classifier and node.side.weight in node.side.parts:  # one class has all the weight
+            return False
+        return node.side.weight >= 2 * self._limits.weight
 
     def _gains_enough(self, node: GrowingNode, choice: ChosenSplit) -> bool:
-        criterion, side = self._plan.criterion, node.side
+        criterion = self._plan.criterion
         cost = choice.penalty + criterion.min_gain * node.noise
-        if (cost or criterion.may_lose) and not criterion.gains(
-            cost, side, choice.left, choice.right
-        ):
+        may_fall_short = cost != 0 or criterion.may_lose
+        sides = node.side, choice.left, choice.right
+        if may_fall_short and not criterion.gains_at_least(cost, *sides):
             return False
         least = self._settings.min_impurity_decrease
-        return not least or self._decrease(node, choice) + sys.float_info.epsilon >= least
+        # The epsilon is scikit-learn's.
+        return not least or self._impurity_decrease(node, choice) + sys.float_info.epsilon >= least
 
-    def _decrease(self, node: GrowingNode, choice: ChosenSplit) -> Exact:
+    def _impurity_decrease(self, node: GrowingNode, choice: ChosenSplit) -> Exact:
         """How far a split lowers the whole tree's impurity."""
-        side = node.side
-        gain = self._plan.criterion.gain(side, choice.left, choice.right)
-        share = Fraction(side.weight) / node.root.side.weight
+        gain = self._plan.criterion.gain(node.side, choice.left, choice.right)
+        share = Fraction(node.side.weight) / node.root.side.weight
         return gain * share * self._plan.statistics.impurity_unit
 
-    def _pure(self, nodes: Sequence[GrowingNode]) -> set[GrowingNode]:
-        """Sums alone cannot tell a constant target from one like XOR, so ask for its range."""
+    def _find_constant(self, nodes: Sequence[GrowingNode]) -> list[GrowingNode]:
+        """Of regression nodes whose best split gains nothing, those with only one target value.
+
+        Sums alone cannot tell such a node from one like XOR, where the next level gains.
+        """
         statistics = self._plan.statistics
         if not nodes or not isinstance(statistics, MeanStatistics):
-            return set()
-        target_summaries = zip(nodes, self._staged.target_summaries(nodes), strict=True)
-        return {
-            node
-            for node, summary in target_summaries
-            if summary.highest - summary.lowest < statistics.unit
-        }
+            return []
+        summaries = zip(nodes, self._staged.target_summaries(nodes), strict=True)
+        return [node for node, each in summaries if each.highest - each.lowest < statistics.unit]
 
     def _split(self, node: GrowingNode, choice: ChosenSplit) -> None:
         numbers, depth = self._numbers, node.depth + 1
@@ -180,18 +199,18 @@ class Grower:
         left.side, right.side = choice.left, choice.right
         left.noise = right.noise = node.noise
         if right.number >= MAX_NODES or right.depth > MAX_DEPTH:
-            raise too_large()
+            raise too_large_error()
         rule = choice.rule
         if isinstance(rule, CutRule) and self._settings.leaves_rows_out:
-            rule = rule.narrowed()
+            rule = rule.without_gap()
         node.fork = Fork(rule, left, right)
         if self._plan.directions:
             bound_children(node, self._plan)
         if self._settings.max_leaf_nodes:
-            self._decreases[node] = self._decrease(node, choice)
+            self._decreases[node] = self._impurity_decrease(node, choice)
 
 
-def too_large() -> InputError:
+def too_large_error() -> InputError:
     return InputError(
         f"the model grew past the limit of {MAX_NODES:,} nodes or {MAX_DEPTH:,} levels; "
         "set max_depth or raise min_samples_leaf"
@@ -199,7 +218,7 @@ def too_large() -> InputError:
 
 
 def row_limits(settings: Settings, rows: int) -> tuple[int, int]:
-    """The fewest rows in a leaf, and in a node that is split. Boosting resolves its own "auto"."""
+    """The fewest rows in a leaf, and in a node that is split. Boosting has its own "auto"."""
     given = settings.min_samples_leaf
     in_leaf = 1 if given == "auto" else _as_rows(given, rows)
     return in_leaf, max(_as_rows(settings.min_samples_split, rows), 2 * in_leaf)

@@ -7,6 +7,7 @@ worth keeping. The other's histogram is the parent's less that one.
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from sqltree.training.binning.codings import Categories, features_at_once
 from sqltree.training.nodes import GrowingNode
@@ -14,25 +15,54 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import Capacity, NodeBatch
 
 
+class _Shape(NamedTuple):
+    """A feature has a cell for each of its codes, in each order that they are searched in."""
+
+    codes: int
+    orderings: int
+
+
+class _CellCounter:
+    """Bounds a node's cells for some features, in time that barely grows with their number."""
+
+    def __init__(self, shapes: Sequence[_Shape]) -> None:
+        shapes = sorted(shapes)
+        self._codes = [shape.codes for shape in shapes]
+        # Running totals, from the feature with the fewest codes.
+        self._cells = [0, *accumulate(shape.codes * shape.orderings for shape in shapes)]
+        self._orderings = [0, *accumulate(shape.orderings for shape in shapes)]
+
+    def count(self, rows: int) -> int:
+        """A node can use every code of a feature, unless it has fewer rows than that."""
+        fully_used = bisect_right(self._codes, rows)
+        other_orderings = self._orderings[-1] - self._orderings[fully_used]
+        return self._cells[fully_used] + rows * other_orderings
+
+
 class NodeBatcher:
+    """Makes the batches of one growing batch of trees, and remembers which histograms are kept."""
+
     def __init__(self, plan: Plan, capacity: Capacity) -> None:
         orderings = len(plan.statistics.ordering_parts)
-        self._shapes = [
-            (coding.last_code + 1, orderings if isinstance(coding, Categories) else 1)
+        shapes = [
+            _Shape(coding.last_code + 1, orderings if isinstance(coding, Categories) else 1)
             for coding in plan.codings
         ]
-        self._feature_groups = features_at_once(plan.codings, capacity.features)
+        self._counters = {
+            features: _CellCounter(shapes[features.start : features.stop])
+            for features in features_at_once(plan.codings, capacity.features)
+        }
         self._max_scanned = capacity.scanned_nodes
         # A cell is held by an aggregate, a sort and a window, each with its keys and sums.
         self._cell_bytes = 3 * 8 * (len(plan.statistics.names) + 2)
         self._budget_cells = capacity.histogram_bytes // self._cell_bytes
-        codes = sum(codes for codes, _ in self._shapes)
-        self._rows_worth_keeping = capacity.rows_per_cell * codes / len(self._shapes)
+        codes = sum(shape.codes for shape in shapes)
+        self._rows_worth_keeping = capacity.rows_per_cell * codes / len(shapes)
         self._kept: set[GrowingNode] = set()
-        self._by_codes: dict[range, tuple[list[int], list[int], list[int]]] = {}
         self._level = 0
 
     def next_level(self, nodes: Sequence[GrowingNode], *, is_last: bool) -> Iterator[NodeBatch]:
+        """Batches for searching a new level. The last has no histograms worth keeping."""
         parents = self._kept
         self._kept = {n for n in nodes if n.rows >= self._rows_worth_keeping and not is_last}
         self._level += 1
@@ -48,9 +78,14 @@ class NodeBatcher:
     ) -> Iterator[NodeBatch]:
         wanted = set(nodes)
         siblings = {node.sibling for node in derived}
-        families = [[n.sibling, n] if n in derived else [n] for n in nodes if n not in siblings]
-        for features in self._feature_groups:
-            for members, cells in self._within_budget(families, features):
+        families = []  # each has one scanned node, and any that is derived from it
+        for node in nodes:
+            if node in derived:
+                families.append([node.sibling, node])
+            elif node not in siblings:
+                families.append([node])
+        for features in self._counters:
+            for members, cells in self._fill_batches(families, features):
                 yield NodeBatch(
                     self._level,
                     features,
@@ -62,14 +97,15 @@ class NodeBatcher:
                     size=self._cell_bytes * cells,
                 )
 
-    def _within_budget(
+    def _fill_batches(
         self, families: Sequence[Sequence[GrowingNode]], features: range
     ) -> Iterator[tuple[list[GrowingNode], int]]:
-        """Groups of nodes, with their cells. A scanned node stays with its derived sibling."""
+        """The nodes of each batch, with the number of their cells. A family stays together."""
+        counter = self._counters[features]
         members: list[GrowingNode] = []
         cells = scanned = 0
         for family in families:
-            needed = sum(self._cells(node, features) for node in family)
+            needed = sum(counter.count(node.rows) for node in family)
             if members and (cells + needed > self._budget_cells or scanned == self._max_scanned):
                 yield members, cells
                 members, cells, scanned = [], 0, 0
@@ -78,19 +114,7 @@ class NodeBatcher:
             scanned += 1
         yield members, cells
 
-    def _cells(self, node: GrowingNode, features: range) -> int:
-        """A feature has as many cells as codes, unless the node has fewer rows than that."""
-        if features not in self._by_codes:
-            shapes = sorted(self._shapes[features.start : features.stop])
-            self._by_codes[features] = (
-                [codes for codes, _ in shapes],
-                [0, *accumulate(codes * orderings for codes, orderings in shapes)],
-                [0, *accumulate(orderings for _, orderings in shapes)],
-            )
-        sizes, cells, orderings = self._by_codes[features]
-        full = bisect_right(sizes, node.rows)
-        return cells[full] + node.rows * (orderings[-1] - orderings[full])
-
 
 def _is_larger(node: GrowingNode) -> bool:
+    """Whether the node has more rows than its sibling. Of equal ones, the right counts."""
     return (node.rows, node.number) > (node.sibling.rows, node.sibling.number)

@@ -1,7 +1,8 @@
 """Plans the steps that take rows from the nodes where they are stored to the nodes wanted next.
 
-On the way, a row's node is a slot: an index into `Route.starts` before the first step, into the
-next step's branches after each, and into the wanted nodes after the last.
+On the way, a row's node is known by its *slot*, which is a position in a list. Before a step that
+list is the step's branches, of which the first step's match `Route.starts`. After the last step it
+is the wanted nodes.
 """
 
 from collections.abc import Container, Sequence
@@ -15,7 +16,7 @@ class Branch(NamedTuple):
     """The slots that one node's rows go to in one step. None drops the rows on that side."""
 
     rule: CutRule | SetRule | None
-    """None if all of them go left."""
+    """None if the rows wait at their node for this step, which is written as going left."""
     left: int | None
     right: int | None
 
@@ -23,6 +24,7 @@ class Branch(NamedTuple):
 @dataclass(frozen=True)
 class Route:
     starts: Sequence[GrowingNode]
+    """The nodes where the rows are stored."""
     steps: Sequence[Sequence[Branch]]
     width: int
     """The number of wanted nodes. Every slot is less."""
@@ -30,21 +32,23 @@ class Route:
 
 def find_route(wanted: Sequence[GrowingNode], stored: Container[GrowingNode]) -> Route:
     """Climb from the `wanted` nodes, of which none is below another, to `stored` ones or roots."""
-    steps = []
-    layer = list(wanted)
-    while depths := [node.depth for node in layer if node.parent and node not in stored]:
-        deepest = max(depths)
-        slots = {node: slot for slot, node in enumerate(layer)}
+    steps: list[list[Branch]] = []
+    nodes = list(wanted)
+    while True:
+        climbing = [node for node in nodes if node.parent and node not in stored]
+        if not climbing:
+            return Route(nodes, steps[::-1], len(wanted))
+        # Only the deepest climb, so that siblings meet at their parent in the same step.
+        deepest = max(node.depth for node in climbing)
+        slots = {node: slot for slot, node in enumerate(nodes)}
         branches = {}
-        for node in layer:
+        for node in nodes:
             if node.depth < deepest or node in stored:
                 branches[node] = Branch(None, slots[node], None)
             else:
                 assert node.parent and node.parent.fork
                 fork = node.parent.fork
-                branches[node.parent] = Branch(
-                    fork.rule, slots.get(fork.left), slots.get(fork.right)
-                )
+                left, right = slots.get(fork.left), slots.get(fork.right)
+                branches[node.parent] = Branch(fork.rule, left, right)
         steps.append(list(branches.values()))
-        layer = list(branches)
-    return Route(layer, steps[::-1], len(wanted))
+        nodes = list(branches)

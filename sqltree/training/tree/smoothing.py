@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqltree.model.tree import Node, Tree
 
 
-def smoothed(tree: Tree, rows: float, *, is_classifier: bool) -> Tree:
+def smooth_values(tree: Tree, rows: float, *, is_classifier: bool) -> Tree:
     """The tree as if each node also held so many `rows` of what its parent predicts.
 
     A node's value depends only on its ancestors, so pruning before or after gives the same tree.
@@ -14,12 +14,13 @@ def smoothed(tree: Tree, rows: float, *, is_classifier: bool) -> Tree:
         return tree
     nodes = list(tree.nodes)
     for parent in nodes:  # in preorder, so each has been smoothed by the time it is reached
-        for child in (parent.left, parent.right) if parent.split else ():
-            nodes[child] = _shrunk(nodes[child], parent, rows, is_classifier)
+        if parent.split:
+            for child in (parent.left, parent.right):
+                nodes[child] = _shrink(nodes[child], parent, rows, is_classifier)
     return Tree(tuple(nodes))
 
 
-def _shrunk(node: Node, parent: Node, rows: float, is_classifier: bool) -> Node:
+def _shrink(node: Node, parent: Node, rows: float, is_classifier: bool) -> Node:
     prior = [share * node.weight for share in parent.shares] if is_classifier else parent.value
     pull = rows / (rows + node.rows)
     value = (own + pull * (other - own) for own, other in zip(node.value, prior, strict=True))

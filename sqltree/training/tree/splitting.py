@@ -25,34 +25,36 @@ class ChosenSplit(NamedTuple):
 
 def choose_split(sums: Sums, candidates: Sequence[Candidate], plan: Plan) -> ChosenSplit:
     """Rescore the engine's candidates exactly, and take the first of the best."""
-    choices = [_choice(sums, candidate, plan) for candidate in sorted(candidates)]
+    choices = [_complete(sums, candidate, plan) for candidate in sorted(candidates)]
     if len(choices) == 1:
         return choices[0]
-    scores = [_score(choice, plan.criterion) for choice in choices]
+    scores = [_exact_score(choice, plan.criterion) for choice in choices]
     enough = max(scores) - plan.criterion.tie
     return next(choice for choice, score in zip(choices, scores, strict=True) if score >= enough)
 
 
-def _score(choice: ChosenSplit, criterion: Criterion) -> Exact:
+def _exact_score(choice: ChosenSplit, criterion: Criterion) -> Exact:
     score = criterion.exact_score(choice.left, choice.right)
     if not choice.penalty:
         return score
-    weight = sum(criterion.penalized(EXACT, side).weight for side in (choice.left, choice.right))
+    weight = sum(criterion.add_penalty(EXACT, side).weight for side in (choice.left, choice.right))
     return score - Fraction(choice.penalty) / weight
 
 
-def _choice(sums: Sums, candidate: Candidate, plan: Plan) -> ChosenSplit:
+def _complete(sums: Sums, candidate: Candidate, plan: Plan) -> ChosenSplit:
+    """Work out the candidate's rule and both its sides, from the `sums` of its node."""
     right_sums = tuple(map(operator.sub, sums, candidate.left))
     side = plan.statistics.side
     left, right = side(INTEGERS, candidate.left), side(INTEGERS, right_sums)
-    rule = _rule(candidate, plan, left_is_heavier=left.weight >= right.weight)
+    rule = _make_rule(candidate, plan, left_is_heavier=left.weight >= right.weight)
     return ChosenSplit(rule, candidate.left, right_sums, left, right, candidate.penalty)
 
 
-def _rule(candidate: Candidate, plan: Plan, *, left_is_heavier: bool) -> CutRule | SetRule:
+def _make_rule(candidate: Candidate, plan: Plan, *, left_is_heavier: bool) -> CutRule | SetRule:
+    """Missing values and categories that the node never saw go to its heavier side."""
     feature, position = candidate.feature, candidate.position
     coding = plan.codings[feature]
-    if candidate.next_position is None:
+    if candidate.next_position is None:  # present values go left, and missing ones right
         return CutRule(feature, False, coding.last_code, None)
     missing_left = candidate.missing_left if candidate.saw_missing else left_is_heavier
     if not isinstance(coding, Categories):
@@ -60,7 +62,7 @@ def _rule(candidate: Candidate, plan: Plan, *, left_is_heavier: bool) -> CutRule
             feature, missing_left, position, candidate.next_position, candidate.saw_missing
         )
     prefix, rest = candidate.order[:position], candidate.order[position:]
-    pool = coding.last_code
+    pool = coding.last_code  # rare categories share this code, and unseen ones follow them
     unseen_left = pool in prefix if pool in candidate.order else left_is_heavier
     listed = frozenset(rest if unseen_left else prefix)
     return SetRule(feature, missing_left, listed, not unseen_left, candidate.saw_missing)

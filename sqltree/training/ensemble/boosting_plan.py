@@ -1,0 +1,127 @@
+"""What boosting settles before its first round: the held-out rows, the loss and the penalties."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from sqltree.errors import InputError
+from sqltree.parameters.settings import BoostingSettings
+from sqltree.training.criteria import Newton
+from sqltree.training.draws import DRAW
+from sqltree.training.ensemble.aggregates import Aggregation, measure_aggregation
+from sqltree.training.ensemble.boosted_rows import BoostedRows, measure_rows
+from sqltree.training.ensemble.early_stopping import hold_out, keep_every_class
+from sqltree.training.keys import HELD_OUT, Problem
+from sqltree.training.objectives import make_objective
+from sqltree.training.objectives.base import LOSS, Objective, gradient_name, score_name
+from sqltree.training.plan import Plan
+from sqltree.training.protocol import StagedRows
+from sqltree.training.statistics import OUTCOME, UNITS, GradientStatistics
+from sqltree.training.weighting import Weighting
+
+_AUTO_MIN_GAIN = 1.0  # times the noise: a split must gain as much as one made at random would
+
+
+@dataclass(frozen=True)
+class BoostingPlan:
+    settings: BoostingSettings
+    """With a number in place of `min_samples_leaf="auto"`."""
+    rows: BoostedRows
+    objective: Objective
+    tree_plan: Plan
+    """How each tree grows. It sums gradients, and its weights are hessians."""
+    min_leaf_weight: float
+    """In the units of `tree_plan`."""
+    observation_weight: Fraction
+    """The typical weight, in units, of one independent observation. Noise grows with it."""
+    fixed_columns: tuple[str, ...]
+    """The columns that the staged rows keep from before the first round."""
+
+    @property
+    def score_columns(self) -> list[str]:
+        return [score_name(index) for index in range(self.objective.scores)]
+
+    @property
+    def columns(self) -> list[str]:
+        """All that a staged row holds beside its codes, between two rounds."""
+        objective = self.objective
+        return [
+            *self.fixed_columns,
+            LOSS,
+            *objective.constant_columns,
+            *objective.kept_columns,
+            *self.score_columns,
+            *(gradient_name(index) for index in range(objective.scores)),
+        ]
+
+
+def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettings) -> BoostingPlan:
+    """Mark the rows that early stopping holds out, and measure the others in a few passes."""
+    statistics = staged.plan.statistics
+    weighting = statistics.weighting
+    holds_out = settings.n_iter_no_change is not None
+    fixed_columns = _list_fixed_columns(weighting, settings)
+    if problem.set_aside:
+        columns = dict.fromkeys([*statistics.staged_names, *fixed_columns])
+        keep_every_class(staged, statistics, list(columns))
+    elif holds_out and not problem.held_out:
+        hold_out(staged, statistics, settings.validation_fraction)
+
+    rows = measure_rows(staged, holds_out=holds_out)
+    if rows.count * settings.subsample < 1:
+        raise InputError(f"subsample takes less than one of the {rows.count:,} rows; raise it")
+    typical_units = rows.find_typical_weight()
+    typical_weight = math.ldexp(typical_units, weighting.exponent)
+    aggregation = measure_aggregation(rows, typical_weight)
+    if settings.min_samples_leaf == "auto":
+        settings = replace(settings, min_samples_leaf=aggregation.leaf_rows)
+    objective = make_objective(settings)
+    objective.adapt_to(rows)
+
+    by_hessian = weighting
+    if objective.hessian_bits:
+        by_hessian = weighting.times(bits=objective.hessian_bits, exponent=objective.exponent)
+    units_per_hessian = 2.0**-by_hessian.exponent
+    penalty, min_gain = _choose_penalties(settings, objective, aggregation, typical_weight)
+    tree_plan = replace(
+        staged.plan,
+        codings=[aggregation.adapt(coding) for coding in staged.plan.codings],
+        statistics=GradientStatistics.for_gradients(
+            by_hessian, weighting, objective.exponent, objective.bits
+        ),
+        criterion=Newton(penalty * units_per_hessian, min_gain),
+    )
+    return BoostingPlan(
+        settings,
+        rows,
+        objective,
+        tree_plan,
+        min_leaf_weight=objective.min_hessian * weighting.lightest * units_per_hessian,
+        observation_weight=typical_units / Fraction(aggregation.category_copies),
+        fixed_columns=fixed_columns,
+    )
+
+
+def _list_fixed_columns(weighting: Weighting, settings: BoostingSettings) -> tuple[str, ...]:
+    columns = [OUTCOME]
+    if not weighting.is_uniform:
+        columns.append(UNITS)
+    if settings.n_iter_no_change is not None:
+        columns.append(HELD_OUT)
+    if settings.subsample < 1:
+        columns.append(DRAW)
+    return tuple(columns)
+
+
+def _choose_penalties(
+    settings: BoostingSettings,
+    objective: Objective,
+    aggregation: Aggregation,
+    typical_weight: float,
+) -> tuple[float, float]:
+    """What is added to a leaf's hessian, and the least gain of a split as a multiple of noise."""
+    if settings.l2_regularization != "auto":
+        return settings.l2_regularization, 0.0
+    weight_of_one_copy = typical_weight / aggregation.copies
+    min_gain = _AUTO_MIN_GAIN * aggregation.category_copies / aggregation.copies
+    return weight_of_one_copy * objective.auto_l2, min_gain

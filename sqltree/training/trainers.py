@@ -1,0 +1,127 @@
+"""The steps of a fit that differ between a single tree, a forest and boosting."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from sqltree.model.model import Model, Target
+from sqltree.parameters.settings import BoostingSettings, EnsembleSettings, ForestSettings, Settings
+from sqltree.training.ensemble.boosting import Booster, boost
+from sqltree.training.ensemble.boosting_plan import plan_boosting
+from sqltree.training.ensemble.forest import grow_forest
+from sqltree.training.ensemble.sampling import add_draws
+from sqltree.training.keys import HELD_OUT, Problem
+from sqltree.training.leak_checks import probe_for_leak, warn_of_leak
+from sqltree.training.objectives import find_target_range
+from sqltree.training.progress import Progress
+from sqltree.training.protocol import StagedRows
+from sqltree.training.tree.builder import TreeBuilder
+from sqltree.training.tree.single import grow_single_tree
+
+
+class Trainer(ABC):
+    """One method of fitting. `fit_model` calls these in order. The defaults suit a single tree."""
+
+    @property
+    def rounds(self) -> int:
+        """How many trees, or rounds of boosting, are asked for."""
+        return 1
+
+    def count_added_columns(self, target: Target) -> int:
+        """How many columns the staged rows will gain, so that an engine can budget for them."""
+        return 0
+
+    def draw_rows(self, staged: StagedRows) -> None:  # noqa: B027
+        """Give each row a random number, if the method takes samples."""
+
+    @abstractmethod
+    def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
+        """The model with its trees, and the settings with what was chosen for an "auto"."""
+
+    def review(self, model: Model) -> None:  # noqa: B027
+        """Warn of what looks wrong in the finished model."""
+
+
+@dataclass(frozen=True)
+class TreeTrainer(Trainer):
+    problem: Problem
+    settings: Settings
+
+    def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
+        tree = grow_single_tree(staged, self.settings, self.problem.features, progress)
+        return replace(model, trees=(tree,)), self.settings
+
+    def review(self, model: Model) -> None:
+        warn_of_leak(model.trees[0], model.features)
+
+
+@dataclass(frozen=True)
+class _EnsembleTrainer(Trainer):
+    problem: Problem
+    settings: EnsembleSettings
+
+    @property
+    def rounds(self) -> int:
+        return self.settings.n_estimators
+
+    def count_added_columns(self, target: Target) -> int:
+        scores = max(len(target.classes), 1)
+        columns = 2 * scores + 2  # a gradient beside each score, and the loss and the draw
+        if find_target_range(self.settings):
+            columns += 2  # a deviance also keeps its hessian and the constant part of its loss
+        return columns
+
+
+@dataclass(frozen=True)
+class ForestTrainer(_EnsembleTrainer):
+    settings: ForestSettings
+
+    def draw_rows(self, staged: StagedRows) -> None:
+        if self.settings.bootstrap:
+            add_draws(staged, self.settings.seed, hashes_amounts=True)
+
+    def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
+        settings, fields = self.settings, self.problem.features
+        probe_for_leak(staged, settings, fields, model.features)
+        trees, history = grow_forest(staged, settings, fields, progress)
+        rows = staged.plan.statistics.weighting.rows
+        return replace(model, trees=tuple(trees), history=history, ensemble_rows=rows), settings
+
+
+@dataclass(frozen=True)
+class BoostingTrainer(_EnsembleTrainer):
+    settings: BoostingSettings
+
+    def draw_rows(self, staged: StagedRows) -> None:
+        stops_early = self.settings.n_iter_no_change is not None
+        holds_out_by_chance = stops_early and HELD_OUT not in self.problem.carried
+        if self.settings.subsample < 1 or holds_out_by_chance:
+            add_draws(staged, self.settings.seed, hashes_amounts=False)
+
+    def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
+        problem = self.problem
+        probe_for_leak(staged, self.settings, problem.features, model.features)
+        plan = plan_boosting(staged, problem, self.settings)
+        booster = Booster(staged, plan, TreeBuilder(staged, plan.settings, problem.features))
+        trees, history = boost(booster, plan.settings, progress)
+        # Rows that early stopping holds out of the training data count. A validation table's don't.
+        rows = plan.rows.count if problem.held_out else staged.plan.statistics.weighting.rows
+        boosted = replace(
+            model,
+            parameters={"min_samples_leaf": plan.settings.min_samples_leaf},
+            trees=tuple(trees),
+            baselines=plan.objective.baselines,
+            link=plan.objective.link,
+            history=history,
+            ensemble_rows=rows,
+        )
+        return boosted, plan.settings
+
+
+def choose_trainer(problem: Problem, settings: Settings) -> Trainer:
+    match settings:
+        case BoostingSettings():
+            return BoostingTrainer(problem, settings)
+        case ForestSettings():
+            return ForestTrainer(problem, settings)
+        case _:
+            return TreeTrainer(problem, settings)
