@@ -36,6 +36,8 @@ class TrainingSyntax:
     floor_to_integer: str = "CAST(floor({}) AS BIGINT)"
     quotient: str = "{0} / {1}"
     """Divides one integer by another, and drops the remainder. Neither is negative."""
+    signed_count: str = "{}"
+    """Gives a count or a row's number a signed type, so that it can share a column with others."""
     one_if: str = "CAST({condition} AS {type})"
     """1, 0 or NULL, of an integer type."""
 

@@ -45,7 +45,8 @@ def choose_cell_sums(a: SqlAlgebra, statistics: Statistics) -> CellSums:
 
 
 def _count_and_sum(a: SqlAlgebra, addends: Mapping[str, Sql]) -> list[str]:
-    return [f"count(*) AS {ROWS}", *named_sums(a, unchanged(addends))]
+    count = a.syntax.signed_count.format("count(*)")
+    return [f"{count} AS {ROWS}", *named_sums(a, unchanged(addends))]
 
 
 def _count_classes_apart(a: SqlAlgebra, statistics: ClassStatistics) -> CellSums:

@@ -110,7 +110,8 @@ class Cuts:
         query.add("orderings", self._supply(integer_table(a, ordering=orderings)))
         source = "pooled JOIN totals USING (node, feature)" if plan.smoothing else "pooled"
         mean = mean_of_ordering(a, plan)
-        position = f"row_number() OVER (PARTITION BY {', '.join(ORDERING)} ORDER BY {mean}, code)"
+        window = f"PARTITION BY {', '.join(ORDERING)} ORDER BY {mean}, code"
+        position = a.syntax.signed_count.format(f"row_number() OVER ({window})")
         items = [*ORDERING, f"{position} AS position", "code", *self._sums]
         query.select("ranked", items, f"{source} CROSS JOIN orderings", shared=True)
 

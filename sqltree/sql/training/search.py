@@ -82,4 +82,6 @@ def read_finalist(row: Sequence[Any]) -> tuple[int, Candidate]:
     node, *fields = columns[: len(CANDIDATE)]
     left_sums = tuple(columns[len(CANDIDATE) :])
     codes_in_order = [packed % _POSITION_UNIT for packed in sorted(ranking or ())]
-    return node, Candidate._make([*fields, left_sums, codes_in_order])
+    candidate = Candidate._make([*fields, left_sums, codes_in_order])
+    # Some engines give the result of a comparison as 0 or 1.
+    return node, candidate._replace(saw_missing=bool(candidate.saw_missing))
