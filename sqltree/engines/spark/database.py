@@ -33,7 +33,8 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import Candidate, Capacity, LeafLimits, NodeBatch
 
 _BYTES_PER_PARTITION = 32 * 2**20
-_VALUES_PER_PARTITION = 10**9  # each task of a scan sends its own cells, so those grow with rows
+# Each task of a scan sends its own cells to the shuffle, so their number grows with the rows.
+_VALUES_PER_PARTITION = 10**9
 _MIN_ROWS_PER_SCAN = 500_000
 _MAX_RECOVERIES = 3
 _OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer"
@@ -48,7 +49,7 @@ FIT_SETTINGS = ANSI_SETTINGS | {
     # This inlines each CTE as it is parsed. Otherwise Spark, which finds a cache by its plan,
     # misses one with a CTE, and it drops the hint that a small table in a CTE is to be broadcast.
     "spark.sql.legacy.ctePrecedencePolicy": "LEGACY",
-    # The JVM only interprets a longer method. Spark can split one, but not within a whole stage.
+    # The JVM does not compile a method of more bytes. Spark then compiles the stage in pieces.
     "spark.sql.codegen.hugeMethodLimit": 8000,
     # Equal stages then share one compiled class.
     "spark.sql.codegen.useIdInClassName": "false",
@@ -179,7 +180,7 @@ class _SparkDatabase(Database):
             keep(name, sql)
             return
         packing = BitPacking(hints.last_codes)
-        packed = self.scratch.reserve_name("packed", self._drop_table_if_exists)
+        packed = self.scratch.reserve_name("packed")
         keep(packed, select(packing.pack(), subquery(sql, "codes")))
         self._storage.view_over(name, packed, select(packing.unpack(), packed))
 

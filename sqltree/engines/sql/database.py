@@ -57,7 +57,7 @@ class Database(ABC):
         self.connection = connection
         self.problem = problem
         self.a = SqlAlgebra(dialect)
-        self.scratch = Scratch()
+        self.scratch = Scratch(self._drop_table_if_exists)
         self._fields = key_fields(problem)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -94,7 +94,7 @@ class Database(ABC):
         last_codes: Mapping[str, int] | None = None,
     ) -> str:
         """Keep a query's result, and return the table's name. `TableHints` explains the options."""
-        name = self.scratch.reserve_name(stem, self._drop_table_if_exists)
+        name = self.scratch.reserve_name(stem)
         self._create_table(name, sql, TableHints(ordered, detached, last_codes))
         return name
 

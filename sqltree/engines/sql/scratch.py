@@ -6,27 +6,28 @@ from collections.abc import Callable
 
 
 class Scratch:
-    """Gives out names that no other fit has, and remembers how to drop what they name."""
+    """Gives out table names that no other fit has, and remembers which are still to be dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, drop_if_exists: Callable[[str], None]) -> None:
         self.prefix = f"sqltree_{secrets.token_hex(6)}"
+        self._drop_if_exists = drop_if_exists
         self._uses: Counter[str] = Counter()
-        self._droppers: dict[str, Callable[[str], None]] = {}
+        self._tables: list[str] = []
 
-    def reserve_name(self, stem: str, drop_if_exists: Callable[[str], None]) -> str:
-        """Call this before making the thing, so that an interrupt cannot leave it unrecorded."""
+    def reserve_name(self, stem: str) -> str:
+        """Call this before making the table, so that an interrupt cannot leave it unrecorded."""
         self._uses[stem] += 1
         name = f"{self.prefix}_{stem}{self._uses[stem]}"
-        self._droppers[name] = drop_if_exists
+        self._tables.append(name)
         return name
 
     def drop(self, name: str) -> None:
         """Nothing happens if it was dropped before."""
-        if name in self._droppers:
-            self._droppers[name](name)
-            del self._droppers[name]
+        if name in self._tables:
+            self._drop_if_exists(name)
+            self._tables.remove(name)
 
     def drop_all(self) -> None:
         """The newest goes first, since it may depend on an older one."""
-        for name in reversed(list(self._droppers)):
-            self.drop(name)
+        while self._tables:
+            self.drop(self._tables[-1])

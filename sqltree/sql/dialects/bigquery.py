@@ -20,16 +20,18 @@ from sqltree.sql.dialects.record import (
 
 _ESCAPES = backslash_escapes(r"\u{:04x}")
 _STRUCT = "UNNEST([STRUCT(\n{named}\n)]) AS {name}"
-_NAME_CATEGORIES = ("L", "M", "N", "Pc", "Pd", "Z")
+_NAME_CATEGORIES = ("L", "M", "N", "Pc", "Pd", "Z")  # Unicode's general categories
 _NAME_SYMBOLS = "&%=+:'<>#|" + string.whitespace
 _RESERVED_PREFIXES = ("_table_", "_file_", "_partition")
 
 
 def _is_rejected(name: str) -> bool:
-    return ascii_lower(name).startswith(_RESERVED_PREFIXES) or not all(
-        each in _NAME_SYMBOLS or unicodedata.category(each).startswith(_NAME_CATEGORIES)
-        for each in name
-    )
+    return ascii_lower(name).startswith(_RESERVED_PREFIXES) or not all(map(_may_be_in_name, name))
+
+
+def _may_be_in_name(character: str) -> bool:
+    category = unicodedata.category(character)
+    return character in _NAME_SYMBOLS or category.startswith(_NAME_CATEGORIES)
 
 
 BIGQUERY = Dialect(

@@ -15,7 +15,7 @@ from sqltree.sql.dialects.record import (
 _ESCAPES = backslash_escapes(r"\x{:02x}") | by_code(CONTROLS[-32:], r"\xc2\x{:02x}")
 
 
-def _trimmed(text: str, seconds_end: int) -> str:
+def _trim_zeros(text: str, seconds_end: int) -> str:
     """A time's text without the trailing zeros that its column's unit gives it."""
     fraction = f"replaceRegexpOne(substring({text}, {seconds_end + 1}), '[.0]+$', '')"
     return f"concat(substring({text}, 1, {seconds_end}), {fraction})"
@@ -67,9 +67,9 @@ CLICKHOUSE = Dialect(
         Kind.TIMESTAMPTZ: "toString({}, 'UTC')",
     },
     category_operands={
-        Kind.TIME: _trimmed("toString({0})", 8),
-        Kind.TIMESTAMP: _trimmed("toString({0})", 19),
-        Kind.TIMESTAMPTZ: _trimmed("toString({0}, 'UTC')", 19),
+        Kind.TIME: _trim_zeros("toString({0})", 8),
+        Kind.TIMESTAMP: _trim_zeros("toString({0})", 19),
+        Kind.TIMESTAMPTZ: _trim_zeros("toString({0}, 'UTC')", 19),
     },
     bounds={
         Kind.DATE: "'{iso}'",

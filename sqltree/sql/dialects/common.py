@@ -31,6 +31,7 @@ STANDARD_TEMPORALS = {
     Kind.TIMESTAMPTZ: "TIMESTAMPTZ '{iso}+00:00'",
 }
 
+# An `EnsembleSyntax.within` in plain SQL.
 BOUND_IN_SUBQUERY = "(SELECT {body}\nFROM (SELECT\n{named}\n) AS {name})"
 
 

@@ -15,7 +15,7 @@ from sqltree.sql.dialects.record import (
 
 _JSON_TABLE = "JSON_TABLE(JSON_ARRAY(\n{values}\n), '$' COLUMNS (\n{declared}\n)) AS {name}"
 
-_RUN = ("PREPARE sqltree FROM @sqltree", "EXECUTE sqltree")
+_RUN_STATEMENT_IN_VARIABLE = ("PREPARE sqltree FROM @sqltree", "EXECUTE sqltree")
 
 # Grants go by name. An empty copy of the old table brings its indexes, takes the new columns, and
 # is filled. Only a copy that has every row is renamed, which is atomic.
@@ -53,7 +53,7 @@ SET @sqltree = (
   )
   FROM changes
 )""",
-    *_RUN,
+    *_RUN_STATEMENT_IN_VARIABLE,
     "INSERT INTO {filled.sql} SELECT * FROM {new.sql}",
     """\
 SET @sqltree = IF(
@@ -63,7 +63,7 @@ SET @sqltree = IF(
   ),
   NULL
 )""",
-    *_RUN,
+    *_RUN_STATEMENT_IN_VARIABLE,
     "DROP TABLE IF EXISTS {spare.sql}, {filled.sql}, {new.sql}",
 )
 

@@ -36,10 +36,13 @@ class Limits:
     nesting: int | None = None
     """How deeply CASE may nest, with room left for the query around it."""
     text_bytes: int | None = None
+    """The size of a statement."""
     view_bytes: int | None = None
+    """The size of a view's definition."""
     syntax_nodes: int | None = None
+    """The nodes of a statement's syntax tree."""
     names_and_constants: int | None = None
-    """How many one expression or select list may hold."""
+    """How many of them one expression or select list may hold."""
     splits_per_method: int | None = None
     """Set if an expression is compiled into one method of limited size. See `own_method`."""
     columns_per_method: int | None = None
@@ -75,6 +78,7 @@ class EnsembleSyntax:
 
     array: str = "[{}]"
     item: str = "{0}[{place}]"
+    """One item of an array."""
     json_number: str | None = None
     """Set if the engine has no arrays. A constant list is then JSON text, with items like this."""
     exp: str = "exp({})"
@@ -88,10 +92,13 @@ class EnsembleSyntax:
     within: str
     """Binds the values, and then computes `{body}`."""
     reference: str = "{name}.{column}"
+    """How the body reads one of the values."""
     declaration: str = ""
+    """One of the `{declared}` columns."""
     keeps_type: bool = True
     """Whether `within` and `reference` keep their values' types. If not, they are cast."""
     max_bound: int | None = None
+    """How many values can be bound at once."""
 
     # In a query
     join: str | None = None
@@ -103,6 +110,7 @@ class EnsembleSyntax:
     carried: str | None = None
     """How a score is read from that value if it is not an `item`."""
     max_packed: int | None = None
+    """How many scores that value can hold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +124,7 @@ class CompactSyntax:
     bit: str = "CAST(1 AS BIGINT) << ({})"
     """A 64-bit integer with only this bit set. It stands for one of a few categories."""
     mask_test: str = "{bit} & {mask} > 0"
+    """Whether that bit is among those of a constant mask."""
     set_test: str
     """Of many categories, tests the bit at a `{number}`.
 
@@ -131,6 +140,7 @@ class CompactSyntax:
     """In place of `EnsembleSyntax.join`, which may hold only one type. It takes one-item
     `{arrays}`, and the names of the `{columns}`."""
     joins_only_doubles: bool = False
+    """Whether the join can bind no other type."""
     trees_as_columns: bool = False
     """Set where a subquery with a column for each tree is quicker to plan than their sum."""
 
@@ -141,7 +151,7 @@ class TableSyntax:
 
     create: str = "{verb} TABLE {name}{options} AS\nSELECT\n{items}\nFROM {source}"
     options_for_names: tuple[str, str] | None = None
-    """A pattern for the column names that a table takes only with some options, and those."""
+    """A pattern for the column names that a table takes only with options, and those options."""
 
     swap: tuple[str, ...] = ()
     """Set where CREATE OR REPLACE TABLE will not do. These statements give the table `{old}`, which
@@ -224,10 +234,11 @@ class Dialect:
     in_tells_zeros_apart: bool = False
     """Whether IN may hash a float's bits, and so not find -0 in a list that has 0."""
     null_passes_not_in: bool = False
+    """Whether NOT IN can be true of NULL."""
     slow_in_lengths: range = range(0)
     """The lengths of list for which `list_position` is written in place of IN."""
     list_position: str = ""
-    """NULL for a value that is not in the list, and for NULL."""
+    """The position of a `{column}` among the `{values}`. NULL if it is absent, or is NULL."""
 
     # Sums and differences of two columns. Templates may use the types `{double}` and `{text}`.
     to_double: str = "CAST({0} AS {double})"

@@ -20,7 +20,7 @@ from sqltree.sql.dialects.record import (
 )
 
 
-def _in_utc(function: str, seconds_end: int) -> tuple[str, str]:
+def _split_in_utc(function: str, seconds_end: int) -> tuple[str, str]:
     """A clock's text up to its seconds, with any offset applied, and then its fraction.
 
     SQLite's `function` would round the fraction, so it does not see it.
@@ -31,8 +31,8 @@ def _in_utc(function: str, seconds_end: int) -> tuple[str, str]:
     return seconds, f"substr({{0}}, {seconds_end + 1}, {digits})"
 
 
-_TIME = _in_utc("time", 8)
-_INSTANT = _in_utc("datetime", 19)
+_TIME = _split_in_utc("time", 8)
+_INSTANT = _split_in_utc("datetime", 19)
 
 # The shell goes on after an error, and would commit half of a transaction. A trigger makes one
 # statement of emptying and refilling the old table, which so keeps its indexes.
