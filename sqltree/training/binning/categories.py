@@ -21,24 +21,28 @@ def find_categories(
     min_rows = settings.min_samples_category
     limit = _ONE_BYTE + 1 if min_rows > 1 else MAX_CATEGORIES + 1
     counted = dict(count_values(fields, limit, weighting))
-    is_complete = {name: len(counts) < limit for name, counts in counted.items()}
-    cut_short = [name for name in fields if not is_complete[name]]
-    if cut_short and min_rows == 1:
+    long_columns = [name for name in fields if len(counted[name]) >= limit]
+    if long_columns and min_rows == 1:
         raise InputError(
-            f"column {fields[cut_short[0]].name!r} has more than {MAX_CATEGORIES:,} categories, "
+            f"column {fields[long_columns[0]].name!r} has more than {MAX_CATEGORIES:,} categories, "
             "the most that min_samples_category=1 can keep apart; raise it, or exclude the column"
         )
-    # Only a column whose 255th value is still frequent is counted again, and an identifier is not.
-    if many := {n: fields[n] for n in cut_short if min(counted[n].values()) >= min_rows}:
+    is_complete = {name: name not in long_columns for name in fields}
+
+    # A column is counted again only if the rarest value so far is frequent. An identifier's is not.
+    recounted = {
+        name: fields[name] for name in long_columns if min(counted[name].values()) >= min_rows
+    }
+    if recounted:
         limit = min(MAX_CATEGORIES, weighting.rows // min_rows + 1)
-        counted |= count_values(many, limit, weighting)
-        is_complete |= {name: len(counted[name]) < limit for name in many}
+        counted |= count_values(recounted, limit, weighting)
+        is_complete |= {name: len(counted[name]) < limit for name in recounted}
+
     codings = {}
     for name, counts in counted.items():
-        # A value that is rare in the table is pooled in every node, so it needs no code. In a
-        # short list it keeps one, since a complete list is quicker to look up.
-        least = min_rows if name in cut_short else 1
-        keys = tuple(sorted(key for key, rows in counts.items() if rows >= least))
+        # A value that is rare in the table is pooled in every node, so a long list can omit it.
+        min_rows_for_code = min_rows if name in long_columns else 1
+        keys = tuple(sorted(key for key, rows in counts.items() if rows >= min_rows_for_code))
         is_pooled = min_rows > 1 and len(counts) > _FEW_CATEGORIES
         codings[name] = Categories(
             keys,

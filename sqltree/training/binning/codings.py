@@ -39,6 +39,7 @@ class Bins:
     has_missing: bool
     """False only if it is known that no key is missing."""
     lookup: DirectLookup | ClampedLookup | None = None
+    """The quickest way from a key to its code. Without one, an engine builds an `EdgeLookup`."""
 
     @property
     def last_code(self) -> int:
@@ -55,8 +56,9 @@ class Categories:
     lists_all: bool
     """Whether every value of the column is among `keys`."""
     has_repeats: bool
+    """Whether any value is in more than one row."""
     smoothing: float = 0.0
-    """The rows by which a category's mean is shrunk. With any, the splits are penalised too."""
+    """A category's mean is as if it had so many more average rows. If any, splits are penalised."""
     has_missing: bool = True
 
     @property
@@ -95,4 +97,5 @@ def features_at_once(codings: Sequence[Coding], hash_tables: int) -> list[range]
     """Group the features, for an engine that has memory for so many small `hash_tables`."""
     is_small = max(coding.last_code for coding in codings) <= _MAX_CODES_OF_SMALL_TABLE
     size = hash_tables if is_small else max(1, hash_tables // 8)
-    return [range(len(codings))[start : start + size] for start in range(0, len(codings), size)]
+    features = range(len(codings))
+    return [features[start : start + size] for start in features[::size]]

@@ -26,6 +26,7 @@ class Cells:
 
     lows: NDArray[Any]
     highs: NDArray[Any]
+    """The least and the greatest key in each cell."""
     weights: NDArray[np.float64]
     has_missing: bool
 
@@ -35,7 +36,9 @@ class Grid:
     column: str
     field: Field
     bits: int
+    """The significant bits that a cell keeps."""
     origins: tuple[int | float, ...] = ()
+    """In order. A key is measured from the nearest one at or below it, or else from zero."""
     guards_overflow: bool = False
     """Whether to leave huge and infinite keys unrounded. Otherwise they overflow into one cell."""
 
@@ -43,24 +46,26 @@ class Grid:
         """The terms that identify a key's cell: its origin, if any, and its rounded distance."""
         key = a.column(self.column)
         if not self.origins:
-            return [self._rounded(a, key)]
+            return [self._round(a, key)]
         origin = step(a, key, self.origins, (self._zero, *self.origins))
-        return [origin, self._rounded(a, key - origin)]
+        return [origin, self._round(a, key - origin)]
 
-    def overflowed(self, cells: Cells) -> bool:
+    def has_overflowed(self, cells: Cells) -> bool:
+        """Whether some key was too large to round, so that the count must be taken again."""
         if self.guards_overflow or not len(cells.lows):
             return False
         limit = _TOO_LARGE_TO_ROUND
         return bool(cells.lows[0] <= -limit or cells.highs.max() >= limit)
 
-    def refined(self, cells: Cells, crowded: NDArray[np.bool_]) -> Self:
+    def refine(self, cells: Cells, is_crowded: NDArray[np.bool_]) -> Self:
         """A grid that divides each of the crowded cells."""
         origins = list(self.origins)
-        lows, highs = cells.lows[crowded].tolist(), cells.highs[crowded].tolist()
+        lows, highs = cells.lows[is_crowded].tolist(), cells.highs[is_crowded].tolist()
         for low, high in zip(lows, highs, strict=True):
             below = bisect_right(origins, low)
-            # No origin is needed if one nearby already cuts this cell in sixteen or more.
-            if not below or high - origins[below - 1] > (high - low) * 2 ** (self.bits - 5):
+            # An origin within this distance already cuts the cell in sixteen or more.
+            near = (high - low) * 2 ** (self.bits - 5)
+            if below == 0 or high - origins[below - 1] > near:
                 insort(origins, low)
         # With an origin at zero no distance spans it, so none overflows.
         if origins[0] < 0 and 0 not in origins:
@@ -71,14 +76,19 @@ class Grid:
     def _zero(self) -> int | float:
         return 0.0 if self.field.kind is Kind.FLOAT else 0
 
-    def _rounded(self, a: Algebra[T], distance: T) -> T:
+    def _round(self, a: Algebra[T], distance: T) -> T:
         if self.field.kind is not Kind.FLOAT:
             distance = a.real(distance, wide=self.field.is_wide)
-        if (factor := nanoseconds_per_key(self.field)) > 1:
+        factor = nanoseconds_per_key(self.field)
+        if factor > 1:
             distance = distance * a.constant(float(factor))  # the same cells in any time unit
-        # Veltkamp's splitting: rounding to significant bits in three operations.
-        shifted = distance * a.constant(2.0 ** (53 - self.bits) + 1)
-        rounded = shifted - (shifted - distance)
+        rounded = round_to_bits(a, distance, self.bits)
         if not self.guards_overflow:
             return rounded
         return a.where(absolute(distance) < a.constant(_TOO_LARGE_TO_ROUND), rounded, distance)
+
+
+def round_to_bits(a: Algebra[T], real: T, bits: int) -> T:
+    """Round a double to so many significant bits, by Veltkamp's splitting."""
+    shifted = real * a.constant(2.0 ** (53 - bits) + 1)
+    return shifted - (shifted - real)

@@ -14,7 +14,7 @@ from sqltree.training.weighting import Weighting
 CountValues: TypeAlias = Callable[
     [Mapping[str, Field], int, Weighting], Mapping[str, Mapping[Key, int]]
 ]
-"""An engine's count of the rows that hold each of a column's most frequent keys."""
+"""An engine's count of the rows that hold each key, for up to so many of a column's commonest."""
 
 
 def find_ordinals(
@@ -22,19 +22,20 @@ def find_ordinals(
 ) -> dict[str, Ordinals]:
     """The coding of each ordinal feature, by its key column."""
     orders = problem.orders
-    fields = {key_name(i): f for i, f in enumerate(problem.columns) if f.name in orders}
+    fields = {key_name(i): field for i, field in enumerate(problem.columns) if field.name in orders}
     # One key more than was declared is enough to show that some key was not.
     limit = max(map(len, orders.values()), default=0) + 1
     return {
-        name: _ordinals(fields[name], orders[fields[name].name], counts)
+        name: _build_ordinals(fields[name], orders[fields[name].name], counts)
         for name, counts in count_values(fields, limit, weighting).items()
     }
 
 
-def _ordinals(field: Field, order: tuple[Value, ...], counts: Mapping[Key, int]) -> Ordinals:
+def _build_ordinals(field: Field, order: tuple[Value, ...], counts: Mapping[Key, int]) -> Ordinals:
     positions = {value: position for position, value in enumerate(order)}
     values = {key: value_of(key, field) for key in sorted(counts)}
-    if undeclared := [value for value in values.values() if value not in positions]:
+    undeclared = [value for value in values.values() if value not in positions]
+    if undeclared:
         kind = field.usable_kind
         raise InputError(
             f"column {field.name!r} holds {listing(to_text(v, kind) for v in undeclared)}, which "

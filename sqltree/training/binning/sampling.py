@@ -1,7 +1,7 @@
 """Chooses the bins of a large table's floats from a sample, which spares a count of each column.
 
 A row is in the sample if a hash of its own values is low, so the sample does not depend on the
-order of the rows or on the engine. A column that the sample cannot speak for is left to `bins`.
+order of the rows or on the engine. A column that the sample cannot speak for is counted in full.
 """
 
 import math
@@ -16,8 +16,8 @@ from sqltree.expr.algebra import Algebra, Layer, Layers, T, absolute, total
 from sqltree.model.columns import Field, Kind
 from sqltree.training.binning.bins import group_cells
 from sqltree.training.binning.codings import Bins
-from sqltree.training.binning.direct_lookup import ClampedLookup
-from sqltree.training.binning.grid import Cells
+from sqltree.training.binning.direct_lookup import propose_clamped_lookups
+from sqltree.training.binning.grid import Cells, round_to_bits
 from sqltree.training.draws import PRIME, TAKEN, draw_threshold, salt
 from sqltree.training.keys import threshold_between
 from sqltree.training.weighting import Weighting
@@ -25,7 +25,7 @@ from sqltree.training.weighting import Weighting
 SampleKeys: TypeAlias = Callable[
     [Sequence[str], Layers, int, Weighting], Mapping[str, NDArray[np.float64]]
 ]
-"""`RowPreparer.sample_keys`."""
+"""An engine's keys of these columns, in up to so many of the rows that the layers take."""
 
 MAX_ROWS_COUNTED = 1_000_000
 SAMPLE_ROWS = 200_000
@@ -36,36 +36,38 @@ _DEVIATIONS = 5  # by which a fair sample's size may miss
 # The hash that picks the sample. Changing any of these would change large tables' bins.
 _HUGE = 1e290  # a larger key counts as zero, so that the sum stays finite
 _TINY = 1e-290  # keeps a sum of zero from being a divisor
-_SPLITTER = 2.0**27 + 1  # Veltkamp's factor, which rounds a double to its first 26 bits
+_HIGH_BITS = 26  # of the 53 in a double. The hash is made of the others
 _LOW_BITS_SCALE = 2.0**56  # the rest is under 2 ** -26 of the whole, and so becomes 30 bits
 
 
 def find_sampled_bins(
     sample_keys: SampleKeys, fields: Mapping[str, Field], max_bins: int, weighting: Weighting
 ) -> dict[str, Bins]:
-    """The bins of those of these key columns that a sample serves."""
-    needed = _MIN_VALUES_PER_BIN * max_bins
-    # A few heavy rows could hold most of the weight, and a sample would miss them.
-    if weighting.rows <= MAX_ROWS_COUNTED or not weighting.is_uniform or needed > SAMPLE_ROWS / 2:
+    """Bins for the key columns that a sample can stand for. The others are left out."""
+    min_values = _MIN_VALUES_PER_BIN * max_bins
+    if weighting.rows <= MAX_ROWS_COUNTED or min_values > SAMPLE_ROWS / 2:
+        return {}
+    if not weighting.is_uniform:  # a sample could miss a few rows that hold most of the weight
         return {}
     floats = [name for name, field in fields.items() if field.kind is Kind.FLOAT]
-    spread = math.ceil(_DEVIATIONS * math.sqrt(SAMPLE_ROWS))
+    max_miss = math.ceil(_DEVIATIONS * math.sqrt(SAMPLE_ROWS))
     found = {}
     for start in range(0, len(floats), _COLUMNS_PER_SAMPLE):
         names = floats[start : start + _COLUMNS_PER_SAMPLE]
-        layers = partial(_draw, names, SAMPLE_ROWS / weighting.rows)
-        for name, keys in sample_keys(names, layers, SAMPLE_ROWS + spread, weighting).items():
+        layers = partial(_draw_rows, names, SAMPLE_ROWS / weighting.rows)
+        for name, keys in sample_keys(names, layers, SAMPLE_ROWS + max_miss, weighting).items():
             # Equal rows are taken or left together. If there are many, the size gives them away.
-            if abs(len(keys) - SAMPLE_ROWS) >= spread:
+            if abs(len(keys) - SAMPLE_ROWS) >= max_miss:
                 break
-            values, counts = np.unique(keys[~np.isnan(keys)] + 0.0, return_counts=True)
-            if len(values) >= needed:
+            present = keys[~np.isnan(keys)] + 0.0  # adding zero turns -0.0 into 0.0
+            values, counts = np.unique(present, return_counts=True)
+            if len(values) >= min_values:
                 cells = Cells(values, values, counts.astype(np.float64), has_missing=True)
-                found[name] = _bins(name, fields[name], cells, max_bins)
+                found[name] = _build_bins(name, fields[name], cells, max_bins)
     return found
 
 
-def _draw(names: Sequence[str], share: float, a: Algebra[T]) -> Iterator[Layer[T]]:
+def _draw_rows(names: Sequence[str], share: float, a: Algebra[T]) -> Iterator[Layer[T]]:
     """Hash the low bits of a weighted sum of the keys, which costs little for each key."""
     terms = []
     for index, key in enumerate(map(a.column, names)):
@@ -73,24 +75,26 @@ def _draw(names: Sequence[str], share: float, a: Algebra[T]) -> Iterator[Layer[T
         terms.append(ordinary * a.constant(1 + salt(index) / PRIME))
     yield {"mixed": absolute(total(terms)) + a.constant(_TINY)}
     mixed = a.column("mixed")
-    shifted = mixed * a.constant(_SPLITTER)
-    high_bits = shifted - (shifted - mixed)
+    high_bits = round_to_bits(a, mixed, _HIGH_BITS)
     low_bits = absolute(mixed - high_bits) / mixed * a.constant(_LOW_BITS_SCALE)
     draw = a.remainder(a.whole(a.floor(low_bits)) * a.constant(salt("sample")), PRIME)
     yield {TAKEN: draw < a.constant(draw_threshold(share))}
 
 
-def _bins(column: str, field: Field, cells: Cells, max_bins: int) -> Bins:
+def _build_bins(column: str, field: Field, cells: Cells, max_bins: int) -> Bins:
     """The table has keys that the sample lacks, so each bin reaches to the next."""
     values = cells.lows
-    lookup, slots, firsts = group_cells(cells, ClampedLookup.candidates(column, cells), max_bins)
-    below, above = values[firsts[1:] - 1], values[firsts[1:]]
+    lookups = propose_clamped_lookups(column, cells)
+    first_cells, lookup, slots = group_cells(cells, lookups, max_bins)
+    # The cells on either side of each gap between two bins.
+    before, after = first_cells[1:] - 1, first_cells[1:]
     if lookup:
-        last_slots = (slots[firsts[1:] - 1] + slots[firsts[1:]]) // 2
+        last_slots = (slots[before] + slots[after]) // 2
         lookup = lookup.with_bins(last_slots)
-        edges = lookup.greatest_keys(last_slots, below, above)
+        bin_ends = lookup.find_greatest_keys(last_slots, values[before], values[after])
     else:
-        gaps = zip(below.tolist(), above.tolist(), strict=True)
-        edges = np.array([threshold_between(low, high, field) for low, high in gaps])
-    lows = np.append(values[0], np.nextafter(edges, math.inf) + 0.0)
-    return Bins(tuple(lows.tolist()), tuple(np.append(edges, values[-1]).tolist()), True, lookup)
+        gaps = zip(values[before].tolist(), values[after].tolist(), strict=True)
+        bin_ends = np.array([threshold_between(low, high, field) for low, high in gaps])
+    lows = np.append(values[0], np.nextafter(bin_ends, math.inf) + 0.0)
+    highs = np.append(bin_ends, values[-1])
+    return Bins(tuple(lows.tolist()), tuple(highs.tolist()), has_missing=True, lookup=lookup)

@@ -99,8 +99,10 @@ def test_auto_bins_above_100_000_rows(backend, rows, max_bins):
 
 
 def test_weights_of_very_different_sizes_take_few_attempts_at_bins(monkeypatch):
-    attempts, starts = [], bins._bin_starts
-    monkeypatch.setattr(bins, "_bin_starts", lambda *given: attempts.append(1) or starts(*given))
+    attempts, starts = [], bins._mark_bin_starts
+    monkeypatch.setattr(
+        bins, "_mark_bin_starts", lambda *given: attempts.append(1) or starts(*given)
+    )
     rng = np.random.default_rng(0)
     weights = rng.choice([1e-12, 0.1, 1, 1e12], 300)
     table = pa.table({"x": rng.random(300), "y": np.arange(300), "w": weights})

@@ -80,7 +80,7 @@ def test_the_bins_are_even_and_their_edges_are_those_of_the_lookup(sampled):
     assert rows == pytest.approx([ROWS / BINS] * BINS, rel=0.3)
 
     edges = np.array([*bins.highs[:-1], *bins.lows[1:]])
-    slots = bins.lookup.slots_of(sampling.Cells(edges, edges, edges, has_missing=False))
+    slots = bins.lookup.find_slots(sampling.Cells(edges, edges, edges, has_missing=False))
     assert bins.lookup.codes[slots].tolist() == [*range(1, BINS), *range(2, BINS + 1)]
 
 
