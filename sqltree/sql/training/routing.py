@@ -9,12 +9,11 @@ still holds many rows. An engine picks how the later ones are taken: by a `JoinR
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import accumulate
 
-from sqltree.sql.algebra import Sql, SqlAlgebra
+from sqltree.sql.algebra import SqlAlgebra
 from sqltree.sql.query import Query, SmallTable, Supply
-from sqltree.sql.training.bitmask_routing import BITS, CODES, Bitmasks, find_bitmasks
+from sqltree.sql.training.bitmask_routing import add_bitmask_step, find_bitmasks
 from sqltree.sql.training.rows import Rows
 from sqltree.training.binning.codings import MISSING, code_name
 from sqltree.training.nodes import CutRule, GrowingNode, SetRule
@@ -28,6 +27,8 @@ _MAX_JOINS = 3
 
 @dataclass(frozen=True)
 class Router(ABC):
+    """Writes a route as SQL. A subclass says how to take the steps that follow the CASE."""
+
     a: SqlAlgebra
     plan: Plan
     supply: Supply
@@ -52,60 +53,52 @@ class Router(ABC):
         tested = {code_name(rule.feature) for step in route.steps for rule, _, _ in step if rule}
         inputs = list(rows.input_columns(columns))
         carried = list(dict.fromkeys([*inputs, *sorted(tested)]))
-        found = None
+        masks = None
         if route.steps and self.plan.statistics.weighting.rows >= _MIN_ROWS_FOR_BITMASKS:
-            found = find_bitmasks(route.steps, self.plan.codings, self.splits_per_lookup)
-        stepped = replace(route, steps=route.steps[: found[0]]) if found else route
-        last = self._add_steps(query, rows, stepped, carried)
-        wanted = f"WHERE slot < {route.width}"
-        if not found:
-            last = query.select("arrived", ["slot", *inputs], last, wanted)
+            masks = find_bitmasks(route.steps, self.plan.codings, self.splits_per_lookup)
+        is_wanted = f"WHERE slot < {route.width}"
+        if masks:
+            to_groups = replace(route, steps=route.steps[: masks.first_step])
+            table = self._add_steps(query, rows, to_groups, carried)
+            grouped = query.select("grouped", ["*"], table, is_wanted)
+            arrived = add_bitmask_step(query, grouped, masks, inputs, self.supply)
         else:
-            grouped = query.select("grouped", ["*"], last, wanted)
-            last = self._add_bitmasks(query, grouped, found[1], inputs)
-        return rows.add_remaining_columns(query, last, ["slot", *inputs])
+            table = self._add_steps(query, rows, route, carried)
+            arrived = query.select("arrived", ["slot", *inputs], table, is_wanted)
+        return rows.add_remaining_columns(query, arrived, ["slot", *inputs])
 
     def _add_steps(self, query: Query, rows: Rows, route: Route, columns: list[str]) -> str:
-        steps, nowhere = route.steps, route.width
         table = rows.add_source(query, route.starts)
-        if rows.has_nodes and any(node.parent for node in route.starts):
-            starts = slot_table(self.a, route.starts, nowhere)
+        starts_below_roots = rows.has_nodes and any(node.parent for node in route.starts)
+        if starts_below_roots:
+            starts = slot_table(self.a, route.starts, route.width)
             table += f" JOIN {query.add('starts', self.supply(starts))} USING (node)"
-            slot = "slot"
+            slot, taken = "slot", 0
         else:
-            # Several trees share the splits that one full tree would be allowed.
-            splits = accumulate(map(len, steps[: self.case_depth]))
-            in_case = sum(reached < 2**self.case_depth for reached in splits)
-            cases = [self._case(steps[:in_case], s, nowhere) for s in range(len(route.starts))]
-            slot, steps = cases[0], steps[in_case:]
-            if rows.has_nodes:
-                whens = (f"WHEN {n.number} THEN {cases[i]}" for i, n in enumerate(route.starts))
-                slot = f"CASE node {' '.join(whens)} ELSE {self.a.narrow(nowhere, nowhere)} END"
-        last = query.select("step0", [f"{slot} AS slot", *columns], table)
-        if not steps:
-            return last
-        return self._add_later_steps(query, last, replace(route, steps=steps), columns)
+            taken = self._count_steps_in_case(route)
+            first_steps = replace(route, steps=route.steps[:taken])
+            slot = self._write_case_from_roots(first_steps, has_nodes=rows.has_nodes)
+        table = query.select("step0", [f"{slot} AS slot", *columns], table)
+        if later := route.steps[taken:]:
+            return self._add_later_steps(query, table, replace(route, steps=later), columns)
+        return table
 
-    def _add_bitmasks(self, query: Query, table: str, masks: Bitmasks, columns: list[str]) -> str:
-        a = SqlAlgebra(self.a.dialect)
+    # Steps by a CASE
 
-        def in_group(stride: int, index: Sql) -> Sql:
-            is_one_group = len(masks.slots) == BITS
-            return index if is_one_group else a.whole(a.column("slot")) * a.constant(stride) + index
+    def _count_steps_in_case(self, route: Route) -> int:
+        """Several trees share the splits that one full tree of `case_depth` levels would have."""
+        splits_so_far = accumulate(map(len, route.steps[: self.case_depth]))
+        return len([splits for splits in splits_so_far if splits < 2**self.case_depth])
 
-        words = (
-            a.look_up(words, in_group(CODES, a.column(code_name(feature))))
-            for feature, words in masks.words.items()
-        )
-        word = reduce(a.bit_and, words)
-        bit, wanted = str(a.bit_count(Sql("word - 1"))), "WHERE word > 0"
-        if a.syntax.is_word_signed:
-            bit, wanted = f"CASE WHEN word < 0 THEN {BITS - 1} ELSE {bit} END", "WHERE word <> 0"
-        slot = a.look_up(masks.slots, in_group(BITS, Sql(bit)))
-        if a.arrays:
-            table += f" CROSS JOIN {query.add('bitmasks', self.supply(a.arrays))}"
-        query.select("masked", ["*", f"{word} AS word"], table)
-        return query.select("arrived", [f"{slot} AS slot", *columns], "masked", wanted)
+    def _write_case_from_roots(self, route: Route, *, has_nodes: bool) -> str:
+        nowhere = route.width
+        if not has_nodes:
+            return self._write_case(route.steps, 0, nowhere)
+        whens = [
+            f"WHEN {root.number} THEN {self._write_case(route.steps, slot, nowhere)}"
+            for slot, root in enumerate(route.starts)
+        ]
+        return f"CASE node {' '.join(whens)} ELSE {self.a.narrow(nowhere, nowhere)} END"
 
     def leaf(self, root: GrowingNode) -> str:
         """Which of the root's leaves a row reaches, as one expression.
@@ -119,89 +112,113 @@ class Router(ABC):
             if node.fork:
                 sizes[node] = sizes[node.fork.left] + sizes[node.fork.right]
 
-        def case(node: GrowingNode) -> str:
+        def write_case(node: GrowingNode) -> str:
             whens = []
-            while fork := node.fork:
-                test, nested, node = self._goes_left(fork.rule), fork.left, fork.right
-                if sizes[nested] > sizes[node]:
-                    test, nested, node = f"NOT ({test})", node, nested
-                whens.append(f"WHEN {test} THEN {case(nested)}")
+            while node.fork:
+                test = self._goes_left(node.fork.rule)
+                smaller, larger = node.fork.left, node.fork.right
+                if sizes[smaller] > sizes[larger]:
+                    test = f"NOT ({test})"
+                    smaller, larger = larger, smaller
+                whens.append(f"WHEN {test} THEN {write_case(smaller)}")
+                node = larger
             return f"CASE {' '.join(whens)} ELSE {places[node]} END" if whens else str(places[node])
 
-        return case(root)
+        return write_case(root)
 
-    def _case(self, steps: Sequence[Sequence[Branch]], slot: int | None, nowhere: int) -> str:
-        if slot is None or not steps:
-            return str(self.a.narrow(nowhere if slot is None else slot, nowhere))
+    def _write_case(self, steps: Sequence[Sequence[Branch]], slot: int | None, nowhere: int) -> str:
+        """The slot after these steps, of a row that is in `slot` before them."""
+        if slot is None:
+            return str(self.a.narrow(nowhere, nowhere))
+        if not steps:
+            return str(self.a.narrow(slot, nowhere))
         rule, left, right = steps[0][slot]
+        if_left = self._write_case(steps[1:], left, nowhere)
         if rule is None:
-            return self._case(steps[1:], left, nowhere)
-        sides = (self._case(steps[1:], side, nowhere) for side in (left, right))
-        return "CASE WHEN {} THEN {} ELSE {} END".format(self._goes_left(rule), *sides)
+            return if_left
+        if_right = self._write_case(steps[1:], right, nowhere)
+        return f"CASE WHEN {self._goes_left(rule)} THEN {if_left} ELSE {if_right} END"
 
     def _goes_left(self, rule: CutRule | SetRule) -> str:
         code, coding = code_name(rule.feature), self.plan.codings[rule.feature]
         if isinstance(rule, SetRule):
-            flags = self.a.cast(self.a.constant(self._flags(rule)), self.a.syntax.flags_type)
+            flags = self.a.cast(self.a.constant(self._write_flags(rule)), self.a.syntax.flags_type)
             return self.a.syntax.flag_is_set.format(flags=flags, position=code)
         if rule.missing_left or not coding.has_missing:
             return f"{code} <= {rule.last_left}"
         return f"{code} BETWEEN {MISSING + 1} AND {rule.last_left}"
 
-    def _flags(self, rule: SetRule) -> str:
-        return "".join("01"[left] for left in rule.sides(self.plan.codings[rule.feature]))
+    def _write_flags(self, rule: SetRule) -> str:
+        """A digit for each code, which is 1 if it goes left."""
+        sides = rule.sides(self.plan.codings[rule.feature])
+        return "".join("1" if goes_left else "0" for goes_left in sides)
 
-    def _splits(self, branches: Sequence[Branch], nowhere: int) -> SmallTable:
+    # Steps by a table of splits
+
+    def _tabulate_splits(self, branches: Sequence[Branch], nowhere: int) -> SmallTable:
+        """A row for each branch. A cut has the range of codes that go left, and a set has flags."""
         syntax = self.a.syntax
         slot_type = syntax.integer_holding(nowhere)
         code_type = syntax.integer_holding(max(coding.last_code for coding in self.plan.codings))
-        feature_type = syntax.integer_holding(len(self.plan.codings))
-        rules = [branch.rule for branch in branches]
-        cuts = [rule if isinstance(rule, CutRule) else None for rule in rules]
-        flags = [self._flags(rule) if isinstance(rule, SetRule) else None for rule in rules]
-        # A branch with no rule leads to one slot, whatever is tested.
-        lefts = [branch.left for branch in branches]
-        rights = [branch.right if branch.rule else branch.left for branch in branches]
-        return {
-            "slot": (slot_type, range(len(branches))),
-            "tested": (feature_type, [rule.feature if rule else None for rule in rules]),
-            "first_left": (code_type, [cut and MISSING + (not cut.missing_left) for cut in cuts]),
-            "last_left": (code_type, [cut and cut.last_left for cut in cuts]),
-            "flags": (syntax.flags_type, flags),
-            "left_slot": (slot_type, [nowhere if slot is None else slot for slot in lefts]),
-            "right_slot": (slot_type, [nowhere if slot is None else slot for slot in rights]),
+        types = {
+            "slot": slot_type,
+            "tested": syntax.integer_holding(len(self.plan.codings)),
+            "first_left": code_type,
+            "last_left": code_type,
+            "flags": syntax.flags_type,
+            "left_slot": slot_type,
+            "right_slot": slot_type,
         }
+        rows = []
+        for slot, (rule, left, right) in enumerate(branches):
+            row: dict[str, int | str] = {"slot": slot}
+            if rule is None:
+                right = left  # whatever is tested
+            elif isinstance(rule, CutRule):
+                row["tested"] = rule.feature
+                row["first_left"] = MISSING if rule.missing_left else MISSING + 1
+                row["last_left"] = rule.last_left
+            else:
+                row["tested"] = rule.feature
+                row["flags"] = self._write_flags(rule)
+            row["left_slot"] = nowhere if left is None else left
+            row["right_slot"] = nowhere if right is None else right
+            rows.append(row)
+        return {name: (types[name], [row.get(name) for row in rows]) for name in types}
 
-    def _next_slot(self, branches: Sequence[Branch], row: str = "") -> str:
-        """From a row of `_splits`, whose columns' names follow the prefix `row`."""
-        cuts, sets = (
-            sorted({branch.rule.feature for branch in branches if isinstance(branch.rule, kind)})
-            for kind in (CutRule, SetRule)
-        )
+    def _write_next_slot(self, branches: Sequence[Branch], prefix: str = "") -> str:
+        """The slot after one step, by a row of `_tabulate_splits` whose names have this prefix."""
+        rules = [branch.rule for branch in branches]
+        cut_features = sorted({rule.feature for rule in rules if isinstance(rule, CutRule)})
+        set_features = sorted({rule.feature for rule in rules if isinstance(rule, SetRule)})
         tests = []
-        if cuts:
-            tests.append(f"{_tested_code(cuts, row)} BETWEEN {row}first_left AND {row}last_left")
-        if sets:
-            code = _tested_code(sets, row)
-            tests.append(self.a.syntax.flag_is_set.format(flags=f"{row}flags", position=code))
+        if cut_features:
+            code = _write_tested_code(cut_features, prefix)
+            tests.append(f"{code} BETWEEN {prefix}first_left AND {prefix}last_left")
+        if set_features:
+            code = _write_tested_code(set_features, prefix)
+            tests.append(self.a.syntax.flag_is_set.format(flags=f"{prefix}flags", position=code))
         goes_left = tests[0]
-        if cuts and sets:
-            goes_left = f"CASE WHEN {row}flags IS NULL THEN {tests[0]} ELSE {tests[1]} END"
-        return f"CASE WHEN {goes_left} THEN {row}left_slot ELSE {row}right_slot END"
+        if cut_features and set_features:
+            goes_left = f"CASE WHEN {prefix}flags IS NULL THEN {tests[0]} ELSE {tests[1]} END"
+        return f"CASE WHEN {goes_left} THEN {prefix}left_slot ELSE {prefix}right_slot END"
 
 
 class JoinRouter(Router):
     """Takes each step by a join to a table of its splits, which costs the same for any number."""
 
     def is_cheap(self, route: Route, *, from_roots: bool, is_last: bool) -> bool:
-        # No later level would gain from the rows that the last pass stored.
-        limit = self.case_depth + _MAX_JOINS * is_last if from_roots else _MAX_JOINS
-        return len(route.steps) <= limit
+        if not from_roots:
+            return len(route.steps) <= _MAX_JOINS
+        # No later level would gain from rows that the last pass stored, so it may join instead.
+        joins = _MAX_JOINS if is_last else 0
+        return len(route.steps) <= self.case_depth + joins
 
     def _add_later_steps(self, query: Query, table: str, route: Route, columns: list[str]) -> str:
         for number, step in enumerate(route.steps, 1):
-            splits = query.add(f"splits{number}", self.supply(self._splits(step, route.width)))
-            items = [f"{self._next_slot(step)} AS slot", *columns]
+            supplied = self.supply(self._tabulate_splits(step, route.width))
+            splits = query.add(f"splits{number}", supplied)
+            items = [f"{self._write_next_slot(step)} AS slot", *columns]
             table = query.select(f"step{number}", items, f"{table} JOIN {splits} USING (slot)")
         return table
 
@@ -216,20 +233,23 @@ class FoldRouter(Router):
         return True
 
     def _add_later_steps(self, query: Query, table: str, route: Route, columns: list[str]) -> str:
-        items = [f"{self._folded(route.steps, route.width)} AS slot", *columns]
+        items = [f"{self._write_fold(route.steps, route.width)} AS slot", *columns]
         return query.select("walked", items, table, f"WHERE slot < {route.width}")
 
-    def _folded(self, steps: Sequence[Sequence[Branch]], nowhere: int) -> str:
+    def _write_fold(self, steps: Sequence[Sequence[Branch]], nowhere: int) -> str:
         """The slot after these steps. One array holds their branches, and then the wanted slots."""
         a = self.a
         branches: list[Branch] = []
         for step in steps:
-            following = len(branches) + len(step)
-            for rule, *sides in step:
-                branches.append(Branch(rule, *(s if s is None else following + s for s in sides)))
-        first_end, last_end = len(branches), len(branches) + nowhere
+            next_step = len(branches) + len(step)  # where its branches will start
+            for rule, left, right in step:
+                left = None if left is None else next_step + left
+                right = None if right is None else next_step + right
+                branches.append(Branch(rule, left, right))
+        first_end = len(branches)
+        last_end = first_end + nowhere
         branches += [Branch(None, end, None) for end in range(first_end, last_end + 1)]
-        splits = self._splits(branches, last_end)
+        splits = self._tabulate_splits(branches, last_end)
         rows = zip(*(values for _, values in splits.values()), strict=True)
         fields = ", ".join(
             a.syntax.struct_field.format(name=name, type=type_name)
@@ -237,21 +257,24 @@ class FoldRouter(Router):
         )
         records = [dict(zip(splits, row, strict=True)) for row in rows]
         array = a.json_array(records, a.syntax.struct_type.format(fields))
-        advance = a.element(array, self._next_slot(branches, "branch."))
+        advance = a.element(array, self._write_next_slot(branches, "branch."))
         last = a.syntax.fold.format(times=len(steps), start=a.element(array, "slot"), step=advance)
         return f"{last}.slot - {first_end}"
 
 
 def slot_table(a: SqlAlgebra, nodes: Sequence[GrowingNode], width: int) -> SmallTable:
+    """Each node's number beside its slot, in a type that holds `width`."""
     return {
         "slot": (a.syntax.integer_holding(width), range(len(nodes))),
         "node": (a.int32_type, [node.number for node in nodes]),
     }
 
 
-def _tested_code(features: Sequence[int], row: str) -> str:
+def _write_tested_code(features: Sequence[int], prefix: str) -> str:
+    """The code of the feature that the column `tested` names, by a binary search among these."""
     if len(features) == 1:
         return code_name(features[0])
     middle = len(features) // 2
-    low, high = _tested_code(features[:middle], row), _tested_code(features[middle:], row)
-    return f"CASE WHEN {row}tested < {features[middle]} THEN {low} ELSE {high} END"
+    low = _write_tested_code(features[:middle], prefix)
+    high = _write_tested_code(features[middle:], prefix)
+    return f"CASE WHEN {prefix}tested < {features[middle]} THEN {low} ELSE {high} END"
