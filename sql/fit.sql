@@ -7,7 +7,7 @@ CREATE TABLE loans AS
 
 SET preserve_insertion_order = false;
 
-SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown,filter_pullup';
+SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown,filter_pullup,join_filter_pushdown';
 
 SET perfect_ht_threshold = 18;
 
@@ -22,11 +22,12 @@ WITH keyed AS (
 kept AS MATERIALIZED (
     SELECT y FROM keyed
 )
-    (SELECT 0 AS feature, y, count(*) AS n
+    SELECT *
+    FROM (SELECT 0 AS feature, y, count(*) AS n
     FROM kept
     WHERE y IS NOT NULL
     GROUP BY y
-    ORDER BY n DESC, y LIMIT 1001);
+    ORDER BY n DESC, y LIMIT 1001) AS commonest;
 
 WITH keyed AS (
     SELECT in0 AS x1, CAST(in1 AS BIGINT) AS y
@@ -35,11 +36,12 @@ WITH keyed AS (
 kept AS MATERIALIZED (
     SELECT x1 FROM keyed
 )
-    (SELECT 0 AS feature, x1, count(*) AS n
+    SELECT *
+    FROM (SELECT 0 AS feature, x1, count(*) AS n
     FROM kept
     WHERE x1 IS NOT NULL
     GROUP BY x1
-    ORDER BY n DESC, x1 LIMIT 255);
+    ORDER BY n DESC, x1 LIMIT 255) AS commonest;
 
 WITH keyed AS (
     SELECT
@@ -90,7 +92,11 @@ arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
 ),
 routed AS MATERIALIZED (
-    SELECT CAST(slot AS UTINYINT) AS slot, c0, c1, CAST(outcome AS BIGINT) * 16 + 1 AS packed
+    SELECT
+        CAST(slot % 1 AS UTINYINT) AS slot,
+        c0,
+        c1,
+        CAST(outcome AS BIGINT) * 16 + 1 AS packed
     FROM arrived
 ),
 cells AS (
@@ -308,7 +314,11 @@ arrived AS (
     SELECT slot, c0, c1, outcome FROM step0 WHERE slot < 1
 ),
 routed AS MATERIALIZED (
-    SELECT CAST(slot AS UTINYINT) AS slot, c0, c1, CAST(outcome AS BIGINT) * 16 + 1 AS packed
+    SELECT
+        CAST(slot % 1 AS UTINYINT) AS slot,
+        c0,
+        c1,
+        CAST(outcome AS BIGINT) * 16 + 1 AS packed
     FROM arrived
 ),
 cells AS (
@@ -513,3 +523,5 @@ rankings AS (
         left_class1,
         ranking
     FROM finalists LEFT JOIN rankings USING (node, feature, ordering);
+
+DROP TABLE IF EXISTS sqltree_fit_staged1;

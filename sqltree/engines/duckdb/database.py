@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -56,8 +57,11 @@ _MAX_COLUMNS_UNNESTED = 256
 
 # Every join is written with its small side on the right, which no estimate should undo, and a
 # filter that was pushed below the routing CASE would run that CASE twice. Without pushing down,
-# pulling up would leave a join as a cross product under its condition.
-_DISABLED_OPTIMIZERS = "join_order,build_side_probe_side,filter_pushdown,filter_pullup"
+# pulling up would leave a join as a cross product under its condition. A fit's joins drop few rows,
+# so a filter that is built from their right side costs more than it saves.
+_DISABLED_OPTIMIZERS = (
+    "join_order,build_side_probe_side,filter_pushdown,filter_pullup,join_filter_pushdown"
+)
 
 
 def open_database(
@@ -109,7 +113,7 @@ class DuckDBDatabase(Database):
         self._supplied_views: list[str] = []
         self.memory_bytes = session.memory_bytes
         self.strategies = Strategies(
-            aggregation=UnionAll(),
+            aggregation=UnionAll(bounds_each_slot=duckdb.__version__.startswith("1.")),
             router=partial(
                 JoinRouter, case_depth=_CASE_DEPTH, splits_per_lookup=_SPLITS_PER_LOOKUP
             ),

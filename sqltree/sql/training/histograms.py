@@ -38,7 +38,7 @@ def select_counts(
         slots = slot_table(a, nodes, slot_count)
         merge_classes = ""
     else:
-        slot = f"{a.cast('slot', a.int32_type)} * {sums.classes} + {OUTCOME}"
+        slot = f"({a.cast('slot', a.int32_type)} * {sums.classes} + {OUTCOME})"
         slots = _slot_table_by_class(a, nodes, sums.classes)
         merge_classes = group_by(*CELL)
 
@@ -46,6 +46,8 @@ def select_counts(
     # Several trees would each bring their own copy of the rows, which is too much to sort.
     if strategies.sorts_by_node and not rows.has_nodes and len(nodes) >= _MIN_NODES_TO_SORT:
         order = a.syntax.sort_within_tasks.format("slot")
+    # The remainder changes nothing, but shows the engine how small a table can hold the cells.
+    slot = f"{slot} % {slot_count}"
     items = [f"{a.narrow(slot, slot_count)} AS slot", *codes, *named(sums.addends)]
     query.select("routed", items, arrived, order, shared=True)
     cells = strategies.aggregation.select_histogram_cells(query, router.plan, batch, sums)

@@ -4,9 +4,19 @@ Each hash table is small, and DuckDB indexes it as an array when its keys are na
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, group_by, named, named_sums, select, unchanged, union_all
+from sqltree.sql.query import (
+    Query,
+    group_by,
+    named,
+    named_sums,
+    select,
+    subquery,
+    unchanged,
+    union_all,
+)
 from sqltree.sql.training.cell_sums import CellSums
 from sqltree.training.binning.codings import code_name
 from sqltree.training.binning.grid import Grid
@@ -14,8 +24,15 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import NodeBatch
 
 
+@dataclass(frozen=True)
 class UnionAll:
     """The `Aggregation` that needs no syntax of its own."""
+
+    bounds_each_slot: bool = False
+    """Whether each GROUP BY shows the engine the range of `slot` again, at a cost for each row.
+
+    That is for an engine that forgets a column's range where it reads a shared CTE.
+    """
 
     def select_distinct_values(self, query: Query, columns: Mapping[int, str]) -> str:
         return union_all(
@@ -33,7 +50,7 @@ class UnionAll:
                 group_by(column),
                 f"ORDER BY n DESC, {column} LIMIT {limit}",
             )
-            selects.append(f"({counts})")
+            selects.append(select(["*"], subquery(counts, "commonest")))
         return union_all(selects)
 
     def select_grid_cells(
@@ -45,11 +62,9 @@ class UnionAll:
         self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
     ) -> str:
         slot_count = sums.slot_count(batch)
-        if slot_count > 1:
-            # The remainder changes nothing, but tells DuckDB how small its array can be.
-            slot = f"slot % {slot_count}"
-            slot_keys = [slot]
-        else:
+        slot = f"slot % {slot_count}" if self.bounds_each_slot else "slot"
+        slot_keys = [slot]
+        if slot_count == 1:
             slot, slot_keys = "0", []  # even a constant key is paid for in every row
         selects = []
         for feature in batch.features:
