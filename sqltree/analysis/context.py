@@ -53,9 +53,8 @@ class AnalysisContext:
         if not source.is_single_pass:
             yield source
             return
-        present = [
-            n for n in map(name_matcher(source.schema.names), names) if n in source.schema.names
-        ]
+        spelt = map(name_matcher(source.schema.names), names)
+        present = [name for name in spelt if name in source.schema.names]
         with self.resources.scratch_directory() as directory, refuse_changes(source):
             yield spool(source, present or source.schema.names[:1], Path(directory))
 

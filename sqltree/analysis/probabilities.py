@@ -4,15 +4,12 @@ A row's scores are one array, so that a probability can be read by its class's i
 softmax's denominator is found once.
 """
 
-from dataclasses import replace
-
 from sqltree.expr.algebra import T, total
 from sqltree.expr.relation import Relation, RowAlgebra
 from sqltree.model import outputs
 from sqltree.model.classes import Threshold
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output
-from sqltree.model.scores import Combination
 
 VOTE, CLASS, PROBABILITY = "vote", "class_index", "probability"
 
@@ -24,9 +21,8 @@ def class_outputs(model: Model, threshold: Threshold | None = None) -> dict[str,
     names = _score_names(model)
     if len(names) > 2:
         return dict(zip(names, outputs.score_outputs(model), strict=True))
-    vote = replace(outputs.vote_output(model), cutoff=Combination(model).cutoff(threshold))
     shares = {name: outputs.probability_output(model, index) for index, name in enumerate(names)}
-    return {VOTE: vote} | shares
+    return {VOTE: outputs.vote_output(model, threshold)} | shares
 
 
 def with_scores(rows: Relation, model: Model) -> Relation:
@@ -56,7 +52,8 @@ def probability_of(a: RowAlgebra[T], model: Model, index: T) -> T:
 
 def for_each_class(rows: Relation, model: Model, kept: list[str]) -> Relation:
     """The `kept` columns once for each class, with its index as `CLASS`, and its `PROBABILITY`."""
-    a, (scores, *others) = rows.a, score_columns(model)
+    a = rows.a
+    scores, *others = score_columns(model)
     classes = len(model.target.classes)
     rows = rows.unpivoted([*kept, *others], CLASS, PROBABILITY, a.column(scores), classes)
     return rows.with_columns({PROBABILITY: _probability(a, model, a.column(PROBABILITY))})

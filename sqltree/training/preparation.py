@@ -17,11 +17,11 @@ from sqltree.training.binning.categories import find_categories
 from sqltree.training.binning.codings import Coding, Ranks
 from sqltree.training.binning.ordinals import find_ordinals
 from sqltree.training.binning.sampling import find_sampled_bins
-from sqltree.training.counted_rows import check_rows, target_phrase
+from sqltree.training.counted_rows import Summary, check_rows, target_phrase
 from sqltree.training.criteria import CRITERIA, ClassCriterion, Poisson
 from sqltree.training.keys import TARGET, Problem, key_name, value_of
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import RowPreparer, Summary
+from sqltree.training.protocol import RowPreparer
 from sqltree.training.statistics import (
     ClassStatistics,
     MeanStatistics,

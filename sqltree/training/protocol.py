@@ -34,7 +34,7 @@ from numpy.typing import NDArray
 from sqltree.expr.algebra import Arithmetic, Formula, Key, Layers, T
 from sqltree.model.columns import Field
 from sqltree.training.binning.grid import Cells, Grid
-from sqltree.training.counted_rows import Summary as Summary
+from sqltree.training.counted_rows import Summary
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.statistics import Sums

@@ -19,10 +19,10 @@ from sqltree.model.columns import Field
 from sqltree.training.binning.codings import MISSING, Bins, Listed, Ranks, code_name
 from sqltree.training.binning.edge_lookup import build_edge_lookup
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.counted_rows import Summary
 from sqltree.training.draws import TAKEN
 from sqltree.training.keys import TARGET, WEIGHT, Problem, as_double, key_name
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import Summary
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 from sqltree.training.weighting import Weighting
 

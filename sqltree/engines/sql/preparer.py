@@ -24,9 +24,10 @@ from sqltree.training.binning.codings import (
     takes_raw_keys,
 )
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.counted_rows import Summary
 from sqltree.training.keys import key_name
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import StagedRows, Summary
+from sqltree.training.protocol import StagedRows
 from sqltree.training.weighting import Weighting
 
 _Column = TypeVar("_Column")
