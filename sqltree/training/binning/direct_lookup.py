@@ -9,12 +9,13 @@ Columns that no such division suits use an `EdgeLookup`.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.expr.algebra import Algebra, T
+from sqltree.expr.arrays import ArrayAlgebra
 from sqltree.training.binning.grid import Cells, Grid
 
 _MAX_SQUARE_ROOTS = 3
@@ -36,7 +37,7 @@ class DirectLookup:
     """The code of each slot. Slot 0 is for missing values."""
 
     def find_slots(self, cells: Cells) -> NDArray[np.intp]:
-        a = _numpy_algebra(cells.lows)
+        a = ArrayAlgebra({self.grid.column: cells.lows})
         return np.asarray(self._slot(a, self._distance(a)))
 
     def with_codes(self, slots: NDArray[np.intp], codes: NDArray[np.intp]) -> Self:
@@ -64,7 +65,7 @@ def propose_direct_lookups(grid: Grid, cells: Cells) -> Iterator[DirectLookup]:
     """The lookups that are worth trying for a column, cheapest first."""
     if grid.origins or grid.guards_overflow or len(cells.lows) < 2:
         return
-    [outer_cells] = grid.place(_numpy_algebra(cells.lows[[0, -1]]))
+    [outer_cells] = grid.place(ArrayAlgebra({grid.column: cells.lows[[0, -1]]}))
     start, end = outer_cells.tolist()
     span = end - start
     if span < 1e-290:  # dividing by it could overflow
@@ -93,7 +94,7 @@ class ClampedLookup:
     """The code of each slot."""
 
     def find_slots(self, cells: Cells) -> NDArray[np.intp]:
-        return np.asarray(self._slot(_numpy_algebra(cells.lows)))
+        return np.asarray(self._slot(ArrayAlgebra({self.column: cells.lows})))
 
     def with_bins(self, last_slots: NDArray[np.intp]) -> Self:
         """With a bin that ends at each of these slots, and one more."""
@@ -108,7 +109,7 @@ class ClampedLookup:
         above = np.where(slots == 1, np.nextafter(self.lowest, math.inf), above)
         while (np.nextafter(below, math.inf) < above).any():
             middle = below + (above - below) / 2
-            is_within = self._slot(_numpy_algebra(middle)) <= slots
+            is_within = self._slot(ArrayAlgebra({self.column: middle})) <= slots
             below = np.where(is_within, middle, below)
             above = np.where(is_within, above, middle)
         return below
@@ -143,33 +144,6 @@ def _take_square_roots(a: Algebra[T], term: T, times: int) -> T:
     for _ in range(times):
         term = a.sqrt(term)
     return term
-
-
-@dataclass(frozen=True)
-class _NumpyAlgebra:
-    """Enough of an `Algebra` to compute slots in NumPy, by the formula that engines use."""
-
-    keys: NDArray[Any]
-
-    floor = staticmethod(np.floor)
-    sqrt = staticmethod(np.sqrt)
-    where = staticmethod(np.where)
-
-    def column(self, name: str) -> NDArray[Any]:
-        return self.keys
-
-    def constant(self, value: float) -> float:
-        return value
-
-    def real(self, whole: NDArray[Any], *, wide: bool = False) -> NDArray[np.float64]:
-        return whole.astype(np.float64)
-
-    def whole(self, real: NDArray[np.float64]) -> NDArray[np.intp]:
-        return real.astype(np.intp)
-
-
-def _numpy_algebra(keys: NDArray[Any]) -> Algebra[NDArray[Any]]:
-    return cast("Algebra[NDArray[Any]]", _NumpyAlgebra(keys))
 
 
 def _narrow(codes: NDArray[np.intp]) -> NDArray[np.integer]:
