@@ -14,7 +14,7 @@ from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.errors import InputError
 from sqltree.model.matching import name_matcher
-from sqltree.model.model import Method, Model
+from sqltree.model.model import Model
 from sqltree.model.records import as_records
 from sqltree.parameters.values import is_whole
 
@@ -59,8 +59,7 @@ class AnalysisContext:
             yield spool(source, present or source.schema.names[:1], Path(directory))
 
     def engine(self, source: "Source") -> AbstractContextManager[Engine]:
-        is_ensemble = self.model.method is not Method.TREE
-        return open_engine(self.backend, self.resources, source, is_ensemble=is_ensemble)
+        return open_engine(self.backend, self.resources, source, self.model.method)
 
 
 def check_whole_number(name: str, number: object, least: int, most: int) -> int:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqltree.engines.protocol import Engine
 from sqltree.engines.resources import Resources
 from sqltree.errors import EngineError, InputError, suggest, warn
+from sqltree.model.model import Method
 
 if TYPE_CHECKING:
     from sqltree.sources import Source
@@ -22,10 +23,10 @@ def check_backend(name: object) -> None:
 
 
 def open_engine(
-    name: str, resources: Resources, source: "Source | None" = None, *, is_ensemble: bool = False
+    name: str, resources: Resources, source: "Source | None" = None, method: Method = Method.TREE
 ) -> AbstractContextManager[Engine]:
     """Open an engine to work on `source`. It is an error if the source changes meanwhile."""
-    backend = _choose_backend(name, source, is_ensemble)
+    backend = _choose_backend(name, source, method)
     engine = _open_backend(backend, resources, source)
     if source is None:
         return engine
@@ -33,14 +34,14 @@ def open_engine(
     return _watch_for_changes(engine, source)
 
 
-def _choose_backend(name: str, source: "Source | None", is_ensemble: bool) -> str:
+def _choose_backend(name: str, source: "Source | None", method: Method) -> str:
     """A table that stays in an engine is read by that engine, and by no other."""
     check_backend(name)
     if source is not None:
         name = source.choose_backend(name)
     if name != "auto":
         return name
-    return "native" if is_ensemble and can_compile() else "duckdb"
+    return "native" if method is not Method.TREE and can_compile() else "duckdb"
 
 
 def _open_backend(

@@ -126,8 +126,7 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
         return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
 
     def _engine(self, source: "Source") -> AbstractContextManager[Engine]:
-        is_ensemble = self._method is not Method.TREE
-        return open_engine(self.backend, self._resources(), source, is_ensemble=is_ensemble)
+        return open_engine(self.backend, self._resources(), source, self._method)
 
     @property
     def _analysis(self) -> AnalysisContext:

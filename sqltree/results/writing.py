@@ -9,7 +9,6 @@ import pyarrow as pa
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
 from sqltree.matching.rows import MatchedRows
-from sqltree.model.model import Method
 from sqltree.results.columns import ResultColumns
 from sqltree.results.destination import Destination
 from sqltree.results.earlier import EarlierResult
@@ -114,8 +113,7 @@ def _score(
     kept_types = [source.schema.field(name).type for name in columns.kept]
     if not source.is_in_engine and any(_would_spoil(backend, path, each) for each in kept_types):
         backend = "duckdb"  # every engine gives the same predictions
-    is_ensemble = matched.model.method is not Method.TREE
-    with open_engine(backend, resources, source, is_ensemble=is_ensemble) as engine:
+    with open_engine(backend, resources, source, matched.model.method) as engine:
         engine.write_predictions(matched, path, columns.kept, columns.added, columns.reasons)
 
 
