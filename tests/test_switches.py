@@ -274,7 +274,7 @@ NOT_SWITCHES = {
     "limits, past which a call is refused": """
         engines.resources.MAX_MEMORY engines.resources.MAX_THREADS engines.resources.MIN_MEMORY
         engines.spark.keys._MAX_DIGITS engines.spark.launch._MIN_MEMORY training.keys._FIRST_DAY
-        training.preparation._MAX_MAGNITUDE""",
+        training.preparation._MAX_MAGNITUDE engines.folds.MIN_ROWS""",
     "bounds on arithmetic": """
         engines.spark.bit_packing._BITS sql.training.bitmask_routing.BITS training.draws.PRIME
         training.binning.grid._TOO_LARGE_TO_ROUND training.objectives.base._ALWAYS_SAFE_STEP
@@ -297,8 +297,7 @@ NOT_SWITCHES = {
         engines.native.contributions._MAX_BLOCK_ROWS engines.native.contributions._MIN_BLOCK_ROWS
         engines.native.flat_trees._TABLE_BYTES engines.native.flat_trees._TABLE_BYTES_PER_CATEGORY
         engines.native.predictor._BLOCK_CELLS engines.native.predictor._MAX_BLOCK_ROWS
-        engines.native.shapley._ROWS_AT_ONCE engines.native.traversal._ROWS_AT_ONCE
-        engines.polars.tree_expressions._MAX_CHAIN""",
+        engines.native.shapley._ROWS_AT_ONCE engines.native.traversal._ROWS_AT_ONCE""",
 }
 
 
