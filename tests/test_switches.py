@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -246,6 +247,8 @@ def test_the_work_changes_and_the_model_does_not(
 ):
     if runs_on == "spark":
         request.getfixturevalue("spark")
+    if "STREAM" in constant and duckdb.__version__.startswith("1."):
+        pytest.skip("DuckDB 1.x takes no sorted streams")
     switch = SWITCHES[constant]
     for name, value in switch.given.items():
         monkeypatch.setattr(f"sqltree.{name}", value)

@@ -112,13 +112,15 @@ class DuckDBDatabase(Database):
         self._copied_keys: str | None = None
         self._supplied_views: list[str] = []
         self.memory_bytes = session.memory_bytes
+        is_version_1 = duckdb.__version__.startswith("1.")
         self.strategies = Strategies(
-            aggregation=UnionAll(bounds_each_slot=duckdb.__version__.startswith("1.")),
+            aggregation=UnionAll(bounds_each_slot=is_version_1),
             router=partial(
                 JoinRouter, case_depth=_CASE_DEPTH, splits_per_lookup=_SPLITS_PER_LOOKUP
             ),
             reuses_ctes=True,
-            sorted_streams=min(session.threads, _MAX_STREAMS),
+            # DuckDB 1.x may give a streamed window's last rows again, with wrong running sums.
+            sorted_streams=0 if is_version_1 else min(session.threads, _MAX_STREAMS),
         )
         hash_tables = max(1, session.memory_bytes // (session.threads * _BYTES_PER_HASH_TABLE))
         self.capacity = Capacity(
