@@ -1,6 +1,5 @@
 """Each column's contribution to each row's score, a block of rows at a time, on any backend."""
 
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import accumulate
@@ -18,6 +17,7 @@ from sqltree.engines.native.workers import Workers
 from sqltree.matching.rows import MatchedRows
 from sqltree.model.covers import covers
 from sqltree.model.model import Model
+from sqltree.model.per_model import once_per_model
 from sqltree.model.records import read_rows
 from sqltree.model.scores import Combination
 from sqltree.model.tree import Tree
@@ -28,19 +28,16 @@ _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 4_096
 _BLOCKS_IN_A_BATCH = 2  # for each thread
 _ROUNDING = 1e-12  # a contribution under this share of all of a row's is no reason, only rounding
 
-_explainers: dict[int, "_Explainer"] = {}
-"""By the identity of a model, for as long as it lives."""
-
 
 def of_records(model: Model, records: Sequence[Mapping[str, object]]) -> Floats:
     """An array by row, column and score. After the model's columns comes the base value."""
     predictor = predictor_of(model, {})
-    explainer, rows = _explainer_of(model), list(read_rows(model, records))
+    explainer, rows = _explainer_of(model), read_rows(model, records)
     found = []
     # No rows still make one block, which gives the result its shape.
     for start in range(0, max(len(rows), 1), explainer.block_rows):
         block = rows[start : start + explainer.block_rows]
-        codes = predictor.record_codes(block)
+        codes = predictor.trees.record_codes(block)
         found.append(explainer.for_all_scores(predictor.trees, codes, len(block)))
     return np.concatenate(found)
 
@@ -101,11 +98,9 @@ def _pick_greatest(contributions: Floats, count: int) -> Floats:
     return np.stack([order, np.take_along_axis(raising, order, axis=1)], axis=2)
 
 
+@once_per_model
 def _explainer_of(model: Model) -> "_Explainer":
-    if id(model) not in _explainers:
-        _explainers[id(model)] = _Explainer(model)
-        weakref.finalize(model, _explainers.pop, id(model), None)
-    return _explainers[id(model)]
+    return _Explainer(model)
 
 
 class _Explainer:

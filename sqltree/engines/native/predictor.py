@@ -1,7 +1,6 @@
 """Scoring Arrow batches with an ensemble's flat trees, a block of rows at a time."""
 
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -13,16 +12,19 @@ from sqltree.engines.native.flat_trees import FlatTrees
 from sqltree.engines.native.jit import Codes, Floats
 from sqltree.engines.native.value_codes import ValueCoder, doubles
 from sqltree.engines.native.workers import Workers
-from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
+from sqltree.model.per_model import once_per_model
 
 _BLOCK_CELLS = 2**21  # a block holds a code for each column and a leaf for each tree, per row
 _MAX_BLOCK_ROWS = 16_384
 _BLOCKS_PER_THREAD = 8
 _PADDING = 16  # columns that lie a power of two apart would evict each other from the cache
 
-_predictors: dict[int, dict[frozenset[int], "Predictor"]] = {}
-"""By the identity of a model, for as long as it lives. Kept here, they are not pickled with it."""
+
+@once_per_model
+def _predictors_of(model: Model) -> dict[frozenset[int], "Predictor"]:
+    return {}
 
 
 def predictor_of(model: Model, fields: Mapping[int, Field]) -> "Predictor":
@@ -33,9 +35,7 @@ def predictor_of(model: Model, fields: Mapping[int, Field]) -> "Predictor":
         for index, field in fields.items()
         if field.kind is Kind.FLOAT and model.features[index].categorical
     )
-    if id(model) not in _predictors:
-        weakref.finalize(model, _predictors.pop, id(model), None)
-    built = _predictors.setdefault(id(model), {})
+    built = _predictors_of(model)
     if as_doubles not in built:
         built[as_doubles] = Predictor(model, as_doubles)
     return built[as_doubles]
@@ -103,14 +103,8 @@ class Predictor:
         while some := list(islice(blocks, workers.threads * _BLOCKS_PER_THREAD)):
             workers.map(score, some)
         if not results:
-            return result(self.trees, self.record_codes([]), 0)
+            return result(self.trees, self.trees.record_codes([]), 0)
         return np.concatenate([results[at] for at in range(len(results))])
-
-    def record_codes(self, rows: Sequence[Mapping[int, Value | None]]) -> Codes:
-        """The codes of records that `read_row` has read."""
-        columns = self.trees.columns
-        codes = [[column.code_of(row[column.feature]) for row in rows] for column in columns]
-        return np.array(codes, np.uint32).reshape(len(columns), len(rows))
 
     def _codes(self, block: pa.RecordBatch) -> Codes:
         rows, columns = block.num_rows, dict(zip(self._used, block.columns, strict=True))
