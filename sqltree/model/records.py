@@ -1,18 +1,19 @@
-"""Scoring records, such as dicts, in plain Python: the definition that the SQL must agree with."""
+"""Reading records, such as dicts, and the plain walk: the definition that SQL must agree with."""
 
 import math
 import reprlib
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Pair, Value
+from sqltree.model.iso_text import read_iso_text
 from sqltree.model.matching import (
     MIN_EMPTY_ROWS,
     absence,
@@ -24,10 +25,16 @@ from sqltree.model.matching import (
 )
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, OutputKind
+from sqltree.model.per_model import once_per_model
 from sqltree.model.scales import check_records
 from sqltree.model.scores import Combination
 from sqltree.model.tree import MissingSplit, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_python, kind_of
+
+Row: TypeAlias = Mapping[int, Value | None]
+"""A record that has been read: its values by the index of their feature. None is missing."""
+
+_READY_TYPES = {Kind.FLOAT: float, Kind.INTEGER: int, Kind.BOOLEAN: bool, Kind.STRING: str}
 
 
 def as_record(row: Any) -> Mapping[str, object] | None:
@@ -38,9 +45,9 @@ def as_record(row: Any) -> Mapping[str, object] | None:
     if isinstance(row, Mapping):
         if hasattr(row, "shape"):  # SciPy has a sparse matrix that is a dict
             return None
-        return row if all(type(name) is str for name in row) else _with_text_names(row.items())
+        return row if set(map(type, row)) <= {str} else _with_text_names(row.items())
     if hasattr(row, "iloc") and row.ndim == 1:
-        return _with_text_names(row.items())
+        return _with_text_names(zip(row.index.tolist(), row, strict=True))  # quicker than `items`
     if isinstance(row, tuple) and hasattr(row, "_fields"):
         return _with_text_names(zip(row._fields, row, strict=True))
     if isinstance(row, np.void) and row.dtype.names:
@@ -83,39 +90,47 @@ def _with_text_names(items: Iterable[tuple[object, object]]) -> dict[str, object
 def numbers_of(
     model: Model, records: Sequence[Mapping[str, object]], outputs: Sequence[Output]
 ) -> list[list[Value]]:
-    """Each record's `outputs`, which are leaves, scores or its exposure."""
-    combination = Combination(model)
+    """Each record's `outputs` by the plain walk. They are leaves, scores or its exposure."""
+    return [walk_row(model, row, outputs) for row in read_rows(model, records)]
 
-    def number(output: Output, row: Mapping[int, Value | None], leaves: Sequence[int]) -> Value:
-        if output.reading is OutputKind.EXPOSURE and model.exposure is not None:
-            return _as_double(row[model.exposure])
+
+def walk_row(model: Model, row: Row, outputs: Sequence[Output]) -> list[Value]:
+    """The `outputs` of a record that `read_row` has read."""
+    combination = Combination(model)
+    leaves = [_find_leaf(tree, row) for tree in model.trees]
+
+    def number(output: Output) -> Value:
+        if output.reading is OutputKind.EXPOSURE:
+            return exposure_of(model, row)
         if output.reading is OutputKind.LEAF:
             return output.values[leaves[output.index]]
         assert output.reading is OutputKind.SCORE
         return combination.score_at(leaves, output.index)
 
-    numbers = []
-    for row in read_rows(model, records):
-        leaves = [_find_leaf(tree, row) for tree in model.trees]
-        numbers.append([number(output, row, leaves) for output in outputs])
-    return numbers
+    return [number(output) for output in outputs]
 
 
-def read_rows(
-    model: Model, records: Sequence[Mapping[str, object]]
-) -> Iterator[Mapping[int, Value | None]]:
-    """Read each record, and after the last one warn of any empty or rescaled column."""
-    empty = set(model.used_columns) if len(records) >= MIN_EMPTY_ROWS else set()
-    rows = []
+def exposure_of(model: Model, row: Row) -> float:
+    assert model.exposure is not None
+    return _as_double(row[model.exposure])
+
+
+def read_rows(model: Model, records: Sequence[Mapping[str, object]]) -> list[Row]:
+    """Read each record, and then warn of any empty or rescaled column."""
+    rows: list[Row] = []
     for position, record in enumerate(records):
         try:
-            row = read_row(model, record)
+            rows.append(read_row(model, record))
         except InputError as error:
             raise InputError(f"record {position}: {error}") from None
-        empty = {index for index in empty if row[index] is None}
-        rows.append(row)
-        yield row
     check_records(model, rows)
+    if len(rows) >= MIN_EMPTY_ROWS:
+        _warn_of_empty_columns(model, rows)
+    return rows
+
+
+def _warn_of_empty_columns(model: Model, rows: Sequence[Row]) -> None:
+    empty = [index for index in model.used_columns if all(row[index] is None for row in rows)]
     if empty:
         names = {model.features[index].name for index in empty}
         for name in never_missing(model):
@@ -138,15 +153,43 @@ def used_values(model: Model, row: object) -> dict[int, object]:
 
 def read_row(model: Model, record: object) -> dict[int, Value | None]:
     """The value of every used feature, so that a fault does not hide on a path not taken."""
-    given = used_values(model, record)
-    row = {index: _read_value(obj, model.features[index], model) for index, obj in given.items()}
-    for index in model.used_features:
-        if pair := model.features[index].pair:
-            row[index] = _combine_pair(pair, row)
+    layout = _layout_of(model)
+    if type(record) is not dict or not record.keys() >= layout.names:
+        given = used_values(model, record)
+        record = {name: given[index] for index, name, _ in layout.columns}
+    row: dict[int, Value | None] = {}
+    for index, name, ready_type in layout.columns:
+        obj = record[name]
+        if type(obj) is ready_type and obj == obj:  # NaN is missing
+            row[index] = obj
+        else:
+            row[index] = _read_value(obj, model.features[index], model)
+    for index, pair in layout.pairs:
+        row[index] = _combine_pair(pair, row)
     return row
 
 
-def _combine_pair(pair: Pair, row: Mapping[int, Value | None]) -> float | None:
+class _Layout(NamedTuple):
+    """What is read from each record of a model."""
+
+    names: frozenset[str]
+    columns: list[tuple[int, str, type | None]]
+    """Each used column's index and name, and the type whose values need no check or conversion."""
+    pairs: list[tuple[int, Pair]]
+
+
+@once_per_model
+def _layout_of(model: Model) -> _Layout:
+    columns = []
+    for index in model.used_columns:
+        feature = model.features[index]
+        ready_type = None if feature.missing_range else _READY_TYPES.get(feature.kind)
+        columns.append((index, feature.name, ready_type))
+    pairs = [(index, pair) for index in model.used_features if (pair := model.features[index].pair)]
+    return _Layout(frozenset(name for _, name, _ in columns), columns, pairs)
+
+
+def _combine_pair(pair: Pair, row: Row) -> float | None:
     result = pair.combine(*(_as_double(row[index]) for index in pair.sides))
     return None if math.isnan(result) else result
 
@@ -156,8 +199,10 @@ def _as_double(value: Value | None) -> float:
 
 
 def _read_value(obj: Any, feature: Feature, model: Model) -> Value | None:
-    if is_missing(obj):
+    if obj is None or is_missing(obj):
         return None
+    if isinstance(obj, str) and (feature.kind is Kind.DATE or feature.kind.has_clock):
+        return read_iso_text(obj, feature)
     if feature.kind is Kind.STRING:
         with suppress(UnicodeDecodeError):  # bytes that are not text are refused below
             obj = obj.decode() if isinstance(obj, bytes) else plain_value(obj)
@@ -178,7 +223,7 @@ def is_missing(obj: object) -> bool:
     return obj is None or type(obj).__name__ == "NAType"  # pd.NA, without importing pandas
 
 
-def _find_leaf(tree: Tree, row: Mapping[int, Value | None]) -> int:
+def _find_leaf(tree: Tree, row: Row) -> int:
     index, node = 0, tree.nodes[0]
     while node.split:
         index = node.left if goes_left(node.split, row[node.split.feature]) else node.right
