@@ -5,7 +5,6 @@ class, which only compares scores. The model's link turns scores into prediction
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,10 @@ from sqltree.expr.arrays import ArrayAlgebra, Floats
 from sqltree.model.classes import Threshold
 from sqltree.model.links import MAX_EXPONENT, Doubles, Scores, Store, grouped_sum
 from sqltree.model.model import Method, Model
+from sqltree.model.per_model import once_per_model
 from sqltree.model.tree import Node
+
+_ARRAYS = ArrayAlgebra()
 
 
 class Combination:
@@ -68,7 +70,7 @@ class Combination:
     def score_at(self, leaves: Sequence[int], score: int) -> float:
         """The score of a row that reaches these leaves."""
         nodes = [tree.nodes[leaf] for tree, leaf in zip(self._model.trees, leaves, strict=True)]
-        return float(self.score(ArrayAlgebra(), score, lambda t: self.addend(nodes[t], score)))
+        return float(self.score(_ARRAYS, score, lambda t: self.addend(nodes[t], score)))
 
     def response(
         self,
@@ -78,7 +80,7 @@ class Combination:
         exposure: N | None = None,
     ) -> N:
         """The inverse link: the probability of class `label`, or a regression's prediction."""
-        scores = Scores(doubles, score_of, self.count, self._may_overflow)
+        scores = Scores(doubles, score_of, self.count, _may_overflow(self._model))
         inverse = self._model.link.inverse(scores, label if self._classes else None)
         return inverse if exposure is None else doubles.unless_negative(exposure) * inverse
 
@@ -87,7 +89,7 @@ class Combination:
     ) -> Callable[[int], N]:
         """The `response` for any class, such that all of them take work in proportion."""
         return self._model.link.inverses(
-            Scores(doubles, score_of, self.count, self._may_overflow), store
+            Scores(doubles, score_of, self.count, _may_overflow(self._model)), store
         )
 
     def responses(self, scores: Floats, labels: Sequence[int] | None = None) -> Floats:
@@ -101,13 +103,18 @@ class Combination:
         if labels is None:
             labels = range(self._classes or 1)
 
+        # NumPy's scalars give the same bits as arrays of one element, in a fraction of the time.
+        by_score = scores[0] if len(scores) == 1 else scores.T
+
         def score_of(score: int) -> Any:
-            return scores[:, score]
+            return by_score[score]
 
         exposure = score_of(self.count) if scores.shape[1] > self.count else None
         # Not by `probabilities`, whose last bits differ: a saved model must predict the same.
-        responses = [self.response(ArrayAlgebra(), score_of, k, exposure) for k in labels]
-        return np.column_stack(responses)
+        responses = np.empty((len(scores), len(labels)))
+        for column, label in enumerate(labels):
+            responses[:, column] = self.response(_ARRAYS, score_of, label, exposure)
+        return responses
 
     def cutoff(self, threshold: Threshold | None) -> float:
         """The greatest score at which `threshold` gives the first class.
@@ -139,13 +146,14 @@ class Combination:
         votes: NDArray[np.intp] = scores.argmax(axis=1)
         return votes
 
-    @cached_property
-    def _may_overflow(self) -> bool:
-        """Whether a score, or the difference of two, can exceed `MAX_EXPONENT`."""
 
-        def reach(score: int) -> float:
-            steps = (self._model.trees[tree].max_step for tree in self.trees(score))
-            return abs(self._model.baselines[score]) + sum(steps)
+@once_per_model
+def _may_overflow(model: Model) -> bool:
+    """Whether a score, or the difference of two, can exceed `MAX_EXPONENT`."""
 
-        reaches = sorted(map(reach, range(len(self._model.baselines))))
-        return sum(reaches[-2:]) > MAX_EXPONENT
+    def reach(score: int) -> float:
+        steps = (model.trees[tree].max_step for tree in Combination(model).trees(score))
+        return abs(model.baselines[score]) + sum(steps)
+
+    reaches = sorted(map(reach, range(len(model.baselines))))
+    return sum(reaches[-2:]) > MAX_EXPONENT

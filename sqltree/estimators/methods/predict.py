@@ -13,7 +13,8 @@ from sqltree.estimators.state import EstimatorState
 from sqltree.model.model import Method
 from sqltree.model.outputs import Output, leaf_output, score_outputs
 from sqltree.model.predictions import compute_outputs
-from sqltree.model.records import as_records, numbers_of
+from sqltree.model.record_scoring import score_records
+from sqltree.model.records import as_records
 
 if TYPE_CHECKING:
     from sqltree.matching.rows import MatchedRows
@@ -115,7 +116,7 @@ class PredictMethods(EstimatorState):
         """A column for each of the outputs, which are leaves, or scores and any exposure."""
         model = self._fitted
         if (records := as_records(X, model)) is not None:
-            return np.array(numbers_of(model, records, outputs)).reshape(-1, len(outputs))
+            return score_records(model, records, outputs)
         rows = self._open_rows(X)
         with self._engine(rows.source) as engine:
             return engine.numbers(rows, outputs)
