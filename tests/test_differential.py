@@ -73,6 +73,7 @@ def parameters_of(method, task, rng):
         choices["bootstrap"] = [True, False]
     if method == "GradientBoosting":
         choices |= {"subsample": [1.0, 0.7], "l2_regularization": [0.0, 1.0]}
+        choices |= {"max_samples": [None, 0.5], "learning_rate": [0.1, 0.5, 1.0]}
     elif task == "Classifier":
         choices["criterion"] = ["gini", "entropy"]
     return {name: rng.choice(values) for name, values in choices.items()}

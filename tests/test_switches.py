@@ -82,7 +82,12 @@ def by_weighted_rows(rows, backend):
     return fit(BOOSTING, table, "w", max_depth=8, backend=backend)
 
 
+def by_rows_boosted_in_full(rows, backend):
+    return fit(BOOSTING, floats(rows), backend=backend)
+
+
 RULES = {
+    "parameters.settings._MAX_ROWS_BOOSTED_IN_FULL": (by_rows_boosted_in_full, +1),
     "training.preparation._MAX_ROWS_SEARCHED_EXACTLY": (by_rows_of_a_tree, +1),
     "parameters.settings._MAX_ROWS_WITH_DRAWN_FEATURES": (by_rows_of_boosting, +1),
     "training.binning.sampling.MAX_ROWS_COUNTED": (by_rows_of_a_tree, +1),
@@ -144,7 +149,10 @@ class Switch:
     value: float
     backend: str = "duckdb"
     witness: str | None = None
-    """A function that is called more or less often on the other side. Otherwise the SQL differs."""
+    """A function that is called more or less often, or with threads, on the other side.
+
+    Without one, the SQL differs.
+    """
     kind: type = FOREST
     parameters: dict = field(default_factory=dict)
     given: dict = field(default_factory=dict)
@@ -158,7 +166,8 @@ class Switch:
         if self.witness:
             name = f"sqltree.{self.witness}"
             with mock.patch(name, autospec=True, side_effect=pkgutil.resolve_name(name)) as spy:
-                return fit(self.kind, self.data(folder), **parameters), spy.call_count
+                model = fit(self.kind, self.data(folder), **parameters)
+            return model, [call.kwargs.get("use_threads") for call in spy.call_args_list]
         caplog.clear()
         with caplog.at_level(logging.DEBUG, logger="sqltree.sql"):
             return fit(self.kind, self.data(folder), **parameters), sum(map(len, caplog.messages))
@@ -168,7 +177,8 @@ MANY_ROWS = {f"{DUCKDB}._MAX_ROWS_UNNESTED": 0}
 BITMASKS = {"sql.training.routing._MIN_ROWS_FOR_BITMASKS": 0}
 DEEP = {"max_depth": 7, "max_bins": 32, "features": ["x0", "x1"], "categorical_features": None}
 NATIVE_SEARCH = "engines.native.search.NativeSearch"
-BLOCKS = "engines.native.loading.write_column"
+BLOCKS = "engines.native.table.write_column"
+IN_DUCKDB = "engines.native.preparer.NativePreparer._duckdb"
 POLARS_SEARCH = "engines.polars.staged_rows.PolarsStagedRows.find_candidates"
 
 SWITCHES = {
@@ -181,6 +191,7 @@ SWITCHES = {
         16, kind=BOOSTING, parameters={"loss": "absolute_error"}
     ),
     "training.tree.builder._ROWS_IN_A_PASS": Switch(1, parameters={"n_estimators": 3}),
+    "training.tree.builder._MAX_TREES_IN_UPDATE": Switch(1, parameters={"oob_score": True}),
     "training.tree.builder._MAX_NODES_IN_UPDATE": Switch(1, parameters={"oob_score": True}),
     "sql.training.routing._MAX_JOINS": Switch(
         0, kind=TREE, parameters=DEEP, given={f"{DUCKDB}._CASE_DEPTH": 1}
@@ -194,16 +205,16 @@ SWITCHES = {
     "engines.sql.search._CELLS_PER_STREAM": Switch(100, kind=TREE),
     "engines.duckdb.queries._MAX_BUILT_ROWS": Switch(0, data=as_query),
     "engines.duckdb.queries._MIN_KEPT_SHARE": Switch(0.9, data=as_query),
-    f"{DUCKDB}._MAX_COPIED_VALUES": Switch(0, "native", data=as_file),
+    f"{DUCKDB}._MAX_COPIED_VALUES": Switch(0, data=as_file),
     f"{DUCKDB}._MAX_ROWS_UNNESTED": Switch(599, kind=TREE),
-    f"{DUCKDB}._MAX_COLUMNS_UNNESTED": Switch(1, "native", parameters=DEEP),
-    f"{DUCKDB}._MAX_JOINS": Switch(5, "native"),
+    f"{DUCKDB}._MAX_COLUMNS_UNNESTED": Switch(1, parameters=DEEP),
+    f"{DUCKDB}._MAX_JOINS": Switch(5),
     f"{DUCKDB}._MAX_AGGREGATES": Switch(5, given=MANY_ROWS),
     f"{DUCKDB}._MAX_SURVEYS": Switch(3),
     f"{DUCKDB}._MIN_ROWS_PER_SURVEY": Switch(
         600, given={f"{DUCKDB}._MAX_COPIED_VALUES": 0, f"{DUCKDB}._ROWS_PER_OPENED_COLUMN": 1}
     ),
-    f"{DUCKDB}._BYTES_PER_HASH_TABLE": Switch(10**18, "native"),
+    f"{DUCKDB}._BYTES_PER_HASH_TABLE": Switch(10**18),
     f"{DUCKDB}._MAX_HISTOGRAM_BYTES": Switch(1),
     f"{DUCKDB}._SLOT_BITS": Switch(1),
     f"{DUCKDB}._MAX_STREAMS": Switch(1, given={"engines.sql.search._CELLS_PER_STREAM": 100}),
@@ -215,14 +226,20 @@ SWITCHES = {
     "engines.native.budgets._MAX_HISTOGRAM_BYTES": Switch(
         1_000, "native", f"{NATIVE_SEARCH}.candidates"
     ),
-    "engines.native.counting._HEADROOM_BITS": Switch(
-        16, "native", "engines.native.counting.Counter.flush"
+    "engines.native.budgets._MAX_SCRATCH_BYTES": Switch(400, "native", IN_DUCKDB),
+    "engines.native.budgets._BYTES_PER_OPEN_COLUMN": Switch(
+        10**18, "native", IN_DUCKDB, given={"engines.native.budgets._BYTES_PER_VALUE": 10**18}
+    ),
+    "engines.native.keys._MAX_THREADS_TAKING_TURNS": Switch(
+        0, "native", "sources.file_groups.pq.ParquetFile.iter_batches", data=as_file
+    ),
+    "engines.native.preparer._MAX_SURVEYED": Switch(
+        1, "native", "engines.native.keys.KeyReader.share"
     ),
     "engines.native.histograms._MAX_DRAWN_SHARE": Switch(
         1, "native", "engines.native.histograms.np.subtract", parameters={"max_features": 0.5}
     ),
-    "engines.native.search._BUFFER_BYTES": Switch(0, "native", f"{NATIVE_SEARCH}._column"),
-    "engines.native.search._CELLS_WORTH_A_THREAD": Switch(1, "native", f"{NATIVE_SEARCH}._search"),
+    "engines.native.search._CELLS_WORTH_A_THREAD": Switch(1, "native", f"{NATIVE_SEARCH}.prepare"),
     "engines.polars.histograms._MIN_ROWS_COUNTED_APART": Switch(
         0, "polars", "engines.polars.histograms.PolarsHistograms._count_unpivoted"
     ),
@@ -262,7 +279,7 @@ def test_the_work_changes_and_the_model_does_not(
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "columns"),
-    [(255, 2), (256, 2), (65_535, 1), (65_536, 1), (2_048, 32), (2_049, 33)],
+    [(255, 2), (256, 2), (65_535, 1), (65_536, 1), (8_192, 4), (8_193, 5)],
 )
 def test_the_widths_of_codes_and_the_edges_of_tiles(rows, columns):
     """Each row has a value of its own, and so a code."""
@@ -284,21 +301,23 @@ NOT_SWITCHES = {
         training.objectives.log_loss._MIN_HESSIAN training.statistics._BITS_OF_SPREAD
         training.statistics._BITS_OF_TYPICAL_GAP training.weighting._MAX_BITS
         training.binning.sampling._HUGE training.objectives.squared_error._BITS_OF_SPREAD
-        training.objectives.squared_error._MAX_EXPONENT""",
+        training.objectives.squared_error._MAX_EXPONENT training.draws._FACTOR_BITS
+        training.objectives.log_loss._MIN_BITS training.objectives.log_loss._MAX_BITS
+        training.objectives.log_loss._BITS_OF_RAREST""",
     "strides and indices of compiled loops": """
-        engines.native.counting._AHEAD engines.native.counting._TILE_ROWS
-        engines.native.interpreter.VECTOR engines.native.routing._AHEAD
-        engines.native.cuts._ROWS""",
+        engines.native.interpreter.VECTOR engines.native.survey._PARTS_AT_ONCE
+        engines.native.table._SLAB_BYTES""",
     "terms of a listed switch": """
         training.binning.sampling.SAMPLE_ROWS training.ensemble.quantiles._MIN_SLICES
-        training.ensemble.quantiles._SLICES_IN_A_PASS""",
+        training.ensemble.quantiles._SLICES_IN_A_PASS training.tree.builder._MIN_TREES
+        engines.native.budgets._BYTES_PER_VALUE engines.native.numbering._COPIES_IN_A_SORT
+        engines.native.numbering._BYTES_PER_HASH""",
     "rules of warnings": """
         training.leak_checks._ALMOST_ALL training.leak_checks._MAX_MEAN_GAP
         training.leak_checks._MIN_ROWS""",
     "sizes in scoring": """
         engines.duckdb.engine._BYTES_PER_WRITER engines.native.contributions._BLOCK_CELLS
         engines.native.contributions._MAX_BLOCK_ROWS engines.native.contributions._MIN_BLOCK_ROWS
-        engines.native.flat_trees._TABLE_BYTES engines.native.flat_trees._TABLE_BYTES_PER_CATEGORY
         engines.native.predictor._BLOCK_CELLS engines.native.predictor._MAX_BLOCK_ROWS
         engines.native.shapley._ROWS_AT_ONCE engines.native.traversal._ROWS_AT_ONCE""",
 }

@@ -22,14 +22,20 @@ def read_cells(table: pa.Table, grids: Sequence[Grid], weighting: Weighting) -> 
     with_missing = set(table.filter(table["low"].is_null())["feature"].to_pylist())
     columns = {name: _as_numpy(present[name]) for name in present.column_names}
     limbs = [values for name, values in columns.items() if name.startswith("weight")]
-    weights = np.zeros(len(present))
-    for limb in reversed(limbs):
-        weights = weights * 2.0**weighting.limbs.width + limb
+    weights = join_weights(limbs, weighting)
     for index in range(len(grids)):
         rows = np.flatnonzero(columns["feature"] == index)
         rows = rows[np.argsort(columns["low"][rows])]
         lows, highs = columns["low"][rows], columns["high"][rows]
         yield Cells(lows, highs, weights[rows], has_missing=index in with_missing)
+
+
+def join_weights(limbs: Sequence[NDArray[Any]], weighting: Weighting) -> NDArray[np.float64]:
+    """The weights of some cells, from the sums of their limbs."""
+    weights = np.zeros(len(limbs[0]))
+    for limb in reversed(limbs):
+        weights = weights * 2.0**weighting.limbs.width + limb
+    return weights
 
 
 def read_groups(table: pa.Table) -> GroupSummaries:

@@ -12,6 +12,7 @@ By convention the algebra is called `a`. A *real* is a double, and a *whole* is 
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Protocol, Self, TypeAlias, TypeVar
 
@@ -110,6 +111,18 @@ class Layers(Protocol):
     """A formula in several steps, so that a value that is used twice is written once."""
 
     def __call__(self, a: Algebra[T], /) -> Iterable[Layer[T]]: ...
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """`Layers` that are used again and again, so that it pays an engine to compile them once."""
+
+    key: tuple[object, ...]
+    """On one table, layers with equal keys must give the same formulas."""
+    layers: Layers = field(compare=False)
+
+    def __call__(self, a: Algebra[T], /) -> Iterable[Layer[T]]:
+        return self.layers(a)
 
 
 class _ExactArithmetic:

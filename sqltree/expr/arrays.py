@@ -32,7 +32,7 @@ class ArrayAlgebra:
         return whole.astype(np.float64)
 
     def whole(self, term: Any) -> Any:
-        return term.astype(np.int64)
+        return np.asarray(term).astype(np.int64)
 
     def times_ln(self, factor: Any, argument: Any) -> Any:
         return factor * np.log(np.where(factor > 0, argument, 1.0))

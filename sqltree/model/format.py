@@ -86,7 +86,8 @@ def read(file: TextIO, name: str) -> Model:
 
 
 def _earliest_version(model: Model) -> int:
-    if "pos_label" in model.parameters or model.trees[0].nodes[0].cover:
+    sets_boosted_samples = model.method is Method.BOOSTING and "max_samples" in model.parameters
+    if "pos_label" in model.parameters or model.trees[0].nodes[0].cover or sets_boosted_samples:
         return 3
     if model.link is not model.implied_link or model.imported_from:
         return 2

@@ -159,7 +159,7 @@ def read_row(model: Model, record: object) -> dict[int, Value | None]:
         record = {name: given[index] for index, name, _ in layout.columns}
     row: dict[int, Value | None] = {}
     for index, name, ready_type in layout.columns:
-        obj = record[name]
+        obj: Any = record[name]
         if type(obj) is ready_type and obj == obj:  # NaN is missing
             row[index] = obj
         else:

@@ -182,6 +182,18 @@ class EnsembleParameters:
             (Method.FOREST, Task.REGRESSION): 1.0,
         },
     )
+    max_samples: int | float | Literal["auto"] | None = parameter(
+        "auto",
+        "The mean size of a forest's resamples, or of the weighted samples on which boosting "
+        "grows its trees. None is all the rows. So is auto, but for boosting on over 2 million "
+        "rows: a tenth of them, from 1 to 10 million, and at least 1,000 for each category.",
+        Count(1),
+        Share("rows"),
+        Word("auto"),
+        Nothing(),
+        defaults={Method.FOREST: None},
+        saves_default=False,
+    )
     random_state: int | None = parameter(
         0, "The seed. None draws one, which the saved model keeps.", Integer(), DrawnSeed()
     )
@@ -190,13 +202,6 @@ class EnsembleParameters:
 @declare(methods=(Method.FOREST,))
 class ForestParameters:
     bootstrap: bool = parameter(True, "Grow each tree on its own resample of the rows.", Boolean())
-    max_samples: int | float | None = parameter(
-        None,
-        "The mean size of a resample. None is all the rows.",
-        Count(1),
-        Share("rows"),
-        Nothing(),
-    )
     oob_score: bool = parameter(
         False, "Score each row with the trees whose resample left it out.", Boolean()
     )

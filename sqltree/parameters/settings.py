@@ -27,6 +27,10 @@ from sqltree.parameters.declaration import make_dataclass
 
 _MAX_ROWS_WITH_DRAWN_FEATURES = 50_000
 _MIN_DRAWN_FEATURES = 4
+_MAX_ROWS_BOOSTED_IN_FULL = 2_000_000
+_MIN_AUTO_SAMPLE, _MAX_AUTO_SAMPLE = 1_000_000, 10_000_000
+# With 200, the held-out loss was 2% higher where each category had an effect of its own.
+_SAMPLED_ROWS_PER_CATEGORY = 1_000
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -78,7 +82,7 @@ class EnsembleSettings(Settings, EnsembleParameters):
 @_frozen
 class ForestSettings(EnsembleSettings, ForestParameters):
     def __post_init__(self) -> None:
-        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+        if not self.bootstrap and (self.oob_score or self.max_samples not in (None, "auto")):
             needless = "oob_score" if self.oob_score else "max_samples"
             raise InputError(
                 f"{needless} needs bootstrap=True; without it every tree has every row"
@@ -109,7 +113,21 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
 
     @property
     def leaves_rows_out(self) -> bool:
-        return self.subsample < 1 or self.n_iter_no_change is not None
+        is_sampled = self.max_samples not in (None, "auto")  # a fit has resolved its "auto"
+        return is_sampled or self.subsample < 1 or self.n_iter_no_change is not None
+
+    def sample_size(self, rows: int, categories: int) -> int | None:
+        """The mean size of the samples that trees grow on, or None if they grow on every row."""
+        match self.max_samples:
+            case "auto" if rows > _MAX_ROWS_BOOSTED_IN_FULL:
+                tenth = min(max(rows // 10, _MIN_AUTO_SAMPLE), _MAX_AUTO_SAMPLE)
+                size = max(tenth, categories * _SAMPLED_ROWS_PER_CATEGORY)
+                return size if size <= rows // 2 else None  # a larger one would save no time
+            case float(share) if share < 1:
+                return max(1, int(share * rows))
+            case int(count) if count < rows:
+                return count
+        return None
 
 
 _SETTINGS: Mapping[Method, type[Settings]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 from sqltree.sources.batches import BATCH_ROWS
 from sqltree.storage.filesystem import File
 from sqltree.storage.library_errors import reading
+
+_BUFFER_BYTES = 2**16  # without a buffer, a row group's column is read whole, however large
 
 
 @dataclass(frozen=True)
@@ -34,28 +36,44 @@ class FileGroup:
     def is_remote(self) -> bool:
         return any(file.is_remote for file in self.files)
 
+    def stores_text(self, name: str) -> bool:
+        position = self.schema.get_field_index(name)
+        return position >= 0 and self.schema.field(position).type in (
+            pa.string(),
+            pa.large_string(),
+        )
+
     def one_by_one(self) -> Iterator[Self]:
         """A group for each file."""
         return (replace(self, files=(file,)) for file in self.files)
 
 
-def parquet_batches(file: File, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    with parquet_reader(file, pre_buffer=file.is_remote) as reader:
+def parquet_batches(
+    file: File, names: Sequence[str], encoded: Sequence[str] = (), in_parallel: bool = True
+) -> Iterator[pa.RecordBatch]:
+    """The columns of text that are `encoded` come as dictionaries."""
+    # Each request to a store is slow, so a row group's columns are fetched together.
+    options: dict[str, Any] = (
+        {"pre_buffer": True} if file.is_remote else {"buffer_size": _BUFFER_BYTES}
+    )
+    with parquet_reader(file, read_dictionary=encoded, **options) as reader:
         if file.is_remote:
-            # Each request to a store is slow, so a row group's columns are fetched together.
             for row_group in range(reader.num_row_groups):
-                yield from reader.iter_batches(BATCH_ROWS, [row_group], names)
+                yield from reader.iter_batches(BATCH_ROWS, [row_group], names, in_parallel)
         else:
-            yield from reader.iter_batches(BATCH_ROWS, columns=names)
+            yield from reader.iter_batches(BATCH_ROWS, columns=names, use_threads=in_parallel)
 
 
 @contextmanager
-def parquet_reader(file: File, *, pre_buffer: bool = False) -> Iterator[pq.ParquetFile]:
+def parquet_reader(
+    file: File, *, pre_buffer: bool = False, **options: object
+) -> Iterator[pq.ParquetFile]:
     """Pre-buffering holds in memory all of the row groups that one call reads."""
+    options |= {"coerce_int96_timestamp_unit": "us", "pre_buffer": pre_buffer}
     with (
         reading(f"'{file}' as Parquet"),
         file.open() as stream,
-        pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=pre_buffer) as reader,
+        pq.ParquetFile(stream, **options) as reader,
     ):
         yield reader
 

@@ -134,6 +134,10 @@ class Source(ABC):
         schema = pa.schema([self.schema.field(name) for name in names])
         return pa.RecordBatchReader.from_batches(schema, self._read_as(schema))
 
+    def encoded_batches(self, names: Sequence[str], *, in_parallel: bool) -> pa.RecordBatchReader:
+        """As `batches`, but text may keep its dictionary, and only `in_parallel` takes threads."""
+        return self.batches(names)
+
     def read_table(self, names: Sequence[str]) -> pa.Table:
         """The named columns, all in memory at once."""
         return self.batches(names).read_all()
@@ -226,6 +230,7 @@ class ParquetFiles(Source):
     """In row order. A column that a group lacks, and that is no partition, is NULL there."""
     partitions: Partitions
     total_rows: int
+    decodes_in_parallel: bool = True
 
     @property
     def rows(self) -> int:
@@ -234,6 +239,15 @@ class ParquetFiles(Source):
     def only(self, group: FileGroup) -> Self:
         """Some of the files, with the columns, the types and the `rows` of all."""
         return replace(self, groups=(group,))
+
+    def encoded_batches(self, names: Sequence[str], *, in_parallel: bool) -> pa.RecordBatchReader:
+        fields = [self.schema.field(name) for name in dict.fromkeys(names)]
+        for position, each in enumerate(fields):
+            if all(group.stores_text(each.name) for group in self.groups):
+                fields[position] = each.with_type(pa.dictionary(pa.int32(), pa.string()))
+        return replace(self, schema=pa.schema(fields), decodes_in_parallel=in_parallel).batches(
+            names
+        )
 
     def find_empty_by_place(self, names: Sequence[str], min_rows: int) -> dict[str, list[str]]:
         def find_in(single: FileGroup) -> list[str]:
@@ -267,8 +281,13 @@ class ParquetFiles(Source):
         for group in self.groups:
             present = set(group.schema.names)
             stored = {group.stored_names.get(name, name): name for name in names if name in present}
+            encoded = [
+                stored_name
+                for stored_name, name in stored.items()
+                if group.stores_text(name) and pa.types.is_dictionary(self.schema.field(name).type)
+            ]
             for file in group.files:
-                for batch in parquet_batches(file, list(stored)):
+                for batch in parquet_batches(file, list(stored), encoded, self.decodes_in_parallel):
                     if group.stored_names and stored:
                         batch = batch.select(list(stored)).rename_columns(stored)
                     yield with_unstored(batch, names, file, self.partitions)

@@ -39,6 +39,12 @@ class Criterion(ABC):
     def gain(self, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> Exact:
         """The fall in impurity, from exact sides."""
 
+    def scaled_gain(
+        self, unit: Fraction, node: Side[Exact], left: Side[Exact], right: Side[Exact]
+    ) -> float:
+        """The double that is nearest to the gain times `unit`."""
+        return float(self.gain(node, left, right) * unit)
+
     def gains_at_least(
         self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]
     ) -> bool:
@@ -199,6 +205,22 @@ class Newton(SquaredError):
     def gain(self, node: Side[Exact], left: Side[Exact], right: Side[Exact]) -> Exact:
         numerator, denominator = self._total_gain(node, left, right)
         return Fraction(numerator, denominator * int(node.weight))
+
+    def scaled_gain(
+        self, unit: Fraction, node: Side[Exact], left: Side[Exact], right: Side[Exact]
+    ) -> float:
+        numerator, denominator = self._total_gain(node, left, right)
+        return numerator * unit.numerator / (denominator * int(node.weight) * unit.denominator)
+
+    def least_score(self, a: Arithmetic[N], node: Side[N], noise: N) -> N:
+        """The score, less any penalty, at which a split gains `min_gain` times the noise.
+
+        A score leaves out that a split pays the L2 penalty twice, where its node paid it once.
+        """
+        once = self.add_penalty(a, node).weight
+        twice = once + a.constant(float(self._penalty))
+        second_penalty = node.parts[0] / once * (node.parts[0] / twice) * a.constant(self._penalty)
+        return (noise * a.constant(self.min_gain) + second_penalty) / twice
 
     def gains_at_least(
         self, least: float, node: Side[Exact], left: Side[Exact], right: Side[Exact]

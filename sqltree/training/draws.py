@@ -2,15 +2,14 @@
 
 A row's draw is a pseudo-random integer below `PRIME`. To make it, the row's values are hashed, the
 rows that share a hash are numbered in the order of their values, and the seed, the hash and that
-number are mixed. So duplicates and collisions get independent draws, and the hash may be weak.
+number are mixed. So copies of a row get independent draws, and the hash may be weak.
 
 `PRIME` has 31 bits, so that every product fits a signed 64-bit integer.
 """
 
 import hashlib
 import math
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 from itertools import accumulate
 
 from sqltree.expr.algebra import Algebra, Layer, T, absolute, step, total
@@ -29,6 +28,7 @@ _ROUND_WITH_NUMBER = 1
 """The round that adds `NUMBER`. By then neighbouring hashes are far apart, so rows that differ in
 both do not meet, and enough rounds remain to part rows that differ only in their number."""
 _FACTOR_BITS = 20  # a value of 31 bits times such a factor leaves room to add thousands of them
+_SCRAMBLING_FACTOR = 0x45D9F3B  # from Thomas Mueller's search for hashes that mix well
 _DOUBLE_BITS = 53  # in a double's significand
 
 
@@ -55,18 +55,27 @@ def double_word(a: Algebra[T], real: T) -> T:
     return a.where(real < a.constant(0.0), -word, word)
 
 
-def hash_staged_row(a: Algebra[T], integers: Sequence[str], doubles: Sequence[str]) -> T:
-    """The sum of these columns, each times its own pseudo-random factor, modulo `PRIME`.
+def hash_staged_row(a: Algebra[T], integers: Mapping[str, int], doubles: Sequence[str]) -> T:
+    """The sum of these columns, each times its own pseudo-random factor.
 
-    Rows with equal codes are interchangeable in a fit, so their codes serve as well as values.
+    `integers` has each one's greatest value. Rows with equal codes are interchangeable in a fit,
+    so their codes serve as well as values. The sum is wide, so that few other rows need numbering.
     """
-    words = {name: a.whole(a.column(name)) for name in integers}
+    terms = []
+    for name, greatest in integers.items():
+        is_narrow = greatest.bit_length() <= _FACTOR_BITS
+        factor = salt(name) if is_narrow else _narrow_salt(name)
+        terms.append(a.whole(a.column(name)) * a.constant(factor))
     for name in doubles:
         # Engines disagree on the sign of a negative number's remainder, so it is taken twice.
         signed = a.remainder(double_word(a, a.column(name)), PRIME)
-        words[name] = a.remainder(signed + a.constant(PRIME), PRIME)
-    terms = [word * a.constant(salt(name) % 2**_FACTOR_BITS + 1) for name, word in words.items()]
-    return a.remainder(total(terms), PRIME)
+        word = a.remainder(signed + a.constant(PRIME), PRIME)
+        terms.append(word * a.constant(_narrow_salt(name)))
+    return total(terms)
+
+
+def _narrow_salt(name: str) -> int:
+    return 1 + salt(name) % (1 << _FACTOR_BITS)
 
 
 def row_draws(a: Algebra[T], seed: int) -> Iterator[Layer[T]]:
@@ -80,8 +89,8 @@ def row_draws(a: Algebra[T], seed: int) -> Iterator[Layer[T]]:
         draw = a.column(DRAW)
 
 
-def redraw(a: Algebra[T], samples: Sequence[int], which: T) -> T:
-    """A row's draw for the sample numbered `samples[which]`.
+def redraw(a: Algebra[T], samples: Sequence[int | str], which: T) -> T:
+    """A row's draw for the sample called `samples[which]`.
 
     `DRAW` is well mixed already, so it is enough to give each sample its own linear map of it.
     """
@@ -102,9 +111,31 @@ def poisson_thresholds(mean: float) -> list[int]:
     return reachable or [PRIME - 1]  # however small the mean, some draw must take a row
 
 
-def draw_features(seed: int, path: str, features: int, count: int) -> frozenset[int]:
-    """Draw `count` of the features for the node with this path."""
-    generator = random.Random(salt(seed, path))
-    # Only `random()` is promised to be the same in every Python version, and `sample` is not.
-    shuffled = sorted(range(features), key=lambda _: generator.random())
+# A node's features. Compiled loops call these functions too, so they use only 63-bit integers.
+
+
+def child_seed(seed: int, side: int) -> int:
+    """The seed of a node's left child, whose `side` is 0, or of its right child."""
+    return scramble(seed + 1 + side)
+
+
+def shuffle_front(items: MutableSequence[int], count: int, seed: int) -> None:
+    """Move a random choice of `count` items to the front, by Fisher and Yates's shuffle."""
+    for place in range(count):
+        seed = scramble(seed + 3)  # neither child has this seed
+        other = place + seed % (len(items) - place)
+        items[place], items[other] = items[other], items[place]
+
+
+def scramble(number: int) -> int:
+    """A hash of 32 bits. Multiplying carries low bits upward, and shifting brings them back."""
+    for _ in range(2):
+        number = (number ^ (number >> 16)) * _SCRAMBLING_FACTOR % 2**32
+    return number ^ (number >> 16)
+
+
+def draw_features(seed: int, features: int, count: int) -> frozenset[int]:
+    """Draw `count` of the features for the node with this seed."""
+    shuffled = list(range(features))
+    shuffle_front(shuffled, count, seed)
     return frozenset(shuffled[:count])

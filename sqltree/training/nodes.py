@@ -80,8 +80,8 @@ class GrowingNode:
     fork: Fork | None = field(default=None, repr=False)
     side: Side[Exact] = field(init=False, repr=False)
     """Its sums as the criterion sees them, in integers, which the grower fills in."""
-    path: str = ""
-    """Its tree's name, then L or R for each step. Unlike `number`, no other tree affects it."""
+    seed: int = 0
+    """It draws the node's features. Unlike `number`, no other tree affects it."""
     noise: float = 0.0
     """What a split at random would gain, times the weight. It is measured only if needed."""
     lower: float = -math.inf

@@ -41,6 +41,11 @@ class Plan:
         }
 
     @property
+    def categories(self) -> int:
+        """How many have a code of their own, in all the features."""
+        return sum(len(coding.keys) for coding in self.codings if isinstance(coding, Categories))
+
+    @property
     def code_names(self) -> list[str]:
         return list(map(code_name, range(len(self.codings))))
 

@@ -24,14 +24,14 @@ The words used here:
 """
 
 import sys
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.expr.algebra import Arithmetic, Formula, Key, Layers, T
+from sqltree.expr.algebra import Algebra, Arithmetic, Formula, Key, Layer, Layers, T
 from sqltree.model.columns import Field
 from sqltree.training.binning.grid import Cells, Grid
 from sqltree.training.counted_rows import Summary
@@ -49,6 +49,11 @@ ROW_GROUP, ROW_VALUE = "row_group", "row_value"
 def leaf_name(tree: int) -> str:
     """The column that tells an update's layers which leaf of that tree a row reaches."""
     return f"leaf{tree}"
+
+
+def step_name(tree: int) -> str:
+    """The column that tells an update's layers the step of the leaf that a row reaches."""
+    return f"step{tree}"
 
 
 class TreeBatch(NamedTuple):
@@ -77,6 +82,19 @@ class RowUpdate(NamedTuple):
     The layers see `leaf_name(i)`: the position, among the leaves of `trees[i]` from left to right,
     of the one that the row reaches. Every row has one, even if that tree's sample left it out.
     """
+    steps: Sequence[tuple[float, ...]] = ()
+    """If given, a number for each leaf of each tree, which the layers see as `step_name(i)`.
+
+    They are kept out of the layers, so that those can be `Repeated` for every tree.
+    """
+
+    def look_up_steps(self, a: Algebra[T]) -> Iterator[Layer[T]]:
+        """Layers that compute the columns of steps from those of leaves."""
+        if self.steps:
+            yield {
+                step_name(tree): a.look_up(steps, a.column(leaf_name(tree)))
+                for tree, steps in enumerate(self.steps)
+            }
 
 
 @dataclass(frozen=True)
@@ -188,6 +206,24 @@ class GroupSummaries(NamedTuple):
     """An array for each summed column."""
 
 
+class Growth(NamedTuple):
+    """The rules by which an engine may grow a whole boosted tree by itself.
+
+    It splits a node whose best cut is clear, and clearly scores above the criterion's
+    `least_score`. It makes a leaf of one whose best cut is clearly below, and asks about the rest.
+    """
+
+    limits: LeafLimits
+    rows_to_split: int
+    max_depth: int
+    drawn_features: int
+    """How many a node tries, by `draw_features`. If they allow no cut, it tries the others."""
+    choose: Callable[[GrowingNode, Sequence[Candidate]], Candidate | None]
+    """The exact choice among a node's candidates, or None if it is to be a leaf."""
+    split: Callable[[GrowingNode, Candidate], None]
+    """Gives the node its children."""
+
+
 class StagedRows(Protocol):
     """The kept rows of a fit as codes, on which trees grow."""
 
@@ -210,6 +246,13 @@ class StagedRows(Protocol):
     def update_rows(self, update: RowUpdate) -> None:
         """Rewrite every row's columns. Trees that have been started can grow no further."""
 
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "StagedRows":
+        """A copy of the rows for which the layers compute `TAKEN`, with these columns.
+
+        `plan` describes the copy, which has at least one row. The caller closes it before the
+        next update. The last one may be left for the engine to release.
+        """
+
     def sum_rows(self, addends: Layers) -> Sums:
         """The sum over all rows of each column of the last layer. They must be integers."""
 
@@ -226,6 +269,9 @@ class StagedRows(Protocol):
         The caller grows the trees by adding splits to these nodes. Until the next batch or update,
         it may ask for their nodes' candidates and target summaries.
         """
+
+    def grow_whole_tree(self, root: GrowingNode, growth: Growth) -> bool:
+        """Grow the tree if that is quicker than to be asked for each level, and say if it was."""
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits

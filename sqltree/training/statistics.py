@@ -86,6 +86,11 @@ class Statistics(ABC):
         return Fraction(1)
 
     @property
+    def addend_bits(self) -> int:
+        """No row adds more than `2 ** addend_bits` to any sum."""
+        return self.weighting.bits
+
+    @property
     def staged_names(self) -> tuple[str, ...]:
         """The staged table's columns besides the codes."""
         summed = (OUTCOME,) if self.weighting.is_uniform else (OUTCOME, UNITS)
@@ -217,6 +222,10 @@ class MeanStatistics(Statistics):
     def impurity_unit(self) -> Fraction:
         return Fraction(self.unit) ** 2
 
+    @property
+    def addend_bits(self) -> int:
+        return self.weighting.bits + self.bits
+
     @cached_property
     def limbs(self) -> Limbs:
         return Limbs.for_sum(self.weighting.bits + self.bits, self.weighting.rows)
@@ -327,9 +336,22 @@ class GradientStatistics(MeanStatistics):
     def staged_names(self) -> tuple[str, ...]:
         return (*super().staged_names, GRADIENT)
 
+    @property
+    def addend_bits(self) -> int:
+        return max(self.weighting.bits, self.bits)
+
     @cached_property
     def limbs(self) -> Limbs:
         return Limbs.for_sum(self.bits, self.weighting.rows)
+
+    def side(self, a: Arithmetic[N], sums: Sequence[N]) -> Side[N]:
+        if self._has_single_limbs:  # as nearly always; a small fit would feel the general way
+            return Side(a.real(sums[-2]), [a.real(sums[-1])])
+        return super().side(a, sums)
+
+    @cached_property
+    def _has_single_limbs(self) -> bool:
+        return len(self.weight_names) == self.limbs.count == 1
 
     def square_addends(self, a: Algebra[T]) -> dict[str, T]:
         return {}

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from sqltree.model.model import Model, Target
 from sqltree.parameters.settings import BoostingSettings, EnsembleSettings, ForestSettings, Settings
-from sqltree.training.ensemble.boosting import Booster, boost
-from sqltree.training.ensemble.boosting_plan import plan_boosting
+from sqltree.training.ensemble.booster import Booster
+from sqltree.training.ensemble.boosting import boost
+from sqltree.training.ensemble.boosting_plan import plan_boosting, takes_samples
 from sqltree.training.ensemble.forest import grow_forest
+from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.ensemble.sampling import add_draws
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.leak_checks import probe_for_leak, warn_of_leak
@@ -94,14 +96,16 @@ class BoostingTrainer(_EnsembleTrainer):
     def draw_rows(self, staged: StagedRows) -> None:
         stops_early = self.settings.n_iter_no_change is not None
         holds_out_by_chance = stops_early and HELD_OUT not in self.problem.carried
-        if self.settings.subsample < 1 or holds_out_by_chance:
+        if takes_samples(self.settings, staged.plan) or holds_out_by_chance:
             add_draws(staged, self.settings.seed, hashes_amounts=False)
 
     def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
         problem = self.problem
         probe_for_leak(staged, self.settings, problem.features, model.features)
         plan = plan_boosting(staged, problem, self.settings)
-        booster = Booster(staged, plan, TreeBuilder(staged, plan.settings, problem.features))
+        builder = TreeBuilder(staged, plan.settings, problem.features)
+        kind = Booster if plan.settings.max_samples is None else SampledBooster
+        booster = kind(staged, plan, builder)
         trees, history = boost(booster, plan.settings, progress)
         # Rows that early stopping holds out of the training data count. A validation table's don't.
         rows = plan.rows.count if problem.held_out else staged.plan.statistics.weighting.rows

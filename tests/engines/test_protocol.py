@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations, count
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pytest
 
 from sqltree.engines.resources import Resources
 from sqltree.engines.selection import open_engine
+from sqltree.expr.algebra import Repeated
 from sqltree.parameters.settings import Settings
 from sqltree.sources import open_source
 from sqltree.training.draws import HASH, NUMBER, TAKEN
@@ -25,6 +27,7 @@ from sqltree.training.protocol import (
     RowUpdate,
     TreeBatch,
     leaf_name,
+    step_name,
 )
 from sqltree.training.statistics import OUTCOME, UNITS
 from sqltree.training.tree.builder import TreeBuilder
@@ -265,6 +268,29 @@ def test_the_terms_of_a_layer_see_the_columns_as_they_were_before_it(staged):
         staged.update_rows(RowUpdate(layers, [OUTCOME, "first", "second"]))
     assert read_column(staged, "first") == {row.y: row.weight for row in KEPT}
     assert read_column(staged, "second") == {row.y: row.y / 4 for row in KEPT}
+
+
+def test_a_copy_has_the_rows_that_are_taken_and_leaves_the_others_alone(staged, problem):
+    rows = [row for row in KEPT if row.y % 3 == 1]
+    statistics = staged.plan.statistics
+    statistics = replace(statistics, weighting=replace(statistics.weighting, rows=len(rows)))
+    plan = replace(staged.plan, statistics=statistics)
+    copy = staged.take_rows(sample_of(staged, 1).sample, [OUTCOME, UNITS], plan)
+    assert read_column(copy, UNITS) == {row.y: row.weight for row in rows}
+    root = grow(copy, problem, 1)
+    assert route(copy, [root]) == [{row.y: leaf_of(row, root) for row in rows}]
+    copy.close()
+    assert route(staged, [root]) == [leaves_by_row(root)]
+
+
+def test_repeated_layers_see_the_steps_of_each_update(staged, problem):
+    layers = Repeated(("add",), lambda a: [{"total": a.column(step_name(0)) + a.column(OUTCOME)}])
+    for remainder in range(3):
+        root = grow(staged, problem, remainder)
+        steps = tuple(leaf / 4 + remainder for leaf in range(len(root.leaves())))
+        staged.update_rows(RowUpdate(layers, [OUTCOME, UNITS, "total"], [root], [steps]))
+        expected = {y: steps[leaf] + y for y, leaf in leaves_by_row(root).items()}
+        assert read_column(staged, "total") == expected
 
 
 def test_a_root_has_the_sums_and_the_range_of_its_sample(staged):

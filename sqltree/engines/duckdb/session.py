@@ -177,7 +177,10 @@ class Session:
         mentions_space = any(sign in str(error) for sign in _NO_SPACE)
         if mentions_space and isinstance(error, duckdb.OperationalError | OSError):
             return disk_full(message)
-        if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
+        # An error in a streamed result comes through Arrow, which keeps only its text.
+        if isinstance(error, duckdb.OutOfMemoryException | MemoryError) or message.startswith(
+            "Out of Memory Error"
+        ):
             per_thread = _BYTES_PER_THREAD + self.columns * _BYTES_PER_COLUMN
             needed = max(self.threads * per_thread, 2 * self.memory_bytes) // 10**6
             return ResourceError(

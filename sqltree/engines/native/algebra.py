@@ -135,7 +135,7 @@ class Instruction(NamedTuple):
     sources: tuple[int, ...]
     """The positions of the earlier instructions whose results it reads."""
     argument: int = 0
-    """A column's index, a constant's bits or a table's address, as `Op` says."""
+    """As `Op` says, but that a column is known by its index until a program is bound."""
 
 
 class Result(NamedTuple):

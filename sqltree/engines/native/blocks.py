@@ -22,6 +22,10 @@ class MemoryBudget:
         self._left = size
         self._lock = threading.Lock()
 
+    @property
+    def left(self) -> int:
+        return self._left
+
     def take(self, size: int) -> bool:
         """Reserve so many bytes if they are left, and say whether they were."""
         with self._lock:
@@ -59,6 +63,14 @@ class Block:
             return np.fromfile(self._path(name), held.dtype).reshape(held.shape)
         return held
 
+    def read_range(self, name: str, start: int, stop: int) -> NDArray[Any]:
+        """Some items of an array of one dimension."""
+        held = self._arrays[name]
+        if isinstance(held, _Spilled):
+            offset = start * held.dtype.itemsize
+            return np.fromfile(self._path(name), held.dtype, stop - start, offset=offset)
+        return held[start:stop]
+
     def buffer(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """An array to fill and then `write` under this name. It reuses the old one if it can."""
         held = self._arrays.get(name)
@@ -71,22 +83,22 @@ class Block:
         held = self._arrays.get(name)
         if held is array:
             return
-        spilled = _Spilled(array.shape, array.dtype)
         # Overwriting a file in place costs far less than making it anew.
-        is_in_place = isinstance(held, _Spilled) and held == spilled
-        if not is_in_place:
-            self.drop(name)
-            if self._budget.take(array.nbytes):
-                self._arrays[name] = array
-                return
-        try:
-            with self._path(name).open("r+b" if is_in_place else "wb") as file:
-                file.write(array.data)
-        except OSError as error:
-            if error.strerror in NO_SPACE:
-                raise disk_full(str(error)) from None
-            raise ResourceError(f"cannot write a scratch file: {error}") from None
-        self._arrays[name] = spilled
+        if isinstance(held, _Spilled) and held == (array.shape, array.dtype):
+            self._write_file(name, array, "r+b")
+            return
+        self.drop(name)
+        if self._budget.take(array.nbytes):
+            self._arrays[name] = array
+        else:
+            self._write_file(name, array, "wb")
+
+    def spill(self) -> None:
+        """Move every array to its file, to make room for others."""
+        for name, held in list(self._arrays.items()):
+            if isinstance(held, np.ndarray):
+                self._write_file(name, held, "wb")
+                self._budget.give_back(held.nbytes)
 
     def drop(self, name: str) -> None:
         held = self._arrays.pop(name, None)
@@ -98,6 +110,16 @@ class Block:
     def clear(self) -> None:
         for name in list(self._arrays):
             self.drop(name)
+
+    def _write_file(self, name: str, array: NDArray[Any], mode: str) -> None:
+        try:
+            with self._path(name).open(mode) as file:
+                file.write(array.data)
+        except OSError as error:
+            if error.strerror in NO_SPACE:
+                raise disk_full(str(error)) from None
+            raise ResourceError(f"cannot write a scratch file: {error}") from None
+        self._arrays[name] = _Spilled(array.shape, array.dtype)
 
     def _path(self, name: str) -> Path:
         return self._stem.with_suffix(f".{name}")

@@ -11,9 +11,12 @@ from sqltree.training.protocol import Capacity
 MAX_BLOCK_ROWS = 62_500
 """A row's index within its block has 16 bits. With a power of two, a block's arrays would lie at
 addresses that compete for the same places in the processor's cache."""
-_MIN_BLOCK_ROWS = 12_000  # fewer are not worth waking another thread
+_MIN_BLOCK_ROWS = 32_000  # fewer are not worth waking another thread
 _MAX_HISTOGRAM_BYTES = 256 * 2**20
+_MAX_SCRATCH_BYTES = 128 * 2**20
 _MIN_NODES = 16  # that a batch should hold; it takes fewer features to make room for them
+_BYTES_PER_OPEN_COLUMN = 3 * 10**6  # a page of Parquet, as it is stored and decoded, and a batch
+_BYTES_PER_VALUE = 32  # the same for each value of a small table
 _BLOCKS_PER_THREAD = 16  # that must fit the memory limit together
 
 
@@ -31,6 +34,16 @@ class Budgets:
     def histogram_bytes(self) -> int:
         """For one batch of histograms, and as much again for those kept from the level before."""
         return min(self.memory_bytes // 8, _MAX_HISTOGRAM_BYTES)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """For what the survey counts, or for the hashes that are sorted at once."""
+        return min(self.memory_bytes // 8, _MAX_SCRATCH_BYTES)
+
+    def open_columns(self, rows: int) -> int:
+        """How many columns of a source can be read at once."""
+        column_bytes = min(_BYTES_PER_OPEN_COLUMN, _BYTES_PER_VALUE * max(rows, 1))
+        return max(1, self.memory_bytes // 4 // column_bytes)
 
     def block_rows(self, plan: Plan) -> int:
         """Blocks are of equal size, and as many as to give each thread the same number."""
@@ -66,4 +79,4 @@ class Budgets:
 
     def _cell_bytes(self, plan: Plan) -> int:
         """For all copies of a cell: the node's, its sibling's, a pooled one and each thread's."""
-        return 8 * len(plan.statistics.names) * (3 + self.threads)
+        return 16 * math.ceil(len(plan.statistics.names) / 2) * (3 + self.threads)

@@ -1,11 +1,11 @@
-"""The native engine: DuckDB, with compiled loops in place of its costliest statements.
+"""The native engine: compiled loops that fit and score, with DuckDB for all else.
 
 Kernels are compiled as their modules are imported, so each method imports only those it needs.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from sqltree.engines.duckdb.database import open_database
 from sqltree.engines.duckdb.engine import DuckDBEngine
 from sqltree.engines.duckdb.session import Session
+from sqltree.engines.native.blocks import MemoryBudget
+from sqltree.engines.native.budgets import Budgets
 from sqltree.engines.native.jit import announcing_compilation, load_kernels
 from sqltree.engines.native.workers import Workers
 from sqltree.engines.resources import Resources
@@ -23,8 +25,8 @@ from sqltree.matching.rows import MatchedRows
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.model.scores import Combination
-from sqltree.sources import Source
-from sqltree.training.keys import Problem
+from sqltree.sources import Source, spool
+from sqltree.training.keys import Problem, key_fields
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
@@ -47,13 +49,30 @@ class NativeEngine(DuckDBEngine):
         return self._opened.enter_context(Session(self._resources))
 
     def preparer(self, source: Source, problem: Problem, progress: Progress) -> RowPreparer:
-        with announcing_compilation(lambda: progress("Compiling, this once", 0.0)):
-            load_kernels("preparer")
-        from sqltree.engines.native.preparer import NativePreparer, StreamingDatabase
+        compiling = announcing_compilation(lambda: progress("Compiling, this once", 0.0))
+        self._opened.enter_context(compiling)  # some kernels wait until the codes' type is known
+        load_kernels("preparer")
+        from sqltree.engines.native.duckdb_preparer import DuckDBPreparer, StreamingDatabase
+        from sqltree.engines.native.keys import KeyReader, can_read
+        from sqltree.engines.native.preparer import NativePreparer
+        from sqltree.engines.native.table import Workspace
 
-        source = self._training_source(source, problem)
-        database = open_database(StreamingDatabase, self.session, source, problem)
-        return NativePreparer(database, self.session, self._workers(self.session.threads))
+        session = self.session
+        budgets = Budgets(session.memory_bytes, session.threads)
+        memory, workers = MemoryBudget(budgets.row_bytes), self._workers(session.threads)
+        workspace = Workspace(budgets, memory, session.directory, workers)
+
+        def open_in_duckdb(source: Source) -> RowPreparer:
+            source = self._training_source(source, problem)
+            database = open_database(StreamingDatabase, session, source, problem)
+            return DuckDBPreparer(database, session, workspace)
+
+        if not can_read(source, problem):
+            return open_in_duckdb(source)
+        names = [field.name for field in key_fields(problem).values()]
+        source = spool(source, names, session.directory)
+        keys = KeyReader(source, problem, workers)
+        return NativePreparer(keys, session, workspace, partial(open_in_duckdb, source))
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
         if not _is_compiled(rows.model):

@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from sqltree.engines.native import traversal
 from sqltree.engines.native.jit import Codes, Floats
-from sqltree.model.flat_model import FIRST_CATEGORY, MISSING, UNLISTED, CodedColumn, FlatModel
+from sqltree.model.flat_model import FlatModel
 from sqltree.model.links import TERMS_PER_GROUP, grouped_sum
 from sqltree.model.model import Model
 from sqltree.model.scores import Combination
-
-__all__ = ["FIRST_CATEGORY", "MISSING", "UNLISTED", "CodedColumn", "FlatTrees"]
 
 
 class FlatTrees(FlatModel):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqltree.engines.native.counting import UNPACKED, cell_offsets
 from sqltree.engines.native.jit import Ints
+from sqltree.engines.native.packing import cell_offsets, count_pairs
 from sqltree.engines.native.tree_rows import NativeTreeRows
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
@@ -33,13 +33,13 @@ class NodeHistograms:
     def build(
         self, batch: NodeBatch, allowed: Sequence[Sequence[int]] | None
     ) -> tuple[Sequence[GrowingNode], Ints]:
-        """Some nodes, among them the searched ones, and an array by node, sum and cell.
+        """Some nodes, among them the searched ones, and a packed histogram for each.
 
         `allowed` has the features of each searched node, unless they may split on any.
         """
         self._kept.pop(batch.level - 2, None)
         self._kept_bytes.pop(batch.level - 2, None)
-        if allowed and _are_few(allowed, batch.features):
+        if allowed and _are_equally_few(allowed, batch.features):
             return batch.searched, self._count(batch, batch.searched, np.array(allowed, np.int64))
 
         parents = self._kept[batch.level - 1]
@@ -69,15 +69,17 @@ class NodeHistograms:
         if batch.features not in self._offsets:
             self._offsets[batch.features] = cell_offsets(self._plan.codings, batch.features)
         offsets = self._offsets[batch.features]
-        shape = (len(nodes) + spare, len(self._plan.statistics.names), offsets[UNPACKED, -1])
-        histograms = np.empty(shape, np.int64)
-        histograms[: len(nodes)] = 0
+        shape = (len(nodes) + spare, count_pairs(self._rows.packing.fields), 2 * offsets[-1])
+        histograms = np.zeros(shape, np.int64)
         self._rows.count(nodes, features, offsets, histograms[: len(nodes)])
         return histograms
 
 
-def _are_few(allowed: Sequence[Sequence[int]], features: range) -> bool:
-    """Whether all nodes have equally many features, and few enough to count only those."""
+def are_few(drawn: int, features: int) -> bool:
+    """Whether a node draws so few of the features that only those are to be counted."""
+    return drawn <= _MAX_DRAWN_SHARE * features
+
+
+def _are_equally_few(allowed: Sequence[Sequence[int]], features: range) -> bool:
     count = len(allowed[0])
-    is_even = all(len(drawn) == count for drawn in allowed)
-    return is_even and count <= _MAX_DRAWN_SHARE * len(features)
+    return all(len(drawn) == count for drawn in allowed) and are_few(count, len(features))

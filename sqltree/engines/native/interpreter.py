@@ -13,30 +13,31 @@ import numba
 import numpy as np
 from numpy import uint64
 
-from sqltree.engines.native.intrinsics import pointer
+from sqltree.engines.native.intrinsics import by_address, pointer
 from sqltree.engines.native.jit import Ints, kernel
 
 VECTOR = 256
 """The rows in one register. A value has 64 bits, and a condition is the integer 0 or 1."""
 
-AS_IS, INT32, INT32_FOR_DOUBLE = range(3)
-"""How a column is stored: in 64 bits, or to save memory as 32-bit integers, which are loaded as
-integers or as doubles."""
+_PADDING = 8  # registers that lie a power of two apart would stall each other's loads
+_CACHE_LINE = 64
+
 OP, TARGET, SOURCE_A, SOURCE_B, SOURCE_C, ARGUMENT = range(6)
 """The columns of a program, in which each row is an instruction. The middle four are registers."""
-ADDRESS, STORAGE = range(2)
-"""The rows of the table that describes the columns."""
 TOTAL, MAGNITUDE = range(2)
-"""What `SUM` finds: the total, and an OR of the absolute values, which has the largest's bits."""
+"""What `SUM` finds: the total, and the total of the absolute values."""
 
 
 class Op(IntEnum):
     """What an instruction does. Arithmetic is on doubles unless its name starts with `INT`."""
 
-    LOAD = auto()  # the argument of these four is the index of a column
+    LOAD = auto()  # the argument of these six is the address of a column
+    LOAD_INT32 = auto()  # to save memory, whole numbers may be stored in 32 bits
+    LOAD_INT32_AS_DOUBLE = auto()
+    LOAD_FLOAT32 = auto()
     STORE = auto()
     STORE_INT32 = auto()
-    SUM = auto()
+    SUM = auto()  # the argument is the number of the sum
     FILL = auto()  # the argument of these three holds a constant's bits
     ADD_CONSTANT = auto()
     MULTIPLY_CONSTANT = auto()
@@ -64,13 +65,17 @@ class Op(IntEnum):
     WHERE = auto()
 
 
-@kernel("i8(i8[::1])", "i8(f8[::1])", "i8(i4[::1])")
+@kernel(
+    *(f"i8(Array({t}, 1, 'C', True))" for t in ("i8", "f8", "i4", "f4")),
+    allocates=False,
+    is_brief=True,
+)
 def address_of(column: Any) -> int:
     """NumPy's own way to an array's address takes several times as long."""
     return column.ctypes.data  # type: ignore[no-any-return]
 
 
-@kernel("b1(i8[::1], i4[::1])", "b1(f8[::1], i4[::1])")
+@kernel("b1(i8[::1], i4[::1])", "b1(f8[::1], i4[::1])", allocates=False)
 def narrow_into(values: Any, narrow: Any) -> bool:
     """Copy the values into 32-bit integers, and say whether that lost nothing."""
     for start in range(0, len(values), VECTOR):
@@ -83,12 +88,18 @@ def narrow_into(values: Any, narrow: Any) -> bool:
     return True
 
 
-@kernel("void(i8[:, ::1], i8, i8[:, ::1], i8, i8[:, ::1])")
-def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> None:
-    """Run a program over the first `rows` of some columns. Each `SUM` adds to a row of `sums`."""
-    addresses, storage = columns[ADDRESS], columns[STORAGE]
+def make_registers(count: int) -> Ints:
+    """Memory for a program's registers, each of which starts a line of the processor's cache."""
+    size = count * (VECTOR + _PADDING)
+    memory = np.empty(size + _CACHE_LINE // 8, np.int64)
+    skipped = -address_of(memory) % _CACHE_LINE // 8
+    return memory[skipped : skipped + size].reshape(count, VECTOR + _PADDING)
+
+
+@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8[:, ::1])")
+def run(program: Ints, ints: Ints, rows: int, sums: Ints) -> None:
+    """Run a program over the first `rows` of its columns. Each `SUM` adds to a row of `sums`."""
     # `ints` and `floats` are the same registers, seen as either type.
-    ints = np.empty((registers, VECTOR), np.int64)
     floats, constants = ints.view(np.float64), program.view(np.float64)
     for start in range(0, rows, VECTOR):
         n = uint64(min(VECTOR, rows - start))
@@ -97,33 +108,37 @@ def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> 
             argument, constant = program[step, ARGUMENT], constants[step, ARGUMENT]
             t, a = uint64(program[step, TARGET]), uint64(program[step, SOURCE_A])
             b, c = uint64(program[step, SOURCE_B]), uint64(program[step, SOURCE_C])
-            if op == Op.LOAD and storage[argument] == INT32:
-                narrow = numba.carray(pointer(addresses[argument] + 4 * start), VECTOR, np.int32)
+            if op == Op.LOAD_INT32:
+                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
                 for i in range(n):
                     ints[t, i] = narrow[i]
-            elif op == Op.LOAD and storage[argument] == INT32_FOR_DOUBLE:
-                narrow = numba.carray(pointer(addresses[argument] + 4 * start), VECTOR, np.int32)
+            elif op == Op.LOAD_INT32_AS_DOUBLE:
+                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
                 for i in range(n):
                     floats[t, i] = narrow[i]
+            elif op == Op.LOAD_FLOAT32:
+                singles = numba.carray(pointer(argument + 4 * start), VECTOR, np.float32)
+                for i in range(n):
+                    floats[t, i] = singles[i]
             elif op == Op.LOAD:
-                column = numba.carray(pointer(addresses[argument] + 8 * start), VECTOR, np.int64)
+                column = numba.carray(pointer(argument + 8 * start), VECTOR, np.int64)
                 for i in range(n):
                     ints[t, i] = column[i]
             elif op == Op.STORE:
-                column = numba.carray(pointer(addresses[argument] + 8 * start), VECTOR, np.int64)
+                column = numba.carray(pointer(argument + 8 * start), VECTOR, np.int64)
                 for i in range(n):
                     column[i] = ints[a, i]
             elif op == Op.STORE_INT32:
-                narrow = numba.carray(pointer(addresses[argument] + 4 * start), VECTOR, np.int32)
+                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
                 for i in range(n):
                     narrow[i] = ints[a, i]
             elif op == Op.SUM:
                 total = magnitude = 0
                 for i in range(n):
                     total += ints[a, i]
-                    magnitude |= abs(ints[a, i])
+                    magnitude += abs(ints[a, i])
                 sums[argument, TOTAL] += total
-                sums[argument, MAGNITUDE] |= magnitude
+                sums[argument, MAGNITUDE] += magnitude
             elif op == Op.FILL:
                 for i in range(n):
                     ints[t, i] = argument
@@ -201,3 +216,7 @@ def run(program: Ints, registers: int, columns: Ints, rows: int, sums: Ints) -> 
                 for i in range(n):
                     then, otherwise = ints[b, i], ints[c, i]
                     ints[t, i] = then if ints[a, i] else otherwise
+
+
+interpret = by_address(run)
+"""`run`, for a kernel to call."""

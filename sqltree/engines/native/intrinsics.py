@@ -1,15 +1,18 @@
-"""Single machine instructions that Numba has no function for.
+"""Single machine instructions that Numba has no function for, a plain call among them.
 
 Numba calls each function here with the types of its arguments. It gives back a signature, and a
 function `emit` that writes the LLVM instructions.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _item_pointer(context: Any, builder: Any, array_type: Any, arguments: Any, pointee: Any) -> Any:
@@ -28,20 +31,6 @@ def _pointer(context: Any, address: Any) -> Any:
     return types.voidptr(address), emit
 
 
-def _prefetch(context: Any, array: Any, index: Any) -> Any:
-    """Start loading the item at a flat index into the cache. It may be out of bounds."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        item = _item_pointer(context, builder, array, arguments, ir.IntType(8))
-        int32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [item.type, int32, int32, int32])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, into_nearest_cache, as_data = int32(0), int32(3), int32(1)
-        builder.call(prefetch, [item, for_reading, into_nearest_cache, as_data])
-
-    return types.void(array, index), emit
-
-
 def _add_pair(context: Any, array: Any, index: Any, pair: Any) -> Any:
     """`array[index : index + 2] += pair`, as one 128-bit addition."""
 
@@ -57,6 +46,33 @@ def _add_pair(context: Any, array: Any, index: Any, pair: Any) -> Any:
     return types.void(array, index, pair), emit
 
 
+def by_address(kernel: _Function) -> _Function:
+    """A kernel of one signature, as other kernels should call it if it is large.
+
+    Otherwise Numba copies it into each caller and compiles it again there, which takes seconds.
+    """
+    [compiled] = cast(Any, kernel).overloads.values()
+    symbol, signature = f"{kernel.__module__}.{kernel.__name__}", compiled.signature
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    binding.add_symbol(symbol, address)
+
+    def call(context: Any, *arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            convention, result_type = context.call_conv, signature.return_type
+            kind = convention.get_function_type(result_type, signature.args)
+            function = cgutils.get_or_insert_function(builder.module, kind, symbol)
+            values = cgutils.unpack_tuple(builder, packed[0])
+            status, result = convention.call_function(
+                builder, function, result_type, signature.args, values
+            )
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return result
+
+        return signature.return_type(types.StarArgTuple.from_types(signature.args)), emit
+
+    return cast(_Function, intrinsic(call))
+
+
 pointer = intrinsic(_pointer)
-prefetch = intrinsic(_prefetch)
 add_pair = intrinsic(_add_pair)

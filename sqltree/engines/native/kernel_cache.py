@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numba
 
+from sqltree.training import draws
+
 
 @contextmanager
 def checked_cache(function: Callable[..., object]) -> Iterator[None]:
@@ -33,8 +35,8 @@ def checked_cache(function: Callable[..., object]) -> Iterator[None]:
 
 @cache
 def _checksum_of_sources() -> bytes:
-    """Kernels inline nothing from outside this package."""
-    return _checksum(Path(__file__).parent.glob("*.py"))
+    """From outside this package, kernels inline only the draws of features."""
+    return _checksum([*Path(__file__).parent.glob("*.py"), Path(draws.__file__)])
 
 
 def _checksum(files: Iterable[Path], seed: bytes = b"") -> bytes:

@@ -1,6 +1,6 @@
 """A recorded formula as a program that the interpreter can run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,7 @@ from numpy.typing import NDArray
 
 from sqltree.engines.native import interpreter
 from sqltree.engines.native.algebra import Instruction, Recorder, Result
-from sqltree.engines.native.interpreter import (
-    ADDRESS,
-    ARGUMENT,
-    INT32,
-    INT32_FOR_DOUBLE,
-    OP,
-    STORAGE,
-    Op,
-)
+from sqltree.engines.native.interpreter import ARGUMENT, OP, Op
 from sqltree.engines.native.jit import Ints
 
 
@@ -24,26 +16,20 @@ class Program:
     """Computes some terms for every row, stores those in `stored` and adds up those in `summed`."""
 
     def __init__(
-        self,
-        recorder: Recorder,
-        stored: Sequence[Result] = (),
-        summed: Sequence[Result] = (),
-        *,
-        as_int32: int = 0,
+        self, recorder: Recorder, stored: Sequence[Result] = (), summed: Sequence[Result] = ()
     ) -> None:
-        """The first `as_int32` of the stored terms are cut to 32 bits."""
-        self._first_output = len(recorder.input_names)  # the outputs are numbered after the inputs
-        self._holds_floats = recorder.holds_floats
         self._tables = recorder.tables  # kept alive, since instructions hold their addresses
         self._sum_count = len(summed)
         # Stores come last, so that an output may overwrite an input.
         outputs = [Instruction(Op.SUM, (term.position,), i) for i, term in enumerate(summed)]
-        for index, term in enumerate(stored):
-            op = Op.STORE_INT32 if index < as_int32 else Op.STORE
-            outputs.append(Instruction(op, (term.position,), self._first_output + index))
-        self._instructions, self._registers = _assign_registers([*recorder.instructions], outputs)
-        loaded = self._instructions[self._instructions[:, OP] == Op.LOAD, ARGUMENT]
-        self._inputs = {index: recorder.input_names[index] for index in loaded.tolist()}
+        outputs += [Instruction(Op.STORE, (term.position,)) for term in stored]
+        self._instructions, self.registers = _assign_registers([*recorder.instructions], outputs)
+        self._first_store = len(self._instructions) - len(stored)
+        self._loads: list[tuple[int, str, bool]] = []
+        """Each instruction that loads a column, the column's name, and if it holds doubles."""
+        for step in np.flatnonzero(self._instructions[:, OP] == Op.LOAD).tolist():
+            column = self._instructions[step, ARGUMENT]
+            self._loads.append((step, recorder.input_names[column], recorder.holds_floats[column]))
 
     def run(
         self, rows: int, read: Callable[[str], NDArray[Any]], outputs: Sequence[NDArray[Any]] = ()
@@ -52,17 +38,30 @@ class Program:
 
         `read` gives an input column, and is asked only for those that are needed.
         """
-        columns = {index: read(name) for index, name in self._inputs.items()}
-        columns.update(enumerate(outputs, self._first_output))
-        table = np.zeros((2, self._first_output + len(outputs)), np.int64)
-        for index, column in columns.items():
-            assert len(column) >= rows
-            table[ADDRESS, index] = interpreter.address_of(column)
-            if column.itemsize == 4 and index in self._inputs:
-                table[STORAGE, index] = INT32_FOR_DOUBLE if self._holds_floats[index] else INT32
+        inputs = {name: read(name) for _, name, _ in self._loads}
+        assert all(len(column) >= rows for column in (*inputs.values(), *outputs))
         sums = np.zeros((self._sum_count, 2), np.int64)
-        interpreter.run(self._instructions, self._registers, table, rows, sums)
+        registers = interpreter.make_registers(self.registers)
+        interpreter.run(self.bind(inputs, outputs), registers, rows, sums)
         return sums
+
+    def bind(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> Ints:
+        """The instructions with the addresses of these columns, which the caller must keep alive.
+
+        An output of 32-bit integers gets the low bits of its term.
+        """
+        bound = self._instructions.copy()
+        for step, name, holds_floats in self._loads:
+            bound[step, ARGUMENT] = interpreter.address_of(inputs[name])
+            if inputs[name].dtype == np.float32:
+                bound[step, OP] = Op.LOAD_FLOAT32
+            elif inputs[name].itemsize == 4:
+                bound[step, OP] = Op.LOAD_INT32_AS_DOUBLE if holds_floats else Op.LOAD_INT32
+        for step, column in enumerate(outputs, self._first_store):
+            bound[step, ARGUMENT] = interpreter.address_of(column)
+            if column.itemsize == 4:
+                bound[step, OP] = Op.STORE_INT32
+        return bound
 
 
 def _assign_registers(

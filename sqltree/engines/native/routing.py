@@ -4,13 +4,24 @@ The rows themselves never move. Their indices are put in an *order* in which eac
 adjacent, and a table of *segments* says which node has which stretch of that order.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy import uint64
+from numpy.typing import NDArray
 
-from sqltree.engines.native.intrinsics import prefetch
-from sqltree.engines.native.jit import CODE_TYPES, Codes, Flags, Ints, RowIndices, kernel
+from sqltree.engines.native.jit import (
+    CodeKernel,
+    Codes,
+    Flags,
+    Floats,
+    Ints,
+    RowIndices,
+    kernel,
+    part,
+    types_of,
+)
 from sqltree.training.binning.codings import MISSING, Coding
 from sqltree.training.nodes import CutRule, GrowingNode
 
@@ -26,7 +37,6 @@ _LEAF = (-1, 0, 0, 0, 0, 0)
 
 EVERY_ROW = np.arange(2**16, dtype=np.uint16)
 """The indices of the rows of the largest block."""
-_AHEAD = 32  # how many rows early a row's code is fetched from memory
 
 
 class SplitTable:
@@ -53,32 +63,23 @@ class SplitTable:
         return len(self.nodes) > known
 
     def to_arrays(self) -> tuple[Ints, Flags]:
-        """The table of splits and their flags, as `partition` takes them."""
+        """The table of splits and their flags, as `route` takes them."""
         splits = np.empty((max(self._splits) + 1, len(_LEAF)), np.int64)
         splits[list(self._splits)] = list(self._splits.values())
         return splits, np.array(self._flags, np.bool_)
 
-    def make_leaf_finder(self) -> Callable[[Codes, RowIndices, Ints], Ints]:
-        """A function that finds which of the finished tree's leaves each row of a block reaches.
-
-        It takes the block's codes, order and segments, which may be anywhere on the way down.
-        """
+    def find_leaf_positions(self) -> Ints:
+        """Add all the finished tree's splits. Gives, by node number, which leaf a node is in."""
         leaves = self._root.leaves()
         self.extend_to(leaves)
-        splits, flags = self.to_arrays()
         leaf_of = {leaf: position for position, leaf in enumerate(leaves)}
         # Pruning may have made a leaf of a node whose rows were routed further.
         for node in self.nodes.values():
             if node.parent in leaf_of:
                 leaf_of[node] = leaf_of[node.parent]
-        by_number = np.zeros(len(splits), np.int64)
+        by_number = np.zeros(max(self._splits) + 1, np.int64)
         by_number[[node.number for node in leaf_of]] = list(leaf_of.values())
-
-        def find_leaves(codes: Codes, order: RowIndices, segments: Ints) -> Ints:
-            segments = partition(codes, order, segments, splits, flags)
-            return _spread_to_rows(order, segments, by_number)
-
-        return find_leaves
+        return by_number
 
     def _add(self, node: GrowingNode) -> None:
         assert node.fork
@@ -99,7 +100,7 @@ def one_segment(node: int, end: int) -> Ints:
     return np.array([(node, end)], np.int64)
 
 
-@kernel("i8(i8[::1], u2[::1])")
+@kernel("i8(i8[::1], u2[::1])", allocates=False)
 def put_taken_first(taken: Ints, order: RowIndices) -> int:
     """Order the rows whose `taken` is 1 before those where it is 0, and count them."""
     front, back = 0, len(order) - 1
@@ -111,15 +112,50 @@ def put_taken_first(taken: Ints, order: RowIndices) -> int:
     return front
 
 
-@kernel(*(f"({code}[:, ::1], u2[::1], i8[:, ::1], i8[:, ::1], b1[::1])" for code in CODE_TYPES))
-def partition(codes: Codes, order: RowIndices, segments: Ints, splits: Ints, flags: Flags) -> Ints:
+@part
+def partition(
+    column: Codes, rows: RowIndices, first: int, last: int, flags: Flags, spare: RowIndices
+) -> int:
+    """Put first the rows that go left, and count them.
+
+    They are those whose code is from `first` to `last`, or else has its flag set, if there are any.
+    """
+    left, right, one = uint64(0), uint64(0), uint64(1)  # where each side's next row goes
+    lowest, span, has_flags = uint64(first), uint64(last - first), len(flags) > 0
+    for at in range(uint64(len(rows))):
+        row = rows[at]
+        code = uint64(column[row])
+        # A code below the lowest wraps around.
+        is_left = uint64(flags[code] if has_flags else code - lowest <= span)
+        # It is written to both sides and kept on one, since a branch would be mispredicted.
+        rows[left] = spare[right] = row
+        left += is_left
+        right += one - is_left
+    for at in range(right):
+        rows[left + at] = spare[at]
+    return np.int64(left)  # type: ignore[return-value]
+
+
+def route(codes: Codes, order: RowIndices, segments: Ints, splits: Ints, flags: Flags) -> Ints:
     """Send rows down the `splits` as far as they lead. Changes `order`, and gives new segments."""
-    size = min(len(order), 2 * len(splits)) + 1
-    result, found = np.empty((size, 2), np.int64), 0
-    stack = np.empty((size, 2), np.int64)  # segments that may split again, the leftmost on top
-    rights = np.empty_like(order)
-    row_size, last = uint64(codes.shape[1]), uint64(len(order) - 1)
-    start = 0
+    stack, result = np.empty((2, min(len(order), 2 * len(splits)) + 1, 2), np.int64)
+    room = np.empty_like(order), stack, result
+    found = ROUTE.load(codes.dtype)(codes, order, segments, splits, flags, *room)
+    return result[:found]
+
+
+def _route(
+    codes: Codes,
+    order: RowIndices,
+    segments: Ints,
+    splits: Ints,
+    flags: Flags,
+    spare: RowIndices,
+    stack: Ints,
+    result: Ints,
+) -> int:
+    """The `stack` holds segments that may split again, with the leftmost on top."""
+    found = start = 0
     for segment in range(len(segments)):
         stack[0, SEGMENT_NODE] = segments[segment, SEGMENT_NODE]
         stack[0, SEGMENT_END] = segments[segment, SEGMENT_END]
@@ -134,40 +170,37 @@ def partition(codes: Codes, order: RowIndices, segments: Ints, splits: Ints, fla
                 found += 1
                 start = end
                 continue
-            feature, first = uint64(splits[node, _FEATURE]), uint64(splits[node, _FIRST_CODE])
-            span, flags_start = uint64(splits[node, _LAST_CODE]) - first, splits[node, _FLAGS_START]
-            left, right = uint64(start), uint64(0)  # where each side's next row goes
-            for at in range(uint64(start), uint64(end)):
-                ahead = order[min(at + uint64(_AHEAD), last)]
-                prefetch(codes, ahead * row_size + feature)
-                row = order[at]
-                code = uint64(codes[row, feature])
-                if flags_start < 0:
-                    is_left = code - first <= span  # a code below the first wraps around
-                else:
-                    is_left = flags[uint64(flags_start) + code]
-                # It is written to both sides and kept on one, since a branch would be mispredicted.
-                order[left] = rights[right] = row
-                left += uint64(is_left)
-                right += uint64(not is_left)
-            for at in range(right):
-                order[left + at] = rights[at]
-            if right:
+            first, last = splits[node, _FIRST_CODE], splits[node, _LAST_CODE]
+            flags_start = splits[node, _FLAGS_START]
+            own_flags = flags[len(flags) if flags_start < 0 else flags_start :]
+            column = codes[splits[node, _FEATURE]]
+            left = start + partition(column, order[start:end], first, last, own_flags, spare)
+            if left < end:
                 stack[height, SEGMENT_NODE], stack[height, SEGMENT_END] = splits[node, _RIGHT], end
                 height += 1
             stack[height, SEGMENT_NODE], stack[height, SEGMENT_END] = splits[node, _LEFT], left
             height += 1
-    return result[:found].copy()
+    return found
 
 
-@kernel("i8[::1](u2[::1], i8[:, ::1], i8[::1])")
-def _spread_to_rows(order: RowIndices, segments: Ints, by_node: Ints) -> Ints:
+ROUTE = CodeKernel(
+    _route, types_of("u2[::1], i8[:, ::1], i8[:, ::1], b1[::1], u2[::1], i8[:, ::1], i8[:, ::1]")
+)
+
+
+def spread_to_rows(order: RowIndices, segments: Ints, by_node: Ints | Floats) -> NDArray[Any]:
     """Give each row the value that `by_node` has for its node."""
-    values, start = np.empty(len(order), np.int64), uint64(0)
+    values = np.empty(len(order), np.int64)
+    _spread_bits(order, segments, by_node.view(np.int64), values)
+    return values.view(by_node.dtype)
+
+
+@kernel("void(u2[::1], i8[:, ::1], i8[::1], i8[::1])", allocates=False)
+def _spread_bits(order: RowIndices, segments: Ints, by_node: Ints, values: Ints) -> None:
+    start = uint64(0)
     for segment in range(len(segments)):
         value = by_node[segments[segment, SEGMENT_NODE]]
         end = uint64(segments[segment, SEGMENT_END])
         for at in range(start, end):
             values[order[at]] = value
         start = end
-    return values

@@ -1,147 +1,135 @@
 """Growing trees on staged rows with compiled loops, one tree at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.native import routing
-from sqltree.engines.native.algebra import VECTORS, Recorder
-from sqltree.engines.native.blocks import Block, MemoryBudget
-from sqltree.engines.native.budgets import Budgets
-from sqltree.engines.native.groups import summarize_groups
-from sqltree.engines.native.histograms import NodeHistograms
-from sqltree.engines.native.interpreter import TOTAL
-from sqltree.engines.native.jit import Ints
-from sqltree.engines.native.loading import CODES, column_type, load_blocks, write_column
-from sqltree.engines.native.program import Program
+from sqltree.engines.native.blocks import Block
+from sqltree.engines.native.histograms import NodeHistograms, are_few
+from sqltree.engines.native.jit import Flags, Floats, Ints, RowIndices
+from sqltree.engines.native.numbering import number_rows
 from sqltree.engines.native.search import NativeSearch
+from sqltree.engines.native.table import CODES, BlockTable, Reader
 from sqltree.engines.native.tree_rows import NativeTreeRows, store_sample
-from sqltree.engines.native.workers import Workers
-from sqltree.engines.sql.staged_rows import SqlStagedRows
+from sqltree.engines.native.whole_trees import MAX_WAITING, WholeTrees
 from sqltree.expr.algebra import Formula, Key, Layers
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import (
-    TREE,
     Candidate,
     GroupSummaries,
+    Growth,
     LeafLimits,
     NodeBatch,
     RowUpdate,
     TargetSummary,
     TreeBatch,
     leaf_name,
+    step_name,
 )
 from sqltree.training.statistics import Sums
+
+RankedKeys = Callable[[Sequence[tuple[int, int]]], Mapping[tuple[int, int], Key]]
+
+
+class _Lookup(NamedTuple):
+    """A column that an update reads, whose value depends on a row's leaf in one tree."""
+
+    root: GrowingNode
+    splits: tuple[Ints, Flags]
+    by_node: Ints | Floats
 
 
 class NativeStagedRows:
     """Meets `StagedRows`, with the rows in blocks of arrays."""
 
     def __init__(
-        self, in_sql: SqlStagedRows, session: Session, budgets: Budgets, workers: Workers
+        self, plan: Plan, table: BlockTable, session: Session, ranked_keys: RankedKeys
     ) -> None:
-        """The rows are taken from `in_sql` when they are first needed, after any numbering."""
-        self.plan = in_sql.plan
-        self.capacity = budgets.capacity(self.plan)
-        self._in_sql = in_sql
+        self.plan = plan
+        self._table = table
         self._session = session
-        self._budgets = budgets
-        self._workers = workers
-        self._blocks: list[Block] = []
-        self._holds_floats: dict[str, bool] = {}
-        """For each column beside the codes, whether it holds doubles or integers."""
-        self._addends_fit_int32 = True
-        """Whether all have so far, so that it is worth trying for the next tree."""
-        self._tree_plan: Plan | None = None
+        self._ranked_keys = ranked_keys
+        self._budgets = table.workspace.budgets
+        self.capacity = self._budgets.capacity(plan)
+        self._tree_plan = plan
         self._searches: dict[tuple[range, LeafLimits], NativeSearch] = {}
-        """Those for `_tree_plan`, which serve every tree that has it."""
+        self._whole_trees: dict[LeafLimits, WholeTrees] = {}
+        """These two serve every tree that has the `_tree_plan`."""
         self._tree: NativeTreeRows | None = None
         """The rows of the tree that was started last."""
+        routing.ROUTE.load(table.code_type)  # now, since any thread may be the first to need it
 
     def number_rows(self, row_hash: Formula) -> None:
-        self._in_sql.number_rows(row_hash)
+        number_rows(self._table, self.plan, row_hash, self._session)
 
     def ranked_keys(self, codes: Sequence[tuple[int, int]]) -> Mapping[tuple[int, int], Key]:
-        return self._in_sql.ranked_keys(codes)
+        return self._ranked_keys(codes)
 
     def update_rows(self, update: RowUpdate) -> None:
-        self._load()
-        finders = {
-            leaf_name(index): self._make_leaf_finder(root)
-            for index, root in enumerate(update.trees)
-        }
-        recorder = Recorder(self._holds_floats | dict.fromkeys(finders, False))
-        stored = {name: recorder.columns[name] for name in self._holds_floats.keys() - finders}
-        recorder.add_layers(update.layers(VECTORS))
-        kept = {name: recorder.columns[name] for name in update.columns}
-        changed = {name: result for name, result in kept.items() if result != stored.get(name)}
-        dropped = self._holds_floats.keys() - kept.keys()
-        program = Program(recorder, list(changed.values()))
+        lookups = self._list_lookups(update)
 
-        def rewrite(block: Block) -> None:
+        def open_block(block: Block) -> Reader:
+            codes = block.read(CODES) if lookups else None
+            routed: dict[GrowingNode, tuple[RowIndices, Ints]] = {}
+
             def read(name: str) -> NDArray[Any]:
-                return finders[name](block) if name in finders else block.read(name)
+                if codes is None or name not in lookups:
+                    return block.read(name)
+                root, splits, by_node = lookups[name]
+                if root not in routed:
+                    order, segments = self._read_places(root, block)
+                    routed[root] = order, routing.route(codes, order, segments, *splits)
+                return routing.spread_to_rows(*routed[root], by_node)
 
-            outputs = [
-                block.buffer(name, (block.rows,), column_type(result.is_float))
-                for name, result in changed.items()
-            ]
-            program.run(block.rows, read, outputs)
-            for name in dropped:
-                block.drop(name)
-            for name, values in zip(changed, outputs, strict=True):
-                write_column(block, name, values)
+            return read
 
-        self._workers.map(rewrite, self._blocks)
-        self._holds_floats = {name: result.is_float for name, result in kept.items()}
+        further = {name: each.by_node.dtype.kind == "f" for name, each in lookups.items()}
+        self._table.update(update.layers, update.columns, further, open_block)
+
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "NativeStagedRows":
+        sample = self._table.take(layers, columns, plan)
+        return NativeStagedRows(plan, sample, self._session, self._ranked_keys)
 
     def sum_rows(self, addends: Layers) -> Sums:
-        self._load()
-        recorder = Recorder(self._holds_floats)
-        names = recorder.add_layers(addends(VECTORS))
-        program = Program(recorder, summed=[recorder.columns[name] for name in names])
-        sums = self._workers.map(lambda block: program.run(block.rows, block.read), self._blocks)
-        return tuple(np.sum(sums, axis=0)[:, TOTAL].tolist())
+        return self._table.sum(addends)
 
     def summarize_groups(self, layers: Layers, groups: int) -> GroupSummaries:
-        self._load()
-        recorder = Recorder(self._holds_floats)
-        group, value, *addends = recorder.add_layers(layers(VECTORS))
-        program = Program(recorder, [recorder.columns[name] for name in (group, value, *addends)])
-        return summarize_groups(program, len(addends), groups, self._blocks, self._workers)
+        return self._table.summarize_groups(layers, groups)
 
     def start_trees(self, batch: TreeBatch) -> Sequence[GrowingNode]:
         assert batch.trees == 1  # as `capacity` says
-        self._load()
-        plan, blocks, workers = batch.plan, self._blocks, self._workers
+        plan = batch.plan
         if plan is not self._tree_plan:
-            self._tree_plan, self._searches = plan, {}
+            self._tree_plan, self._searches, self._whole_trees = plan, {}, {}
             self.capacity = self._budgets.capacity(plan)
-        recorder = Recorder(self._holds_floats)
-        recorder.add_layers([{TREE: VECTORS.constant(0)}])
-        if batch.sample:
-            recorder.add_layers(batch.sample(VECTORS))
-        sample = store_sample(blocks, workers, plan, recorder, as_int32=self._addends_fit_int32)
-        if self._addends_fit_int32 and not sample.fits_int32:
-            self._addends_fit_int32 = False
-            store_sample(blocks, workers, plan, recorder, as_int32=False)
-        self._tree = NativeTreeRows(blocks, workers, plan, recorder, sample)
+        self._tree = NativeTreeRows(self._table, plan, store_sample(self._table, batch))
         self._histograms = NodeHistograms(self._tree, plan, self._budgets.histogram_bytes)
         return [self._tree.root] if self._tree.root.rows else []
+
+    def grow_whole_tree(self, root: GrowingNode, growth: Growth) -> bool:
+        assert self._tree
+        plan, features = self._tree_plan, range(len(self.plan.codings))
+        fits = (
+            len(features) <= self.capacity.features and self.capacity.scanned_nodes >= MAX_WAITING
+        )
+        if len(self._table.blocks) > 1 or not fits or are_few(growth.drawn_features, len(features)):
+            return False
+        if growth.limits not in self._whole_trees:
+            search = self._prepare_search(features, growth.limits)
+            self._whole_trees[growth.limits] = WholeTrees(plan, search)
+        rows, fields = self._tree.read_only_block(), self._tree.packing.fields
+        self._whole_trees[growth.limits].grow(root, growth, *rows, fields)
+        return True
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
-        assert self._tree_plan
-        key = batch.features, limits
-        if key not in self._searches:
-            self._searches[key] = NativeSearch(
-                self._tree_plan, limits, batch.features, self._workers
-            )
+        assert self._tree
         allowed = None
         if batch.allowed is not None:
             allowed = []
@@ -149,7 +137,8 @@ class NativeStagedRows:
                 drawn = batch.allowed[node]
                 allowed.append([feature for feature in batch.features if feature in drawn])
         nodes, histograms = self._histograms.build(batch, allowed)
-        return self._searches[key].candidates(histograms, nodes, batch.searched, allowed)
+        search, fields = self._prepare_search(batch.features, limits), self._tree.packing.fields
+        return search.candidates(histograms, fields, nodes, batch.searched, allowed)
 
     def target_summaries(self, nodes: Sequence[GrowingNode]) -> Sequence[TargetSummary]:
         assert self._tree
@@ -157,31 +146,31 @@ class NativeStagedRows:
 
     def close(self) -> None:
         self._tree = None
-        while self._blocks:
-            self._blocks.pop().clear()
-        self._in_sql.close()
+        self._table.clear()
 
-    def _make_leaf_finder(self, root: GrowingNode) -> Callable[[Block], Ints]:
-        """A function that finds which of the tree's leaves each row of a block reaches."""
-        if self._tree and root is self._tree.root:  # its rows are most of the way down already
-            return self._tree.make_leaf_finder()
-        find_leaves = routing.SplitTable(root, self.plan.codings).make_leaf_finder()
+    def _prepare_search(self, features: range, limits: LeafLimits) -> NativeSearch:
+        if (features, limits) not in self._searches:
+            search = NativeSearch(self._tree_plan, limits, features, self._table.workspace.workers)
+            self._searches[features, limits] = search
+        return self._searches[features, limits]
 
-        def find_from_root(block: Block) -> Ints:
-            order = routing.EVERY_ROW[: block.rows].copy()
-            segments = routing.one_segment(root.number, block.rows)
-            return find_leaves(block.read(CODES), order, segments)
+    def _list_lookups(self, update: RowUpdate) -> dict[str, _Lookup]:
+        lookups = {}
+        for index, root in enumerate(update.trees):
+            if self._tree and root is self._tree.root:
+                table = self._tree.splits
+            else:
+                table = routing.SplitTable(root, self.plan.codings)
+            leaves = table.find_leaf_positions()
+            splits = table.to_arrays()
+            lookups[leaf_name(index)] = _Lookup(root, splits, leaves)
+            if update.steps:
+                steps = np.array(update.steps[index], np.float64)
+                lookups[step_name(index)] = _Lookup(root, splits, steps[leaves])
+        return lookups
 
-        return find_from_root
-
-    def _load(self) -> None:
-        """Take the rows out of DuckDB, unless that has been done."""
-        if self._blocks:
-            return
-        sql = f"SELECT * FROM {self._in_sql.table}"
-        batches = self._session.batches(sql, self._budgets.block_rows(self.plan))
-        budget = MemoryBudget(self._budgets.row_bytes)
-        self._blocks, self._holds_floats = load_blocks(
-            batches, self.plan, budget, self._session.directory
-        )
-        self._in_sql.drop()
+    def _read_places(self, root: GrowingNode, block: Block) -> tuple[RowIndices, Ints]:
+        """An order and segments from which to route a block's rows down a tree."""
+        if self._tree and root is self._tree.root:  # its rows may be most of the way down already
+            return self._tree.read_places(block)
+        return routing.EVERY_ROW[: block.rows].copy(), routing.one_segment(root.number, block.rows)

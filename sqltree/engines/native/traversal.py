@@ -1,4 +1,4 @@
-"""The compiled loops that score rows: they code values, walk trees and add up leaves."""
+"""The compiled loops that score rows: they walk trees and add up leaves."""
 
 import numpy as np
 from numpy import uint64
@@ -18,25 +18,6 @@ LISTED = 2**32 - 1
 """The `LOW` of a node whose set is instead the sorted codes `lists[OFFSET : OFFSET + SPAN]`."""
 
 _ROWS_AT_ONCE = 32  # their steps are independent, so the processor overlaps them
-
-
-# The `True` lets the values be read-only, as Arrow's are.
-@kernel(*(f"void(Array({t}, 1, 'C', True), {t}[::1], u4, u4[::1])" for t in ("f8", "i8")))
-def rank(values: Floats | Ints, bounds: Floats | Ints, first: int, codes: Codes) -> None:
-    """Give each value the code `first` plus the number of bounds below it, and NaN the code 0.
-
-    The bounds are sorted, and one fewer than a power of two. This binary search takes each step
-    for all values at once, which makes it several times as fast as `np.searchsorted`.
-    """
-    codes[:] = 0
-    step = uint64(len(bounds) + 1) >> uint64(1)
-    while step:
-        for row in range(uint64(len(values))):
-            codes[row] += step * uint64(bounds[codes[row] + step - uint64(1)] < values[row])
-        step >>= uint64(1)
-    for row in range(uint64(len(values))):
-        is_nan = values[row] != values[row]
-        codes[row] = 0 if is_nan else codes[row] + first
 
 
 @kernel("void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u4[::1], u4[::1], u4[:, ::1])")

@@ -10,17 +10,17 @@ feature's thresholds, and then the rank is the code; or else one on each side of
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sqltree.engines.native import traversal
-from sqltree.engines.native.flat_trees import FIRST_CATEGORY, MISSING, UNLISTED, CodedColumn
+from sqltree.engines.native.arrow_values import expand_dictionary, raw_memory, stored_integers
 from sqltree.engines.native.jit import Codes, Floats
+from sqltree.engines.native.ranks import find_ranks, pad_for_search
 from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind
+from sqltree.model.flat_model import FIRST_CATEGORY, MISSING, UNLISTED, CodedColumn
 from sqltree.model.values import from_python
 from sqltree.sources.arrow_types import plain_type
 
@@ -42,7 +42,7 @@ class ValueCoder:
         if values.null_count == len(values):
             return np.full(len(values), MISSING, np.uint32)
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) <= len(values):
-            return _expand_dictionary(self.codes(values.dictionary), values.indices)
+            return expand_dictionary(self.codes(values.dictionary), values.indices)
         values = _decode(values)
         if values.type not in self._by_type:
             self._by_type[values.type] = self._make_coder(values.type)
@@ -72,7 +72,7 @@ class ValueCoder:
                 found = [known.get(text, UNLISTED) for text in encoded.dictionary.to_pylist()]
             except UnicodeDecodeError as error:
                 raise InputError(f"column {name!r} holds text that is not UTF-8: {error}") from None
-            return _expand_dictionary(np.array(found, np.uint32), encoded.indices)
+            return expand_dictionary(np.array(found, np.uint32), encoded.indices)
 
         return codes
 
@@ -85,8 +85,8 @@ class ValueCoder:
                 bounds += [math.nextafter(category, -math.inf), category]
             if categories and categories[0] == -math.inf:  # no double is below it to be its bound
                 bounds, first = bounds[1:], 2
-        padded = np.array(_pad_for_search(bounds, math.inf), np.float64)
-        return lambda values: _ranks(doubles(values), padded, first)
+        padded = np.array(pad_for_search(bounds, math.inf), np.float64)
+        return lambda values: find_ranks(doubles(values), padded, first)
 
     def _make_exact_ranker(self, stored: pa.DataType) -> _Coder:
         is_wide = pa.types.is_decimal(stored) and stored.precision > 18
@@ -100,13 +100,13 @@ class ValueCoder:
         if is_wide:
             table = np.array([(bound + limit).to_bytes(16) for bound in held], _WIDE)
         else:
-            table = np.array(_pad_for_search(held, limit - 1), np.int64)
+            table = np.array(pad_for_search(held, limit - 1), np.int64)
 
         def ranks(values: pa.Array) -> Codes:
             if is_wide:
                 codes = (table.searchsorted(_wide_integers(values)) + first).astype(np.uint32)
             else:
-                codes = _ranks(_stored_integers(values), table, first)
+                codes = find_ranks(stored_integers(values), table, first)
             if values.null_count:
                 codes *= values.is_valid().to_numpy(zero_copy_only=False)  # `MISSING` is 0
             return codes
@@ -152,44 +152,8 @@ def _decode(values: pa.Array) -> pa.Array:
     return values.cast(target, safe=False)
 
 
-def _stored_integers(values: pa.Array) -> NDArray[np.int64]:
-    """The stored integers, of which those of missing values are arbitrary."""
-    if pa.types.is_decimal(values.type):
-        return _raw_memory(values, "i8", 2)[::2].copy()  # the low word of each
-    if pa.types.is_boolean(values.type):
-        values = values.cast(pa.int8())
-    sign = "u" if pa.types.is_unsigned_integer(values.type) else "i"
-    return np.asarray(_raw_memory(values, f"{sign}{values.type.byte_width}"), np.int64)
-
-
 def _wide_integers(values: pa.Array) -> NDArray[np.bytes_]:
     """The stored 128-bit integers in the form `_WIDE`."""
-    digits = _raw_memory(values, "u1", 16).reshape(-1, 16)[:, ::-1].copy()  # now big-endian
+    digits = raw_memory(values, "u1", 16).reshape(-1, 16)[:, ::-1].copy()  # now big-endian
     digits[:, 0] ^= 0x80  # flipping the sign bit adds 2**127
     return digits.view(_WIDE)[:, 0]
-
-
-def _raw_memory(values: pa.Array, dtype: str, per_value: int = 1) -> NDArray[Any]:
-    """The array's own memory. `to_numpy` would give floats or objects, which round or are slow."""
-    start, end = values.offset * per_value, (values.offset + len(values)) * per_value
-    return np.frombuffer(values.buffers()[1], dtype, end)[start:]
-
-
-def _pad_for_search(bounds: list[Any], greatest: float) -> list[Any]:
-    """Fill up to one fewer than a power of two, as `traversal.rank` needs."""
-    return bounds + [greatest] * (2 ** len(bounds).bit_length() - 1 - len(bounds))
-
-
-def _ranks(values: NDArray[Any], bounds: NDArray[Any], first: int) -> Codes:
-    codes = np.empty(len(values), np.uint32)
-    traversal.rank(values, bounds, first, codes)
-    return codes
-
-
-def _expand_dictionary(codes: Codes, indices: pa.Array) -> Codes:
-    """Each row's code, from the `codes` of a dictionary's values and each row's index in it."""
-    if indices.null_count:
-        indices = indices.cast(pa.int64()).fill_null(len(codes))
-        codes = np.append(codes, np.uint32(MISSING))
-    positions: NDArray[np.integer] = indices.to_numpy()
-    return codes.take(positions)

@@ -1,8 +1,7 @@
 """The threads that share the native engine's work."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -31,30 +30,34 @@ class Workers:
         self._pool.shutdown()
 
     def share(
-        self, work: Callable[[Iterator[_Item]], _Result], items: Sequence[_Item]
+        self, work: Callable[[Iterator[_Item]], _Result], items: Iterable[_Item]
     ) -> list[_Result]:
         """Call `work` once in each thread. Between them, the calls take every item once."""
-        queue = deque(items)
+        remaining, lock, is_over = iter(items), threading.Lock(), False
 
         def take() -> Iterator[_Item]:
-            with suppress(IndexError):
-                while True:
-                    yield queue.popleft()
+            with suppress(StopIteration):
+                while not is_over:
+                    with lock:
+                        item = next(remaining)
+                    yield item
 
         def run() -> _Result:
+            nonlocal is_over
             try:
                 return work(take())
             finally:
-                queue.clear()  # after a failure, the other threads stop at their next item
+                is_over = True  # after a failure, the other threads stop at their next item
 
-        others = [self._pool.submit(run) for _ in range(min(self.threads, len(items)) - 1)]
+        threads = min(self.threads, len(items)) if isinstance(items, Sized) else self.threads
+        others = [self._pool.submit(run) for _ in range(threads - 1)]
         try:
             return [run(), *(other.result() for other in others)]
         except BaseException:
             wait(others)
             raise
 
-    def map(self, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """The results, in no particular order."""
         shares = self.share(lambda taken: [work(item) for item in taken], items)
         return [result for share in shares for result in share]

@@ -19,6 +19,7 @@ from sqltree.training.protocol import (
     Candidate,
     Capacity,
     GroupSummaries,
+    Growth,
     LeafLimits,
     NodeBatch,
     RowUpdate,
@@ -55,6 +56,10 @@ class PolarsStagedRows:
     def update_rows(self, update: RowUpdate) -> None:
         self._table.update_rows(update)
 
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "PolarsStagedRows":
+        table = self._table.take_rows(layers, columns, plan)
+        return PolarsStagedRows(self._session, plan, table, self._dictionaries)
+
     def sum_rows(self, addends: Layers) -> Sums:
         return self._table.sum_rows(addends)
 
@@ -68,6 +73,9 @@ class PolarsStagedRows:
         self._histograms = PolarsHistograms(self._session, batch.plan)
         self._search = PolarsSplitSearch(self._session, batch.plan)
         return roots
+
+    def grow_whole_tree(self, root: GrowingNode, growth: Growth) -> bool:
+        return False
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits

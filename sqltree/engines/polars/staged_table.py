@@ -6,7 +6,7 @@ buffer in proportion to their input, so only a bounded input bounds them.
 
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -73,15 +73,26 @@ class StagedTable:
 
     def update_rows(self, update: RowUpdate) -> None:
         walks = [self._build_walk(root, leaf_name(i)) for i, root in enumerate(update.trees)]
+        layers = [*update.look_up_steps(POLARS), *update.layers(POLARS)]
         file_set = next(self._file_sets)
         chunks = []
         for index, rows in enumerate(self._chunks):
             for walk in walks:
                 rows = walk(rows)
-            rows = layered(rows, update.layers(POLARS)).select(update.columns)
+            rows = layered(rows, layers).select(update.columns)
             updated = self.store(rows, f"updated-{file_set}-{index}")
             chunks.append(side_by_side([self._code_chunks[index], updated]))
         self._chunks = chunks
+
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "StagedTable":
+        names, computed = [*plan.code_names, *columns], list(layers(POLARS))
+        parts = [
+            self.store(layered(chunk, computed).filter(TAKEN).select(names), f"taken-{index}")
+            for index, chunk in enumerate(self._chunks)
+        ]
+        sample = StagedTable(self._session, plan)
+        sample.load([pl.concat(parts)])
+        return sample
 
     def sum_rows(self, addends: Layers) -> Sums:
         return sum_rows(self._session, self._chunks, addends)

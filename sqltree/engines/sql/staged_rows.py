@@ -10,12 +10,13 @@ from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import row_updates, staging
 from sqltree.sql.training.rows import Rows, SampledRows
 from sqltree.training.binning.codings import code_name
-from sqltree.training.draws import HASH, NUMBER
+from sqltree.training.draws import HASH, NUMBER, TAKEN
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import (
     Candidate,
     GroupSummaries,
+    Growth,
     LeafLimits,
     NodeBatch,
     RowUpdate,
@@ -47,12 +48,17 @@ class SqlStagedRows:
 
     def update_rows(self, update: RowUpdate) -> None:
         self._end_search()
-        router = self._database.strategies.router(self._a, self.plan, self._database.supply)
-        sql = row_updates.select_updated_rows(router, self.table, self._columns, update)
-        self._replace_table(sql, [*self.plan.code_names, *update.columns])
+        self._replace_table(self._select_updated(update), [*self.plan.code_names, *update.columns])
+
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "SqlStagedRows":
+        table = self._store("sample", self._select_updated(RowUpdate(layers, columns), TAKEN))
+        sample = type(self)(self._database, plan, table, self._dictionaries)
+        sample._columns = [*plan.code_names, *columns]
+        return sample
 
     def sum_rows(self, addends: Layers) -> Sums:
-        sql = row_updates.select_sums(self._a, self.table, self._columns, addends)
+        supply = self._database.supply
+        sql = row_updates.select_sums(self._a.dialect, self.table, self._columns, addends, supply)
         [sums] = self._database.rows(sql)
         return sums
 
@@ -70,6 +76,9 @@ class SqlStagedRows:
             rows = SampledRows(self._a, self.table, self._columns, batch, self._database.supply)
         self._search = SqlSearch(self._database, batch.plan, rows)
         return self._search.start_trees()
+
+    def grow_whole_tree(self, root: GrowingNode, growth: Growth) -> bool:
+        return False
 
     def find_candidates(
         self, batch: NodeBatch, limits: LeafLimits
@@ -98,9 +107,16 @@ class SqlStagedRows:
         """Drop the rows. `ranked_keys` still works."""
         self._database.drop(self.table)
 
-    def _replace_table(self, sql: str, columns: list[str]) -> None:
+    def _select_updated(self, update: RowUpdate, only: str | None = None) -> str:
+        router = self._database.strategies.router(self._a, self.plan, self._database.supply)
+        return row_updates.select_updated_rows(router, self.table, self._columns, update, only)
+
+    def _store(self, stem: str, sql: str) -> str:
         last_codes = {code_name(i): coding.last_code for i, coding in enumerate(self.plan.codings)}
-        updated = self._database.store("updated", sql, detached=True, last_codes=last_codes)
+        return self._database.store(stem, sql, detached=True, last_codes=last_codes)
+
+    def _replace_table(self, sql: str, columns: list[str]) -> None:
+        updated = self._store("updated", sql)
         self.drop()
         self.table, self._columns = updated, columns
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from sqltree.expr.algebra import Formula, Layers
 from sqltree.sql.algebra import Sql, SqlAlgebra
 from sqltree.sql.dialects import Dialect
-from sqltree.sql.query import Query, Supply, group_by, named, named_sums, select, unchanged
+from sqltree.sql.query import Query, Supply, group_by, named, named_sums, select, unchanged, where
 from sqltree.sql.training.routing import Router
 from sqltree.training.draws import HASH, NUMBER
 from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, RowUpdate, leaf_name
@@ -25,25 +25,29 @@ def select_numbered_rows(
 
 
 def select_updated_rows(
-    router: Router, table: str, columns: Iterable[str], update: RowUpdate
+    router: Router, table: str, columns: Iterable[str], update: RowUpdate, only: str | None = None
 ) -> str:
-    """The rows' codes, and the columns that the update keeps."""
+    """The rows' codes, and the columns that the update keeps. `only` is a condition on them."""
     a = SqlAlgebra(router.a.dialect)  # a new one, so that it has only this statement's arrays
     query = Query(a)
-    layers = list(update.layers(a))
+    layers = [*update.look_up_steps(a), *update.layers(a)]
     if update.trees:
         leaves = {leaf_name(i): Sql(router.leaf(root)) for i, root in enumerate(update.trees)}
         layers.insert(0, leaves)
     source = query.join_arrays(table, router.supply)
     computed = query.add_layers(source, [*columns, *a.arrays], layers)
-    return query.finish(select([*router.plan.code_names, *update.columns], computed))
+    return query.finish(select([*router.plan.code_names, *update.columns], computed, where(only)))
 
 
-def select_sums(a: SqlAlgebra, table: str, columns: Iterable[str], addends: Layers) -> str:
+def select_sums(
+    dialect: Dialect, table: str, columns: Iterable[str], addends: Layers, supply: Supply
+) -> str:
     """One row, with the sum of each term of the last layer."""
+    a = SqlAlgebra(dialect)  # a new one, so that it has only this statement's arrays
     query = Query(a)
     *earlier_layers, last_layer = addends(a)
-    computed = query.add_layers(table, columns, earlier_layers)
+    source = query.join_arrays(table, supply)
+    computed = query.add_layers(source, [*columns, *a.arrays], earlier_layers)
     return query.finish(select(named_sums(a, last_layer), computed))
 
 

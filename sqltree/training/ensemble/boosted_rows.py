@@ -12,6 +12,7 @@ from sqltree.expr.algebra import (
     Formula,
     Layer,
     Layers,
+    Repeated,
     T,
     at_most,
     nearest,
@@ -115,22 +116,29 @@ class BoostedRows:
                 yield from layers(a)
             yield _name_terms(limbs.split(a, self.weigh(a, a.column(name))))
 
+        parts = self._sum_parts(Repeated(("means", name, bits, layers), addends))
         return [
             float(limbs.join(EXACT, sums) / side.weight * Fraction(2) ** exponent)
-            for sums, side in zip(self._sum_parts(addends), self._sides, strict=True)
+            for sums, side in zip(parts, self._sides, strict=True)
         ]
 
-    def mean_squares(self, names: Sequence[str], bits: int) -> list[Exact]:
-        """Each column's weighted mean square in the training rows. They hold whole numbers."""
-        limbs = Limbs.for_sum(self._weighting.bits + 2 * bits, self._weighting.rows)
+    def mean_squares(self, names: Sequence[str], bits: int, factor: str | None) -> list[Exact]:
+        """Each column's weighted mean square in the training rows. They hold whole numbers.
+
+        Each square is multiplied by any column `factor`, which is at most the row's weight.
+        """
+        weight_bits = self._weighting.bits * (2 if factor else 1)
+        limbs = Limbs.for_sum(weight_bits + 2 * bits, self._weighting.rows)
 
         def addends(a: Algebra[T]) -> Iterator[Layer[T]]:
             terms = []
             for name in names:
-                terms += limbs.split(a, self.weigh(a, a.column(name) * a.column(name)))
+                square = self.weigh(a, a.column(name) * a.column(name))
+                terms += limbs.split(a, square * a.column(factor) if factor else square)
             yield _name_terms(terms)
 
-        totals = limbs.join_each(EXACT, self._sum_parts(addends)[0])
+        sums = self._sum_parts(Repeated(("squares", *names, bits), addends))[0]
+        totals = limbs.join_each(EXACT, sums)
         return [total / self.totals.weight for total in totals]
 
     def quantile(self, value: Formula, share: Fraction) -> float:
@@ -163,7 +171,8 @@ def _sum_parts(staged: StagedRows, addends: Layers, *, holds_out: bool) -> list[
                 terms[f"{part}_{name}"] = a.where(is_in_part, a.whole(term), a.constant(0))
         yield terms
 
-    sums = staged.sum_rows(by_part)
+    is_repeated = isinstance(addends, Repeated)
+    sums = staged.sum_rows(Repeated(("by part", addends), by_part) if is_repeated else by_part)
     half = len(sums) // 2
     return [sums[:half], sums[half:]]
 

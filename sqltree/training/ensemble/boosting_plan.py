@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 from sqltree.errors import InputError
 from sqltree.parameters.settings import BoostingSettings
@@ -17,6 +18,7 @@ from sqltree.training.objectives.base import LOSS, Objective, gradient_name, sco
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import StagedRows
 from sqltree.training.statistics import OUTCOME, UNITS, GradientStatistics
+from sqltree.training.tree.grower import row_limits
 from sqltree.training.weighting import Weighting
 
 _AUTO_MIN_GAIN = 1.0  # times the noise: a split must gain as much as one made at random would
@@ -25,17 +27,44 @@ _AUTO_MIN_GAIN = 1.0  # times the noise: a split must gain as much as one made a
 @dataclass(frozen=True)
 class BoostingPlan:
     settings: BoostingSettings
-    """With a number in place of `min_samples_leaf="auto"`."""
+    """With a number in place of `min_samples_leaf="auto"`, and a number or None of samples."""
     rows: BoostedRows
     objective: Objective
-    tree_plan: Plan
-    """How each tree grows. It sums gradients, and its weights are hessians."""
-    min_leaf_weight: float
-    """In the units of `tree_plan`."""
+    staged_plan: Plan
+    """That of the staged rows, with the codings adapted to rows that each stand for many."""
+    penalty: float
+    """What is added to a leaf's hessian."""
+    min_gain: float
+    """The least gain of a split, as a multiple of the noise."""
     observation_weight: Fraction
-    """The typical weight, in units, of one independent observation. Noise grows with it."""
+    """The typical weight of one independent observation. Noise grows with it."""
     fixed_columns: tuple[str, ...]
     """The columns that the staged rows keep from before the first round."""
+    needs_covers: bool
+    """Whether neither a node's rows nor its weight, which sums hessians, is its sample weight."""
+    repeats_column: str | None = None
+    """In a weighted sample, the column that says how many of the table's rows each stands for."""
+
+    @cached_property
+    def tree_plan(self) -> Plan:
+        """How each tree grows. It sums gradients, and its weights are hessians."""
+        objective, weighting = self.objective, self.rows.statistics.weighting
+        by_hessian = weighting
+        if objective.hessian_bits:
+            by_hessian = weighting.times(bits=objective.hessian_bits, exponent=objective.exponent)
+        return replace(
+            self.staged_plan,
+            statistics=GradientStatistics.for_gradients(
+                by_hessian, weighting, objective.exponent, objective.bits
+            ),
+            criterion=Newton(self.penalty * 2.0**-by_hessian.exponent, self.min_gain),
+        )
+
+    @property
+    def min_leaf_weight(self) -> float:
+        """In the units of `tree_plan`."""
+        by_hessian = self.tree_plan.statistics.weighting
+        return self.objective.min_hessian * by_hessian.lightest * 2.0**-by_hessian.exponent
 
     @property
     def score_columns(self) -> list[str]:
@@ -60,10 +89,11 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
     statistics = staged.plan.statistics
     weighting = statistics.weighting
     holds_out = settings.n_iter_no_change is not None
-    fixed_columns = _list_fixed_columns(weighting, settings)
     if problem.set_aside:
-        columns = dict.fromkeys([*statistics.staged_names, *fixed_columns])
-        keep_every_class(staged, statistics, list(columns))
+        columns = list(statistics.staged_names)
+        if takes_samples(settings, staged.plan):
+            columns.append(DRAW)
+        keep_every_class(staged, statistics, columns)
     elif holds_out and not problem.held_out:
         hold_out(staged, statistics, settings.validation_fraction)
 
@@ -75,31 +105,44 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
     aggregation = measure_aggregation(rows, typical_weight)
     if settings.min_samples_leaf == "auto":
         settings = replace(settings, min_samples_leaf=aggregation.leaf_rows)
+    settings = replace(
+        settings, max_samples=settings.sample_size(rows.count, staged.plan.categories)
+    )
+    _check_sample_can_split(settings, rows.count)
     objective = make_objective(settings)
     objective.adapt_to(rows)
 
-    by_hessian = weighting
-    if objective.hessian_bits:
-        by_hessian = weighting.times(bits=objective.hessian_bits, exponent=objective.exponent)
-    units_per_hessian = 2.0**-by_hessian.exponent
     penalty, min_gain = _choose_penalties(settings, objective, aggregation, typical_weight)
-    tree_plan = replace(
-        staged.plan,
-        codings=[aggregation.adapt(coding) for coding in staged.plan.codings],
-        statistics=GradientStatistics.for_gradients(
-            by_hessian, weighting, objective.exponent, objective.bits
-        ),
-        criterion=Newton(penalty * units_per_hessian, min_gain),
-    )
+    codings = [aggregation.adapt(coding) for coding in staged.plan.codings]
+    observation_units = typical_units / Fraction(aggregation.category_copies)
     return BoostingPlan(
         settings,
         rows,
         objective,
-        tree_plan,
-        min_leaf_weight=objective.min_hessian * weighting.lightest * units_per_hessian,
-        observation_weight=typical_units / Fraction(aggregation.category_copies),
-        fixed_columns=fixed_columns,
+        replace(staged.plan, codings=codings),
+        penalty,
+        min_gain,
+        observation_weight=observation_units * Fraction(2) ** weighting.exponent,
+        fixed_columns=_list_fixed_columns(weighting, settings),
+        needs_covers=not weighting.is_uniform and objective.hessian_bits > 0,
     )
+
+
+def takes_samples(settings: BoostingSettings, plan: Plan) -> bool:
+    """Whether trees may grow on only some of the staged rows, which then need their `DRAW`."""
+    size = settings.sample_size(plan.statistics.weighting.rows, plan.categories)
+    return settings.subsample < 1 or size is not None
+
+
+def _check_sample_can_split(settings: BoostingSettings, rows: int) -> None:
+    if not isinstance(settings.max_samples, int):
+        return
+    _, to_split = row_limits(settings, settings.max_samples)
+    if settings.max_samples < to_split <= rows:
+        raise InputError(
+            f"max_samples takes {settings.max_samples:,} of the {rows:,} rows, and a split needs "
+            f"{to_split:,}; raise it, or set it to None for every row"
+        )
 
 
 def _list_fixed_columns(weighting: Weighting, settings: BoostingSettings) -> tuple[str, ...]:
@@ -108,7 +151,7 @@ def _list_fixed_columns(weighting: Weighting, settings: BoostingSettings) -> tup
         columns.append(UNITS)
     if settings.n_iter_no_change is not None:
         columns.append(HELD_OUT)
-    if settings.subsample < 1:
+    if settings.subsample < 1 or settings.max_samples is not None:
         columns.append(DRAW)
     return tuple(columns)
 

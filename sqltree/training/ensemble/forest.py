@@ -69,9 +69,9 @@ def grow_forest(
     return trees, history
 
 
-def _sampling_rate(max_samples: int | float | None, rows: int) -> float:
+def _sampling_rate(max_samples: int | float | str | None, rows: int) -> float:
     """How often a bootstrap takes a row, on average."""
-    if max_samples is None:
+    if max_samples is None or isinstance(max_samples, str):
         return 1.0
     if isinstance(max_samples, float):
         return max(max_samples, 1 / rows)

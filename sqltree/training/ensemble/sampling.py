@@ -1,5 +1,6 @@
 """Giving each staged row one random number, from which all of an ensemble's samples follow."""
 
+from sqltree.training.binning.codings import code_name
 from sqltree.training.draws import DRAW, hash_staged_row, row_draws
 from sqltree.training.keys import HELD_OUT
 from sqltree.training.protocol import RowUpdate, StagedRows
@@ -13,9 +14,10 @@ def add_draws(staged: StagedRows, seed: int, *, hashes_amounts: bool) -> None:
     order the rows that agree in all else, so the same rows are drawn whatever unit they are in.
     """
     statistics = staged.plan.statistics
-    integers, doubles = staged.plan.code_names, list(statistics.staged_names)
+    integers = {code_name(i): coding.last_code for i, coding in enumerate(staged.plan.codings)}
+    doubles = list(statistics.staged_names)
     if isinstance(statistics, ClassStatistics):
-        integers.append(OUTCOME)
+        integers[OUTCOME] = len(statistics.classes)
         doubles.remove(OUTCOME)
     if not hashes_amounts:
         doubles = [name for name in doubles if name == HELD_OUT]

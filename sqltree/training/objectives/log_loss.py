@@ -26,6 +26,8 @@ from sqltree.training.objectives.base import (
 )
 from sqltree.training.statistics import OUTCOME, ClassStatistics
 
+_MIN_BITS, _MAX_BITS = 20, 28  # of a gradient
+_BITS_OF_RAREST = 12  # the precision of the rarest class's share
 _MIN_HESSIAN = 1e-3
 _MIN_SHARE = 2.0**-40  # of a class that has no rows, whose logarithm must be finite
 
@@ -43,12 +45,13 @@ class LogLoss(Objective):
         assert isinstance(statistics, ClassStatistics)
         classes = len(statistics.classes)
         self.scores = classes if classes > 2 else 1
-        # With 20 bits, under 2 ** 22 rows can sum their count and their hessians in one integer.
-        self.bits = 20 if statistics.weighting.rows < 2**22 else 28
+        shares = [float(part / totals.weight) for part in totals.parts]
+        # Few bits let a cell's sums share integers. A rare class's small gradients need more.
+        _, rarest_exponent = math.frexp(max(min(shares), _MIN_SHARE))
+        self.bits = min(max(_BITS_OF_RAREST - rarest_exponent, _MIN_BITS), _MAX_BITS)
         self.exponent, self.hessian_bits = -self.bits, self.bits - 1
         # Each of K trees steps as if the others stood still, and would overshoot by this much.
         self._redundancy = classes / (classes - 1) if classes > 2 else 1.0
-        shares = [float(part / totals.weight) for part in totals.parts]
         logs = [math.log(max(share, _MIN_SHARE)) for share in shares]
         if classes > 2:
             self.baselines = tuple(round_score(log) for log in logs)

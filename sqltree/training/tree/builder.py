@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sqltree.model.columns import Field
 from sqltree.model.tree import Tree
 from sqltree.parameters.limits import MAX_NODES
-from sqltree.parameters.settings import Settings
+from sqltree.parameters.settings import EnsembleSettings, Settings
+from sqltree.training.draws import salt
 from sqltree.training.monotonic import make_monotonic
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
@@ -19,6 +20,7 @@ from sqltree.training.tree.smoothing import smooth_values
 
 _ROWS_IN_A_PASS = 4_000_000  # enough to outweigh planning its statements
 _MIN_TREES = 2  # in a pass, if the engine can take them
+_MAX_TREES_IN_UPDATE = 32  # an engine holds a column for each
 _MAX_NODES_IN_UPDATE = 4_096  # an engine holds a vector for each node of an expression
 
 
@@ -38,15 +40,23 @@ class TreeBuilder:
         self._fields = fields
         self._nodes = 0
         """In all the trees so far."""
-        worthwhile = max(_ROWS_IN_A_PASS // staged.plan.statistics.weighting.rows, _MIN_TREES)
-        self.trees_at_once = min(worthwhile, staged.capacity.trees)
+
+    @property
+    def trees_at_once(self) -> int:
         """How many trees share each pass over the rows. It does not change the trees."""
+        rows = self._staged.plan.statistics.weighting.rows
+        return min(max(_ROWS_IN_A_PASS // rows, _MIN_TREES), self._staged.capacity.trees)
+
+    def move_to(self, staged: StagedRows) -> None:
+        """Grow the model's further trees on these rows, which have the same codes."""
+        self._staged = staged
 
     def start_trees(self, batch: TreeBatch, names: Sequence[str]) -> Sequence[GrowingNode]:
         """The roots of the trees whose samples have rows. A tree's name seeds its features."""
         roots = self._staged.start_trees(batch)
-        for root in roots:
-            root.path = f"{names[root.number]}:"
+        if isinstance(self._settings, EnsembleSettings):
+            for root in roots:
+                root.seed = salt(self._settings.seed, names[root.number])
         return roots
 
     def grow(
@@ -93,7 +103,8 @@ def group_for_updates(trees: Sequence[GrownTree]) -> Iterator[list[GrownTree]]:
     group: list[GrownTree] = []
     nodes = 0
     for grown in trees:
-        if group and nodes + len(grown.tree.nodes) > _MAX_NODES_IN_UPDATE:
+        is_full = len(group) >= _MAX_TREES_IN_UPDATE
+        if is_full or (group and nodes + len(grown.tree.nodes) > _MAX_NODES_IN_UPDATE):
             yield group
             group, nodes = [], 0
         group.append(grown)

@@ -36,6 +36,7 @@ def _decode_tree(
     keys: Mapping[tuple[int, int], Key],
 ) -> Tree:
     ids = {node: index for index, node in enumerate(root.preorder())}
+    impurity_unit = plan.statistics.impurity_unit
     nodes = []
     for node in ids:
         weight = math.ldexp(node.side.weight, plan.statistics.weighting.exponent)
@@ -44,11 +45,9 @@ def _decode_tree(
             nodes.append(Node(node.rows, weight, value, impurity))
             continue
         rule, left, right = node.fork.rule, node.fork.left, node.fork.right
-        gain = plan.criterion.gain(node.side, left.side, right.side) * plan.statistics.impurity_unit
+        gain = plan.criterion.scaled_gain(impurity_unit, node.side, left.side, right.side)
         split = _decode_split(rule, plan.codings[rule.feature], fields[rule.feature], keys)
-        nodes.append(
-            Node(node.rows, weight, value, impurity, float(gain), split, ids[left], ids[right])
-        )
+        nodes.append(Node(node.rows, weight, value, impurity, gain, split, ids[left], ids[right]))
     return Tree(tuple(nodes))
 
 

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import count, islice
 from typing import TypeAlias
 
@@ -18,14 +19,14 @@ from sqltree.errors import InputError
 from sqltree.expr.algebra import INTEGERS, Exact
 from sqltree.parameters.limits import MAX_DEPTH, MAX_NODES
 from sqltree.parameters.settings import EnsembleSettings, Settings
-from sqltree.training.draws import draw_features
+from sqltree.training.draws import child_seed, draw_features
 from sqltree.training.monotonic import bound_children
 from sqltree.training.nodes import CutRule, Fork, GrowingNode
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import Candidate, LeafLimits, NodeBatch, StagedRows
+from sqltree.training.protocol import Candidate, Growth, LeafLimits, NodeBatch, StagedRows
 from sqltree.training.statistics import GradientStatistics, MeanStatistics
 from sqltree.training.tree.node_batches import NodeBatcher
-from sqltree.training.tree.splitting import ChosenSplit, choose_split
+from sqltree.training.tree.splitting import ChosenSplit, choose_split, describe_split
 
 _Allowed: TypeAlias = Mapping[GrowingNode, frozenset[int]] | None
 """The features that each node may split on. None allows them all."""
@@ -48,7 +49,6 @@ class Grower:
         self._settings = settings
         self._roots = roots
         self._numbers = count(roots[-1].number + 1)
-        self._batcher = NodeBatcher(plan, staged.capacity)
         self._decreases: dict[GrowingNode, Exact] = {}
         """With `max_leaf_nodes`, how far each split lowers its tree's impurity."""
         in_leaf, self._rows_to_split = row_limits(settings, plan.statistics.weighting.rows)
@@ -59,11 +59,15 @@ class Grower:
         for root in self._roots:
             root.side = self._plan.statistics.side(INTEGERS, root.sums)
         level = [root for root in self._roots if self._is_open(root)]
+        if len(level) == 1 and self._grow_in_engine(level[0]):
+            return
         while level:
             on_level(level[0].depth)
-            choices = self._choose_splits(level)
+            choices = self._choose_splits(level, self._find_candidates(level))
             for node, choice in choices.items():
                 self._split(node, choice)
+                for side, child in enumerate(node.children):
+                    child.seed = child_seed(node.seed, side)
             surplus = self.find_surplus()
             level = []
             for node in choices:
@@ -84,6 +88,28 @@ class Grower:
             surplus.difference_update(islice(self._best_first(root), leaves - 1))
         return surplus
 
+    def _grow_in_engine(self, root: GrowingNode) -> bool:
+        """Offer the engine the whole tree, if no node's split depends on another's."""
+        settings, plan = self._settings, self._plan
+        is_boosted = isinstance(plan.statistics, GradientStatistics)
+        if not is_boosted or plan.directions or settings.max_leaf_nodes:
+            return False
+
+        def choose(node: GrowingNode, candidates: Sequence[Candidate]) -> Candidate | None:
+            choice = self._choose_splits([node], {node.number: candidates}).get(node)
+            return choice.candidate if choice else None
+
+        def split(node: GrowingNode, candidate: Candidate) -> None:
+            self._split(node, describe_split(node.sums, candidate, plan))
+
+        depth, drawn = settings.max_depth or MAX_DEPTH + 1, self._count_drawn_features()
+        growth = Growth(self._limits, self._rows_to_split, depth, drawn, choose, split)
+        return self._staged.grow_whole_tree(root, growth)
+
+    @cached_property
+    def _batcher(self) -> NodeBatcher:
+        return NodeBatcher(self._plan, self._staged.capacity)
+
     def _best_first(self, root: GrowingNode) -> Iterator[GrowingNode]:
         """The nodes that have been split, in the order that best-first growth would split them."""
         queue: list[tuple[Exact, int, GrowingNode]] = [(0, 0, root)] if root.fork else []
@@ -94,9 +120,10 @@ class Grower:
                 if child.fork:
                     heapq.heappush(queue, (-self._decreases[child], child.number, child))
 
-    def _choose_splits(self, level: Sequence[GrowingNode]) -> dict[GrowingNode, ChosenSplit]:
+    def _choose_splits(
+        self, level: Sequence[GrowingNode], found: Mapping[int, Sequence[Candidate]]
+    ) -> dict[GrowingNode, ChosenSplit]:
         """The best split of each node that has one worth making, in the order of the nodes."""
-        found = self._find_candidates(level)
         choices, unchanged = {}, []
         for node in level:
             if node.number not in found:
@@ -136,14 +163,17 @@ class Grower:
             row_weight = Fraction(node.side.weight) / node.rows
             node.noise = float(criterion.noise(node.side, impurity) * row_weight)
 
-    def _draw_features(self, nodes: Sequence[GrowingNode]) -> _Allowed:
+    def _count_drawn_features(self) -> int:
         settings, features = self._settings, len(self._plan.codings)
         if not isinstance(settings, EnsembleSettings):
-            return None
-        wanted = settings.features_for_a_node(features, self._plan.statistics.weighting.rows)
+            return features
+        return settings.features_for_a_node(features, self._plan.statistics.weighting.rows)
+
+    def _draw_features(self, nodes: Sequence[GrowingNode]) -> _Allowed:
+        features, wanted = len(self._plan.codings), self._count_drawn_features()
         if wanted == features:
             return None
-        return {node: draw_features(settings.seed, node.path, features, wanted) for node in nodes}
+        return {node: draw_features(node.seed, features, wanted) for node in nodes}
 
     def _search(
         self, batches: Iterable[NodeBatch], allowed: _Allowed
@@ -166,7 +196,7 @@ class Grower:
 
     def _gains_enough(self, node: GrowingNode, choice: ChosenSplit) -> bool:
         criterion = self._plan.criterion
-        cost = choice.penalty + criterion.min_gain * node.noise
+        cost = choice.candidate.penalty + criterion.min_gain * node.noise
         may_fall_short = cost != 0 or criterion.may_lose
         sides = node.side, choice.left, choice.right
         if may_fall_short and not criterion.gains_at_least(cost, *sides):
@@ -194,8 +224,8 @@ class Grower:
 
     def _split(self, node: GrowingNode, choice: ChosenSplit) -> None:
         numbers, depth = self._numbers, node.depth + 1
-        left = GrowingNode(next(numbers), choice.left_sums, depth, node, path=node.path + "L")
-        right = GrowingNode(next(numbers), choice.right_sums, depth, node, path=node.path + "R")
+        left = GrowingNode(next(numbers), choice.left_sums, depth, node)
+        right = GrowingNode(next(numbers), choice.right_sums, depth, node)
         left.side, right.side = choice.left, choice.right
         left.noise = right.noise = node.noise
         if right.number >= MAX_NODES or right.depth > MAX_DEPTH:

@@ -20,12 +20,12 @@ class ChosenSplit(NamedTuple):
     right_sums: Sums
     left: Side[Exact]
     right: Side[Exact]
-    penalty: float
+    candidate: Candidate
 
 
 def choose_split(sums: Sums, candidates: Sequence[Candidate], plan: Plan) -> ChosenSplit:
     """Rescore the engine's candidates exactly, and take the first of the best."""
-    choices = [_complete(sums, candidate, plan) for candidate in sorted(candidates)]
+    choices = [describe_split(sums, candidate, plan) for candidate in sorted(candidates)]
     if len(choices) == 1:
         return choices[0]
     scores = [_exact_score(choice, plan.criterion) for choice in choices]
@@ -35,19 +35,19 @@ def choose_split(sums: Sums, candidates: Sequence[Candidate], plan: Plan) -> Cho
 
 def _exact_score(choice: ChosenSplit, criterion: Criterion) -> Exact:
     score = criterion.exact_score(choice.left, choice.right)
-    if not choice.penalty:
+    if not choice.candidate.penalty:
         return score
     weight = sum(criterion.add_penalty(EXACT, side).weight for side in (choice.left, choice.right))
-    return score - Fraction(choice.penalty) / weight
+    return score - Fraction(choice.candidate.penalty) / weight
 
 
-def _complete(sums: Sums, candidate: Candidate, plan: Plan) -> ChosenSplit:
+def describe_split(sums: Sums, candidate: Candidate, plan: Plan) -> ChosenSplit:
     """Work out the candidate's rule and both its sides, from the `sums` of its node."""
     right_sums = tuple(map(operator.sub, sums, candidate.left))
     side = plan.statistics.side
     left, right = side(INTEGERS, candidate.left), side(INTEGERS, right_sums)
     rule = _make_rule(candidate, plan, left_is_heavier=left.weight >= right.weight)
-    return ChosenSplit(rule, candidate.left, right_sums, left, right, candidate.penalty)
+    return ChosenSplit(rule, candidate.left, right_sums, left, right, candidate)
 
 
 def _make_rule(candidate: Candidate, plan: Plan, *, left_is_heavier: bool) -> CutRule | SetRule:

@@ -42,4 +42,4 @@ def test_every_operation_agrees_with_duckdb():
     for name, values in expected.items():
         np.testing.assert_array_equal(found[name], values, err_msg=name)
     assert total == expected["whole"].sum()
-    assert magnitude.bit_length() == int(abs(expected["whole"]).max()).bit_length()
+    assert magnitude == abs(expected["whole"]).sum()
