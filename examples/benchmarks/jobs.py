@@ -22,6 +22,8 @@ _1M, _10M = (MILLION,), (10 * MILLION,)
 _TREE = ("lightgbm", "sqltree", "sqltree-polars")
 _XGBOOST = ("xgboost", "xgboost-external")
 _BOOSTING = (*LIGHTGBM_LAYOUTS, "sqltree")
+_SAMPLED_OR_NOT = ("sqltree-every-row", "sqltree")
+_SHORTCUTS = ("lightgbm-goss", "lightgbm-quantized", "lightgbm-fixed-sample")
 _OTHER_SHAPES = (
     "ten-classes",
     "500-columns",
@@ -42,14 +44,16 @@ JOBS = {
     "tree-regression-10M": Job("regression", _10M, _TREE),
     **{f"tree-{shape}": Job(shape, _10M, _TREE, repeats=1) for shape in _OTHER_SHAPES},
     "boosting-1M": Job("boosting", _1M, _BOOSTING),
-    "boosting-10M": Job("boosting", _10M, _BOOSTING),
+    "boosting-10M": Job("boosting", _10M, (*_BOOSTING, "sqltree-every-row", *_SHORTCUTS)),
+    "boosting-shops": Job("boosting-shops", _10M, _SAMPLED_OR_NOT, repeats=1),
+    "boosting-rare-positives": Job("boosting-rare-positives", _10M, _SAMPLED_OR_NOT, repeats=1),
     "boosting-regression-1M": Job("boosting-regression", _1M, _BOOSTING),
     "boosting-regression-10M": Job("boosting-regression", _10M, _BOOSTING),
     "boosting-ten-classes": Job("boosting-ten-classes", _1M, _BOOSTING),
     "boosting-500-columns": Job("boosting-500-columns", _10M, _BOOSTING),
     "boosting-small": Job("boosting", (10_000,), _BOOSTING),
     "boosting-small-again": Job("boosting", (10_000,), _BOOSTING, "second fit"),
-    "boosting-100M": Job("boosting-10-rounds", (*_10M, 100 * MILLION), ("sqltree-512MB",)),
+    "boosting-100M": Job("boosting", (*_10M, 100 * MILLION), ("sqltree-512MB",)),
     "sql-boosting": Job("boosting", _1M, (*LIGHTGBM_LAYOUTS, "sqltree-duckdb", "sqltree-polars")),
     "forest": Job("forest", _1M, ("scikit-learn", "sqltree")),
     "predict-1M": Job("boosting", _1M, ("lightgbm", "sqltree"), "predict"),

@@ -143,4 +143,6 @@ def _quality(scores: Any, held_out: Path, shape: Shape) -> str:
         return f"RMSE {metrics.root_mean_squared_error(labels, scores):.4f}"
     if shape.task == "multiclass":
         return f"accuracy {metrics.accuracy_score(labels, scores.argmax(axis=1)):.4f}"
-    return f"AUC {metrics.roc_auc_score(labels, scores.reshape(len(labels), -1)[:, -1]):.4f}"
+    chances = scores.reshape(len(labels), -1)[:, -1]
+    auc, loss = metrics.roc_auc_score(labels, chances), metrics.log_loss(labels, chances)
+    return f"AUC {auc:.4f}, log loss {loss:.5g}"

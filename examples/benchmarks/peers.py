@@ -49,12 +49,19 @@ def _learning_rate(shape: Shape) -> float:
     return 1.0 if shape.trees == 1 else 0.1
 
 
-def fit_lightgbm(path: Path, shape: Shape, row_wise: bool = False, quantized: bool = False) -> Any:
+def fit_lightgbm(
+    path: Path,
+    shape: Shape,
+    row_wise: bool = False,
+    quantized: bool = False,
+    goss: bool = False,
+    one_row_in: int = 1,
+) -> Any:
     """Polars reads and encodes, and LightGBM takes Arrow: faster than NumPy or pandas."""
     import lightgbm
 
     lazy, strings = _encoded(path, shape)
-    frame = lazy.collect()
+    frame = (lazy.gather_every(one_row_in) if one_row_in > 1 else lazy).collect()
     features, labels = frame.drop(shape.target).to_arrow(), frame[shape.target].to_numpy()
     parameters = {
         "objective": shape.task,
@@ -64,6 +71,7 @@ def fit_lightgbm(path: Path, shape: Shape, row_wise: bool = False, quantized: bo
         "learning_rate": _learning_rate(shape),
         "force_row_wise" if row_wise else "force_col_wise": True,
         "use_quantized_grad": quantized,
+        "data_sample_strategy": "goss" if goss else "bagging",
         "verbosity": -1,
     }
     dataset = lightgbm.Dataset(features, labels, categorical_feature=strings)

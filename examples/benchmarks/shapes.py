@@ -43,10 +43,10 @@ class Shape:
         return path
 
     def held_out(self, directory: Path) -> Path:
-        """Other rows from the same distribution, as many for every shape."""
+        """Other rows from the same distribution, ten times as many where positives are rare."""
         same_rows = self.variant in ("small-files", "sorted-by-feature", "sorted-by-target")
         shape = replace(self, variant="standard") if same_rows else self
-        scale = _WIDE_ROWS_DIVISOR if self.variant == "wide" else 1
+        scale = {"wide": _WIDE_ROWS_DIVISOR, "rare-positives": 10}.get(self.variant, 1)
         return shape.table(directory, _HELD_OUT_ROWS * scale, seed=2)
 
 
@@ -66,6 +66,7 @@ SHAPES = {
     "boosting-regression": replace(_BOOSTING, task="regression"),
     "boosting-ten-classes": replace(_BOOSTING, task="multiclass", variant="ten-classes"),
     "boosting-500-columns": replace(_BOOSTING, variant="wide"),
-    "boosting-10-rounds": replace(_BOOSTING, trees=10),
+    "boosting-shops": replace(_BOOSTING, variant="shops"),
+    "boosting-rare-positives": replace(_BOOSTING, variant="rare-positives"),
     "forest": Shape(model="RandomForest", trees=100),
 }

@@ -24,6 +24,9 @@ INTEGER_LEVELS = {"i0": 2, "i1": 7, "i2": 24, "i3": 100}
 STRING_LEVELS = {"s0": 3, "s1": 10, "s2": 50, "s3": 200}
 # What each value of s2 adds to the signal: in no order, so that only a set of values finds it.
 S2_EFFECT = np.random.default_rng(0).integers(0, 7, STRING_LEVELS["s2"]) / 7
+SHOPS = 20_000
+SHOP_EFFECT = np.random.default_rng(1).normal(0, 0.35, SHOPS)
+RARE_THRESHOLD = 5.8  # a quarter of a percent of the rows are then positive
 
 Columns = dict[str, NDArray[Any]]
 
@@ -60,11 +63,16 @@ def _batch(random: np.random.Generator, rows: int, variant: str) -> pa.RecordBat
         columns[name] = pa.array([f"c{code}" for code in range(levels)]).take(columns[name])
     if variant == "million-strings":
         columns["s3"] = pa.array(random.integers(0, 10**6, rows)).cast(pa.string())
+    if variant == "shops":
+        shops = (random.random(rows) ** 2 * SHOPS).astype(np.int32)
+        columns["s3"] = pa.array(shops).cast(pa.string())
+        signal = signal + SHOP_EFFECT[shops]
     if variant == "wide":
         noise = range(WIDE_COLUMNS - len(features))
         columns |= {f"n{index}": random.standard_normal(rows, np.float32) for index in noise}
     columns["r"] = signal + random.uniform(-1, 1, rows)
-    columns["y"] = (random.logistic(scale=0.5, size=rows) < signal).astype(np.int32)
+    threshold = RARE_THRESHOLD if variant == "rare-positives" else 0
+    columns["y"] = (random.logistic(threshold, 0.5, rows) < signal).astype(np.int32)
     if variant == "ten-classes":
         columns["y"] = np.digitize(columns["r"], np.linspace(-2, 3, 9)).astype(np.int32)
     return pa.record_batch(columns)
