@@ -159,9 +159,9 @@ def read_row(model: Model, record: object) -> dict[int, Value | None]:
         record = {name: given[index] for index, name, _ in layout.columns}
     row: dict[int, Value | None] = {}
     for index, name, ready_type in layout.columns:
-        obj: Any = record[name]
+        obj = record[name]
         if type(obj) is ready_type and obj == obj:  # NaN is missing
-            row[index] = obj
+            row[index] = obj  # type: ignore[assignment]
         else:
             row[index] = _read_value(obj, model.features[index], model)
     for index, pair in layout.pairs:

@@ -66,7 +66,7 @@ class Keys:
     def widen(self) -> NDArray[Any]:
         """The values as the keys that formulas see."""
         if self.values.dtype.kind == "f":  # adding zero turns -0.0 into 0.0
-            return np.add(self.values, 0.0, dtype=np.float64)
+            return np.asarray(np.add(self.values, 0.0, dtype=np.float64))
         return np.asarray(self.values, np.int64)
 
     def find_present(self) -> Flags | None:
