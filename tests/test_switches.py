@@ -138,7 +138,7 @@ def as_query(folder):
 
 
 def as_file(folder):
-    pq.write_table(mixed(), path := folder / "rows.parquet")
+    pq.write_table(mixed(), path := folder / "rows.parquet", row_group_size=250)
     return path
 
 
@@ -149,7 +149,7 @@ class Switch:
     value: float
     backend: str = "duckdb"
     witness: str | None = None
-    """A function that is called more or less often, or with threads, on the other side.
+    """A function that is called more or less often on the other side.
 
     Without one, the SQL differs.
     """
@@ -167,7 +167,7 @@ class Switch:
             name = f"sqltree.{self.witness}"
             with mock.patch(name, autospec=True, side_effect=pkgutil.resolve_name(name)) as spy:
                 model = fit(self.kind, self.data(folder), **parameters)
-            return model, [call.kwargs.get("use_threads") for call in spy.call_args_list]
+            return model, spy.call_count
         caplog.clear()
         with caplog.at_level(logging.DEBUG, logger="sqltree.sql"):
             return fit(self.kind, self.data(folder), **parameters), sum(map(len, caplog.messages))
@@ -230,8 +230,8 @@ SWITCHES = {
     "engines.native.budgets._BYTES_PER_OPEN_COLUMN": Switch(
         10**18, "native", IN_DUCKDB, given={"engines.native.budgets._BYTES_PER_VALUE": 10**18}
     ),
-    "engines.native.keys._MAX_THREADS_TAKING_TURNS": Switch(
-        0, "native", "sources.file_groups.pq.ParquetFile.iter_batches", data=as_file
+    "engines.native.keys._ROWS_WORTH_A_READER": Switch(
+        100, "native", "sources.source.parquet_batches", data=as_file
     ),
     "engines.native.preparer._MAX_SURVEYED": Switch(
         1, "native", "engines.native.keys.KeyReader.share"
@@ -278,10 +278,9 @@ def test_the_work_changes_and_the_model_does_not(
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rows", "columns"),
-    [(255, 2), (256, 2), (65_535, 1), (65_536, 1), (8_192, 4), (8_193, 5)],
+    ("rows", "columns"), [(255, 2), (256, 4), (257, 5), (65_535, 1), (65_536, 1)]
 )
-def test_the_widths_of_codes_and_the_edges_of_tiles(rows, columns):
+def test_the_widths_of_codes(rows, columns):
     """Each row has a value of its own, and so a code."""
     table, parameters = floats(rows, columns), {"max_bins": None, "max_depth": 2}
     backends = ("duckdb", "native", "polars")

@@ -12,7 +12,6 @@ from sqltree.expr.algebra import Algebra, Layer, T
 # A short series is accurate only near exp(0) or ln(1). So the argument is first brought near, by
 # halving it or by taking square roots, and that is undone afterwards. These say how many times.
 _DECAY_HALVINGS = 6
-_SQUARE_ROOTS = 5
 _WIDE_HALVINGS = 12  # for an argument that may be anything a double can hold
 
 
@@ -49,18 +48,19 @@ def wide_logarithm(a: Algebra[T], term: T) -> T:
     return x * series * a.constant(2.0 ** (_WIDE_HALVINGS + 1))
 
 
-def logarithm(a: Algebra[T], name: str, term: T) -> Iterator[Layer[T]]:
-    """`ln(term)` as `name`, for a term from 1 to 1,000. The error is under 1e-5.
+def logarithm(a: Algebra[T], name: str, term: T, highest: int) -> Iterator[Layer[T]]:
+    """`ln(term)` as `name`, for a term from 1 to `highest`. Up to 1,000 the error is under 3e-5.
 
     It is a shorter form of `wide_logarithm`, in layers, for use in every round.
     """
-    for _ in range(_SQUARE_ROOTS):
+    roots = 1 + ((highest - 1).bit_length() - 1).bit_length()  # to come within the root of 2
+    for _ in range(roots):
         term = a.sqrt(term)
     yield {name: term}
     one, x = a.constant(1.0), a.column(name)
     yield {name: (x - one) / (x + one)}
     atanh = x * (one + x * x * (a.constant(1 / 3) + x * x * a.constant(1 / 5)))
-    yield {name: atanh * a.constant(2.0 ** (_SQUARE_ROOTS + 1))}
+    yield {name: atanh * a.constant(2.0 ** (roots + 1))}
 
 
 def greatest(a: Algebra[T], name: str, columns: Sequence[str]) -> Iterator[Layer[T]]:

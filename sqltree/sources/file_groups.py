@@ -48,20 +48,43 @@ class FileGroup:
         return (replace(self, files=(file,)) for file in self.files)
 
 
+def encode_text(schema: pa.Schema, groups: Sequence[FileGroup]) -> pa.Schema:
+    """The schema with a dictionary for each column that all the files store as text."""
+    encoded = pa.dictionary(pa.int32(), pa.string())
+    return pa.schema(
+        each.with_type(encoded) if all(group.stores_text(each.name) for group in groups) else each
+        for each in schema
+    )
+
+
+def share_out(
+    groups: tuple[FileGroup, ...], parts: int
+) -> Iterator[tuple[tuple[FileGroup, ...], slice]]:
+    """Each part's files, and which of their row groups it reads. Files stay whole if they can."""
+    singles = tuple(single for group in groups for single in group.one_by_one())
+    for part in range(parts):
+        turns = slice(part, None, parts)
+        yield (singles[turns], slice(None)) if len(singles) >= parts else (groups, turns)
+
+
 def parquet_batches(
-    file: File, names: Sequence[str], encoded: Sequence[str] = (), in_parallel: bool = True
+    file: File, names: Sequence[str], encoded: Sequence[str] = (), part: slice | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """The columns of text that are `encoded` come as dictionaries."""
+    """The columns of text that are `encoded` come as dictionaries.
+
+    A `part` of the row groups is decoded by the caller's thread alone, since others take the rest.
+    """
     # Each request to a store is slow, so a row group's columns are fetched together.
     options: dict[str, Any] = (
         {"pre_buffer": True} if file.is_remote else {"buffer_size": _BUFFER_BYTES}
     )
     with parquet_reader(file, read_dictionary=encoded, **options) as reader:
+        row_groups = list(range(reader.num_row_groups))[part or slice(None)]
         if file.is_remote:
-            for row_group in range(reader.num_row_groups):
-                yield from reader.iter_batches(BATCH_ROWS, [row_group], names, in_parallel)
-        else:
-            yield from reader.iter_batches(BATCH_ROWS, columns=names, use_threads=in_parallel)
+            for row_group in row_groups:
+                yield from reader.iter_batches(BATCH_ROWS, [row_group], names)
+        elif row_groups:
+            yield from reader.iter_batches(BATCH_ROWS, row_groups, names, use_threads=not part)
 
 
 @contextmanager

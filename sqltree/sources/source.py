@@ -19,7 +19,13 @@ from sqltree.model.columns import Field
 from sqltree.sources.arrow_types import convert, field_of, is_binary
 from sqltree.sources.batches import BATCH_ROWS, CutCounts, Cuts, count_batch, has_values
 from sqltree.sources.duckdb_query import DuckDBQuery
-from sqltree.sources.file_groups import FileGroup, columns_with_bounds, parquet_batches
+from sqltree.sources.file_groups import (
+    FileGroup,
+    columns_with_bounds,
+    encode_text,
+    parquet_batches,
+    share_out,
+)
 from sqltree.sources.partitions import Partitions, with_unstored
 from sqltree.sources.schemas import Declarations
 from sqltree.storage.file_sets import FileSet
@@ -134,9 +140,9 @@ class Source(ABC):
         schema = pa.schema([self.schema.field(name) for name in names])
         return pa.RecordBatchReader.from_batches(schema, self._read_as(schema))
 
-    def encoded_batches(self, names: Sequence[str], *, in_parallel: bool) -> pa.RecordBatchReader:
-        """As `batches`, but text may keep its dictionary, and only `in_parallel` takes threads."""
-        return self.batches(names)
+    def divide(self, parts: int) -> Sequence["Source"]:
+        """Up to so many sources that share out the rows. Their text may keep its dictionary."""
+        return [self]
 
     def read_table(self, names: Sequence[str]) -> pa.Table:
         """The named columns, all in memory at once."""
@@ -230,7 +236,8 @@ class ParquetFiles(Source):
     """In row order. A column that a group lacks, and that is no partition, is NULL there."""
     partitions: Partitions
     total_rows: int
-    decodes_in_parallel: bool = True
+    row_groups: slice | None = None
+    """Which of each file's are read, if it is a part that `divide` made."""
 
     @property
     def rows(self) -> int:
@@ -240,14 +247,12 @@ class ParquetFiles(Source):
         """Some of the files, with the columns, the types and the `rows` of all."""
         return replace(self, groups=(group,))
 
-    def encoded_batches(self, names: Sequence[str], *, in_parallel: bool) -> pa.RecordBatchReader:
-        fields = [self.schema.field(name) for name in dict.fromkeys(names)]
-        for position, each in enumerate(fields):
-            if all(group.stores_text(each.name) for group in self.groups):
-                fields[position] = each.with_type(pa.dictionary(pa.int32(), pa.string()))
-        return replace(self, schema=pa.schema(fields), decodes_in_parallel=in_parallel).batches(
-            names
-        )
+    def divide(self, parts: int) -> Sequence[Source]:
+        schema = encode_text(self.schema, self.groups)
+        return [
+            replace(self, schema=schema, groups=groups, row_groups=row_groups)
+            for groups, row_groups in share_out(self.groups, parts)
+        ]
 
     def find_empty_by_place(self, names: Sequence[str], min_rows: int) -> dict[str, list[str]]:
         def find_in(single: FileGroup) -> list[str]:
@@ -287,7 +292,7 @@ class ParquetFiles(Source):
                 if group.stores_text(name) and pa.types.is_dictionary(self.schema.field(name).type)
             ]
             for file in group.files:
-                for batch in parquet_batches(file, list(stored), encoded, self.decodes_in_parallel):
+                for batch in parquet_batches(file, list(stored), encoded, self.row_groups):
                     if group.stored_names and stored:
                         batch = batch.select(list(stored)).rename_columns(stored)
                     yield with_unstored(batch, names, file, self.partitions)

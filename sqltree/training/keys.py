@@ -92,7 +92,7 @@ def key_fields(problem: Problem) -> dict[str, Field]:
 
 def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
     """The source columns' keys that are needed to compute the key columns `names`."""
-    pairs = _pairs_by_key(problem)
+    pairs = pairs_by_key(problem)
     needed = []
     for name in names:
         if name in pairs:
@@ -105,7 +105,7 @@ def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
 def key_terms(a: RowAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[str, T]:
     """The key columns `names`, as terms over a table of their `source_keys`."""
     terms = {name: a.column(name) for name in names}
-    for name, pair in _pairs_by_key(problem).items():
+    for name, pair in pairs_by_key(problem).items():
         if name in terms:
             sides = ((a.column(key_name(side)), problem.features[side]) for side in pair.sides)
             terms[name] = pair_key(a, pair, sides)
@@ -117,7 +117,7 @@ def pair_key(a: RowAlgebra[T], pair: Pair, sides: Iterable[tuple[T, Field]]) -> 
     return a.unless_nan(pair.combine(*(_nearest_double(a, key, field) for key, field in sides)))
 
 
-def _pairs_by_key(problem: Problem) -> dict[str, Pair]:
+def pairs_by_key(problem: Problem) -> dict[str, Pair]:
     numbered = enumerate(problem.pairs, start=len(problem.columns))
     return {key_name(index): pair for index, pair in numbered}
 

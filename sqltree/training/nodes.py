@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 from sqltree.expr.algebra import Exact
@@ -11,7 +10,7 @@ from sqltree.training.binning.codings import MISSING, Coding
 from sqltree.training.statistics import Side, Sums
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CutRule:
     """Present codes up to `last_left` go left."""
 
@@ -39,7 +38,7 @@ class CutRule:
         return [self.missing_left, *(code <= self.last_left for code in present)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SetRule:
     """The `listed` codes go to one side, and all other present codes to the other."""
 
@@ -58,7 +57,7 @@ class SetRule:
         return sides
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fork:
     """A node's split, and the two children that it makes."""
 
@@ -67,7 +66,7 @@ class Fork:
     right: "GrowingNode"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class GrowingNode:
     """A node, whose rows are those that its ancestors' splits send to it."""
 
@@ -102,7 +101,7 @@ class GrowingNode:
         fork = self.parent.fork
         return fork.right if fork.left is self else fork.left
 
-    @cached_property
+    @property
     def root(self) -> "GrowingNode":
         node = self
         while node.parent:

@@ -1,1 +1,1 @@
-"""The compiled engine. DuckDB reads, bins and stages the rows; Numba loops grow trees on them."""
+"""The compiled engine. Numba loops bin the rows, grow trees on them, and score ensembles."""

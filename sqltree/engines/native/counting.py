@@ -27,8 +27,6 @@ from sqltree.engines.native.jit import (
 from sqltree.engines.native.packing import SHIFT, WIDTH, WORD, Packing, count_pairs, read_field
 from sqltree.engines.native.routing import SEGMENT_END, SEGMENT_NODE
 
-_TILE_ROWS = 8_192
-
 
 class Addends(NamedTuple):
     """What a block's rows add to each sum but the count, by sum and row. One array is empty.
@@ -99,23 +97,22 @@ def _count_rows(
     processor's second cache, and one node's cells in its first.
     """
     fields, features, offsets, packed = layout
-    # A lone segment is dense, and its packed rows would push the codes out of the cache.
-    tile_rows = _TILE_ROWS if len(segments) == 1 else len(order)
     for pair in range(cells.shape[1]):
-        for tile in range(0, len(order), tile_rows):
-            for first in range(0, features.shape[1], 4):
-                at = end = 0
-                for segment in range(len(segments)):
-                    start, end = end, segments[segment, SEGMENT_END]
-                    slot = slots[segments[segment, SEGMENT_NODE]]
-                    if slot < 0:
-                        continue
-                    rows = order[max(start, tile) : min(end, tile + tile_rows)]
-                    if first == 0:
-                        _pack(addends, rows, fields, pair, packed[2 * at :])
-                    some = features[slot, first : first + 4]
-                    _add_rows(codes, rows, packed[2 * at :], some, offsets, cells[slot, pair])
-                    at += len(rows)
+        for first in range(0, features.shape[1], 4):
+            at = end = 0
+            for segment in range(len(segments)):
+                start, end = end, segments[segment, SEGMENT_END]
+                slot = slots[segments[segment, SEGMENT_NODE]]
+                if slot < 0:
+                    continue
+                rows, words = order[start:end], packed[2 * at :]
+                if first == 0 and len(addends.narrow):
+                    _pack(addends.narrow, rows, fields, pair, words)
+                elif first == 0:
+                    _pack(addends.wide, rows, fields, pair, words)
+                some = features[slot, first : first + 4]
+                _add_rows(codes, rows, words, some, offsets, cells[slot, pair])
+                at += len(rows)
 
 
 count_rows = part(_count_rows)
@@ -126,26 +123,37 @@ COUNT_ROWS = CodeKernel(
 
 
 @part
-def _pack(addends: Addends, rows: RowIndices, fields: Ints, pair: int, words: Ints) -> None:
-    """Put together what each row adds to this pair of words."""
-    narrow, wide = addends
-    two = uint64(2)
+def _pack(addends: NDArray[Any], rows: RowIndices, fields: Ints, pair: int, words: Ints) -> None:
+    """Put together what each row adds to this pair of words.
+
+    One pass takes an addend for each word, which is usually all that there are.
+    """
+    one, two = uint64(1), uint64(2)
     counted = 1 if pair == 0 else 0  # the count is in the first word's lowest bits
+    low, low_factor = _find_addend(fields, 2 * pair)
+    high, high_factor = _find_addend(fields, 2 * pair + 1)
+    if not len(addends):  # a table of one class has only its count
+        for i in range(uint64(len(rows))):
+            words[two * i], words[two * i + one] = counted, 0
+        return
     for i in range(uint64(len(rows))):
-        words[two * i], words[two * i + uint64(1)] = counted, 0
-    for addend in range(len(fields) - 1):
+        words[two * i] = counted + addends[low, rows[i]] * low_factor
+        words[two * i + one] = addends[high, rows[i]] * high_factor
+    for addend in range(len(addends)):
         word, shift = fields[addend + 1, WORD], fields[addend + 1, SHIFT]
-        if word // 2 != pair:
-            continue
-        own = words[word % 2 :]
-        if len(narrow):
-            narrow_values = narrow[addend]
+        if word // 2 == pair and addend != (high if word % 2 else low):
+            own = words[word % 2 :]
             for i in range(uint64(len(rows))):
-                own[two * i] += np.int64(narrow_values[rows[i]]) << shift
-        else:
-            wide_values = wide[addend]
-            for i in range(uint64(len(rows))):
-                own[two * i] += wide_values[rows[i]] << shift
+                own[two * i] += np.int64(addends[addend, rows[i]]) << shift
+
+
+@part
+def _find_addend(fields: Ints, word: int) -> tuple[int, int]:
+    """A word's first addend and the factor that moves it to its field, or a factor of zero."""
+    for addend in range(len(fields) - 1):
+        if fields[addend + 1, WORD] == word:
+            return addend, 1 << fields[addend + 1, SHIFT]
+    return 0, 0
 
 
 @part

@@ -71,7 +71,7 @@ class NativeEngine(DuckDBEngine):
             return open_in_duckdb(source)
         names = [field.name for field in key_fields(problem).values()]
         source = spool(source, names, session.directory)
-        keys = KeyReader(source, problem, workers)
+        keys = KeyReader(source, problem, workers, budgets.open_columns(source.rows))
         return NativePreparer(keys, session, workspace, partial(open_in_duckdb, source))
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sqltree.engines.native import traversal
 from sqltree.engines.native.jit import Codes, Floats
-from sqltree.model.flat_model import FlatModel
+from sqltree.model.flat_model import NODE_SIZE, FlatModel
 from sqltree.model.links import TERMS_PER_GROUP, grouped_sum
 from sqltree.model.model import Model
 from sqltree.model.scores import Combination
@@ -33,7 +33,7 @@ class FlatTrees(FlatModel):
 
     def branches_taken(self, codes: Codes, rows: int) -> NDArray[np.uint8]:
         """For each node but the roots and each row, 1 if the node's parent would send it there."""
-        takes = np.empty((len(self.nodes) // traversal.NODE_SIZE, rows), np.uint8)
+        takes = np.empty((len(self.nodes) // NODE_SIZE, rows), np.uint8)
         traversal.find_branches(codes, self.nodes, self.tables, self.lists, takes)
         return takes
 

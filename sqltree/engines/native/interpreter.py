@@ -9,18 +9,19 @@ import math
 from enum import IntEnum, auto
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import uint64
 
 from sqltree.engines.native.intrinsics import by_address, pointer
-from sqltree.engines.native.jit import Ints, kernel
+from sqltree.engines.native.jit import Ints, kernel, part
 
 VECTOR = 256
 """The rows in one register. A value has 64 bits, and a condition is the integer 0 or 1."""
 
 _PADDING = 8  # registers that lie a power of two apart would stall each other's loads
 _CACHE_LINE = 64
+_ADDRESS = VECTOR
+"""The place in a register that says where its values are: in itself, a column or a constant."""
 
 OP, TARGET, SOURCE_A, SOURCE_B, SOURCE_C, ARGUMENT = range(6)
 """The columns of a program, in which each row is an instruction. The middle four are registers."""
@@ -31,15 +32,16 @@ TOTAL, MAGNITUDE = range(2)
 class Op(IntEnum):
     """What an instruction does. Arithmetic is on doubles unless its name starts with `INT`."""
 
-    LOAD = auto()  # the argument of these six is the address of a column
+    LOAD = auto()  # the argument of these seven is the address of a column
+    POINT_AT = auto()  # as `LOAD`, without a copy
     LOAD_INT32 = auto()  # to save memory, whole numbers may be stored in 32 bits
     LOAD_INT32_AS_DOUBLE = auto()
     LOAD_FLOAT32 = auto()
     STORE = auto()
     STORE_INT32 = auto()
     SUM = auto()  # the argument is the number of the sum
-    FILL = auto()  # the argument of these three holds a constant's bits
-    ADD_CONSTANT = auto()
+    FILL = auto()  # the argument is a constant's bits, and in a program the address of its copies
+    ADD_CONSTANT = auto()  # the argument of these two holds a constant's bits
     MULTIPLY_CONSTANT = auto()
     LOOK_UP = auto()  # the argument is the address of a table
     ADD = auto()
@@ -96,126 +98,135 @@ def make_registers(count: int) -> Ints:
     return memory[skipped : skipped + size].reshape(count, VECTOR + _PADDING)
 
 
-@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8[:, ::1])")
-def run(program: Ints, ints: Ints, rows: int, sums: Ints) -> None:
+@part
+def _read_as_both(registers: Ints, register: int) -> tuple[Any, Any]:
+    """A register's values, as doubles and as integers."""
+    address = registers[uint64(register), _ADDRESS]
+    return pointer(address, np.float64), pointer(address, np.int64)
+
+
+@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8[:, ::1])", allocates=False)
+def run(program: Ints, registers: Ints, rows: int, sums: Ints) -> None:
     """Run a program over the first `rows` of its columns. Each `SUM` adds to a row of `sums`."""
-    # `ints` and `floats` are the same registers, seen as either type.
-    floats, constants = ints.view(np.float64), program.view(np.float64)
+    constants = program.view(np.float64)
     for start in range(0, rows, VECTOR):
         n = uint64(min(VECTOR, rows - start))
         for step in range(len(program)):
-            op = program[step, OP]
+            op, target = program[step, OP], registers[uint64(program[step, TARGET])]
             argument, constant = program[step, ARGUMENT], constants[step, ARGUMENT]
-            t, a = uint64(program[step, TARGET]), uint64(program[step, SOURCE_A])
-            b, c = uint64(program[step, SOURCE_B]), uint64(program[step, SOURCE_C])
+            if op == Op.FILL or op == Op.POINT_AT:
+                target[_ADDRESS] = argument if op == Op.FILL else argument + 8 * start
+                continue
+            a, int_a = _read_as_both(registers, program[step, SOURCE_A])
+            b, int_b = _read_as_both(registers, program[step, SOURCE_B])
+            _, int_c = _read_as_both(registers, program[step, SOURCE_C])
+            target[_ADDRESS] = target.ctypes.data
+            result, int_result = _read_as_both(registers, program[step, TARGET])
             if op == Op.LOAD_INT32:
-                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
+                narrow = pointer(argument + 4 * start, np.int32)
                 for i in range(n):
-                    ints[t, i] = narrow[i]
+                    int_result[i] = narrow[i]
             elif op == Op.LOAD_INT32_AS_DOUBLE:
-                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
+                narrow = pointer(argument + 4 * start, np.int32)
                 for i in range(n):
-                    floats[t, i] = narrow[i]
+                    result[i] = narrow[i]
             elif op == Op.LOAD_FLOAT32:
-                singles = numba.carray(pointer(argument + 4 * start), VECTOR, np.float32)
+                singles = pointer(argument + 4 * start, np.float32)
                 for i in range(n):
-                    floats[t, i] = singles[i]
+                    result[i] = singles[i]
             elif op == Op.LOAD:
-                column = numba.carray(pointer(argument + 8 * start), VECTOR, np.int64)
+                column = pointer(argument + 8 * start, np.int64)
                 for i in range(n):
-                    ints[t, i] = column[i]
+                    int_result[i] = column[i]
             elif op == Op.STORE:
-                column = numba.carray(pointer(argument + 8 * start), VECTOR, np.int64)
+                column = pointer(argument + 8 * start, np.int64)
                 for i in range(n):
-                    column[i] = ints[a, i]
+                    column[i] = int_a[i]
             elif op == Op.STORE_INT32:
-                narrow = numba.carray(pointer(argument + 4 * start), VECTOR, np.int32)
+                narrow = pointer(argument + 4 * start, np.int32)
                 for i in range(n):
-                    narrow[i] = ints[a, i]
+                    narrow[i] = int_a[i]
             elif op == Op.SUM:
                 total = magnitude = 0
                 for i in range(n):
-                    total += ints[a, i]
-                    magnitude += abs(ints[a, i])
+                    total += int_a[i]
+                    magnitude += abs(int_a[i])
                 sums[argument, TOTAL] += total
                 sums[argument, MAGNITUDE] += magnitude
-            elif op == Op.FILL:
-                for i in range(n):
-                    ints[t, i] = argument
             elif op == Op.ADD_CONSTANT:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] + constant
+                    result[i] = a[i] + constant
             elif op == Op.MULTIPLY_CONSTANT:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] * constant
+                    result[i] = a[i] * constant
             elif op == Op.LOOK_UP:
-                table = numba.carray(pointer(argument), 1, np.int64)
+                table = pointer(argument, np.int64)
                 for i in range(n):
-                    ints[t, i] = table[uint64(ints[a, i])]
+                    int_result[i] = table[uint64(int_a[i])]
             elif op == Op.ADD:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] + floats[b, i]
+                    result[i] = a[i] + b[i]
             elif op == Op.SUBTRACT:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] - floats[b, i]
+                    result[i] = a[i] - b[i]
             elif op == Op.MULTIPLY:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] * floats[b, i]
+                    result[i] = a[i] * b[i]
             elif op == Op.DIVIDE:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] / floats[b, i]
+                    result[i] = a[i] / b[i]
             elif op == Op.ABS:
                 for i in range(n):
-                    floats[t, i] = abs(floats[a, i])
+                    result[i] = abs(a[i])
             elif op == Op.FLOOR:
                 for i in range(n):
-                    floats[t, i] = np.floor(floats[a, i])
+                    result[i] = np.floor(a[i])
             elif op == Op.SQRT:
                 for i in range(n):
-                    floats[t, i] = math.sqrt(floats[a, i])
+                    result[i] = math.sqrt(a[i])
             elif op == Op.TIMES_LN:
                 for i in range(n):
-                    floats[t, i] = floats[a, i] * math.log(floats[b, i]) if floats[a, i] > 0 else 0
+                    result[i] = a[i] * math.log(b[i]) if a[i] > 0 else 0
             elif op == Op.LESS:
                 for i in range(n):
-                    ints[t, i] = floats[a, i] < floats[b, i]
+                    int_result[i] = a[i] < b[i]
             elif op == Op.LESS_OR_EQUAL:
                 for i in range(n):
-                    ints[t, i] = floats[a, i] <= floats[b, i]
+                    int_result[i] = a[i] <= b[i]
             elif op == Op.TO_INT:
                 for i in range(n):
-                    ints[t, i] = np.int64(floats[a, i])
+                    int_result[i] = np.int64(a[i])
             elif op == Op.TO_FLOAT:
                 for i in range(n):
-                    floats[t, i] = ints[a, i]
+                    result[i] = int_a[i]
             elif op == Op.INT_ADD:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] + ints[b, i]
+                    int_result[i] = int_a[i] + int_b[i]
             elif op == Op.INT_SUBTRACT:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] - ints[b, i]
+                    int_result[i] = int_a[i] - int_b[i]
             elif op == Op.INT_MULTIPLY:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] * ints[b, i]
+                    int_result[i] = int_a[i] * int_b[i]
             elif op == Op.INT_REMAINDER:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] % ints[b, i]
+                    int_result[i] = int_a[i] % int_b[i]
             elif op == Op.INT_LESS:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] < ints[b, i]
+                    int_result[i] = int_a[i] < int_b[i]
             elif op == Op.INT_LESS_OR_EQUAL:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] <= ints[b, i]
+                    int_result[i] = int_a[i] <= int_b[i]
             elif op == Op.AND:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] & ints[b, i]
+                    int_result[i] = int_a[i] & int_b[i]
             elif op == Op.OR:
                 for i in range(n):
-                    ints[t, i] = ints[a, i] | ints[b, i]
+                    int_result[i] = int_a[i] | int_b[i]
             else:  # Op.WHERE
                 for i in range(n):
-                    then, otherwise = ints[b, i], ints[c, i]
-                    ints[t, i] = then if ints[a, i] else otherwise
+                    then, otherwise = int_b[i], int_c[i]
+                    int_result[i] = then if int_a[i] else otherwise
 
 
 interpret = by_address(run)

@@ -22,13 +22,14 @@ def _item_pointer(context: Any, builder: Any, array_type: Any, arguments: Any, p
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
-def _pointer(context: Any, address: Any) -> Any:
-    """An integer as a pointer."""
+def _pointer(context: Any, address: Any, item: Any) -> Any:
+    """An integer as a pointer to items of a NumPy type, which can be indexed as an array is."""
+    result = types.CPointer(item.instance_type)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
 
-    return types.voidptr(address), emit
+    return result(address, item), emit
 
 
 def _add_pair(context: Any, array: Any, index: Any, pair: Any) -> Any:

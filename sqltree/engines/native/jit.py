@@ -58,18 +58,23 @@ def kernel(
     """
     options = {"nogil": not is_brief, "error_model": "numpy", "_nrt": allocates, **_NO_C_CALLERS}
 
-    def compile_now(function: _Function, *, cache: bool) -> _Function:
-        jit = numba.njit(list(signatures), cache=cache, **options)
-        return cast(_Function, jit(function))
+    def compile_now(function: _Function, cache: object = None) -> _Function:
+        dispatcher = numba.njit(function, **options)
+        if cache:
+            dispatcher._cache = cache
+        for signature in signatures:
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return cast(_Function, dispatcher)
 
     def decorate(function: _Function) -> _Function:
         if numba.config.DISABLE_JIT:
             return function
         try:
-            with checked_cache(function):
-                return compile_now(function, cache=True)
+            with checked_cache(function, allocates=allocates) as cache:
+                return compile_now(function, cache)
         except (RuntimeError, OSError):  # neither the package's folder nor the user's is writable
-            return compile_now(function, cache=False)
+            return compile_now(function)
 
     return decorate
 

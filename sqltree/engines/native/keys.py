@@ -1,6 +1,7 @@
 """Reading a source's columns as keys in NumPy's arrays; see `sqltree.training.keys`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,12 +19,12 @@ from sqltree.expr.arrays import ArrayAlgebra
 from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind
 from sqltree.sources import Source
 from sqltree.storage.library_errors import reading
-from sqltree.training.keys import Problem, key_fields, key_name, pair_key, source_keys
+from sqltree.training.keys import Problem, key_fields, key_name, pair_key, pairs_by_key, source_keys
 from sqltree.training.weighting import Weighting
 
 _Result = TypeVar("_Result")
 
-_MAX_THREADS_TAKING_TURNS = 3
+_ROWS_WORTH_A_READER = 65_536
 
 
 def can_read(source: Source, problem: Problem) -> bool:
@@ -130,12 +131,15 @@ class KeyBatch(ArrayAlgebra):
 class KeyReader:
     """Makes passes over a source that can be read again and again."""
 
-    def __init__(self, source: Source, problem: Problem, workers: Workers) -> None:
+    def __init__(
+        self, source: Source, problem: Problem, workers: Workers, open_columns: int
+    ) -> None:
+        """There is memory for reading `open_columns` at once."""
+        self.open_columns = open_columns
         self.source = source
         self.problem = problem
         self.fields = key_fields(problem)
-        numbered = enumerate(problem.pairs, start=len(problem.columns))
-        self.pairs = {key_name(index): pair for index, pair in numbered}
+        self.pairs = pairs_by_key(problem)
         self._workers = workers
 
     def share(
@@ -166,10 +170,12 @@ class KeyReader:
             with np.errstate(all="ignore"):  # overflow and NaN are ordinary, as they are in SQL
                 return work(keep_rows(batches))
 
-        # Threads take turns to decode a batch. With more of them, they would wait for each other.
-        in_parallel = self._workers.threads > _MAX_THREADS_TAKING_TURNS
-        with self.source.encoded_batches(columns, in_parallel=in_parallel) as reader:
-            return self._workers.share(work_quietly, reader)
+        affordable = self.open_columns // len(columns)
+        parts = min(self._workers.threads, affordable, self.source.rows // _ROWS_WORTH_A_READER)
+        with ExitStack() as opened:
+            sources = self.source.divide(max(parts, 1))
+            readers = [opened.enter_context(each.batches(columns)) for each in sources]
+            return self._workers.share(work_quietly, *readers)
 
 
 def _as_keys(column: pa.Array, field: Field) -> Keys:

@@ -43,7 +43,6 @@ class NativePreparer:
         self._problem = keys.problem
         self._session = session
         self._workspace = workspace
-        self._open_columns = workspace.budgets.open_columns(keys.source.rows)
         self._open_in_duckdb = open_in_duckdb
         self._in_duckdb: RowPreparer | None = None
 
@@ -104,8 +103,8 @@ class NativePreparer:
             for feature, coding in enumerate(plan.codings)
             if not isinstance(coding, Ranks)  # whose dictionaries may have a key for every row
         }
-        is_too_large = len(coders) > self._open_columns or not self._workspace.budgets.holds(plan)
-        if len(coders) < len(plan.codings) or is_too_large:
+        fits = len(coders) <= self._keys.open_columns and self._workspace.budgets.holds(plan)
+        if len(coders) < len(plan.codings) or not fits:
             return self._duckdb().stage(plan)
         table = BlockTable(plan, self._workspace)
 
@@ -164,7 +163,7 @@ class NativePreparer:
         return [cells[counts] for counts in by_thread[0]]
 
     def _group(self, names: Sequence[str]) -> Iterator[Sequence[str]]:
-        size = min(self._open_columns, _MAX_SURVEYED)
+        size = min(self._keys.open_columns, _MAX_SURVEYED)
         return (names[start : start + size] for start in range(0, len(names), size))
 
     def _duckdb(self) -> RowPreparer:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sqltree.engines.native import interpreter
 from sqltree.engines.native.algebra import Instruction, Recorder, Result
-from sqltree.engines.native.interpreter import ARGUMENT, OP, Op
+from sqltree.engines.native.interpreter import ARGUMENT, OP, VECTOR, Op
 from sqltree.engines.native.jit import Ints
 
 
@@ -25,11 +25,18 @@ class Program:
         outputs += [Instruction(Op.STORE, (term.position,)) for term in stored]
         self._instructions, self.registers = _assign_registers([*recorder.instructions], outputs)
         self._first_store = len(self._instructions) - len(stored)
+        fills = self._instructions[:, OP] == Op.FILL
+        self._constants = self._instructions[fills, ARGUMENT].repeat(VECTOR)
+        offsets = np.arange(0, self._constants.nbytes, 8 * VECTOR)
+        self._instructions[fills, ARGUMENT] = interpreter.address_of(self._constants) + offsets
         self._loads: list[tuple[int, str, bool]] = []
         """Each instruction that loads a column, the column's name, and if it holds doubles."""
         for step in np.flatnonzero(self._instructions[:, OP] == Op.LOAD).tolist():
             column = self._instructions[step, ARGUMENT]
             self._loads.append((step, recorder.input_names[column], recorder.holds_floats[column]))
+        # An input that is stored as it is needs a copy, or an earlier store might overwrite it.
+        if all(term.position >= len(recorder.input_names) for term in stored):
+            self._instructions[[step for step, _, _ in self._loads], OP] = Op.POINT_AT
 
     def run(
         self, rows: int, read: Callable[[str], NDArray[Any]], outputs: Sequence[NDArray[Any]] = ()
@@ -46,7 +53,7 @@ class Program:
         return sums
 
     def bind(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> Ints:
-        """The instructions with the addresses of these columns, which the caller must keep alive.
+        """The instructions with these columns' addresses. Keep both them and the program alive.
 
         An output of 32-bit integers gets the low bits of its term.
         """
@@ -70,12 +77,13 @@ def _assign_registers(
     """The program of the instructions that the outputs need, and how many registers it uses.
 
     Going backwards, a result gets a register at its last use, and frees it where it is computed.
-    No instruction writes a register that it reads, or its loop would not be vectorised.
+    No instruction writes a register that it reads, or its loop would not be vectorised. Register 0
+    stands in wherever an instruction has no such operand, or no result.
     """
     instructions = [*recorded, *outputs]
     registers: dict[int, int] = {}  # by the position of the instruction that writes it
     free: list[int] = []
-    program, used = [], 0
+    program, used = [], 1
     for position in reversed(range(len(instructions))):
         is_needed = position >= len(recorded) or position in registers
         if not is_needed:

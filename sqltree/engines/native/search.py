@@ -20,7 +20,7 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import Candidate, LeafLimits
 from sqltree.training.split_search import cut_scores, mean_of_ordering, sum_names
 
-_CELLS_WORTH_A_THREAD = 30_000
+_CELLS_WORTH_A_THREAD = 10_000
 _FIRST_ROOM = 256  # for candidates. It doubles whenever they need more
 _INTEGER_COLUMNS = ("position", "categories", "ordering")
 
@@ -39,6 +39,8 @@ class NativeSearch:
         self._offsets = cell_offsets(plan.codings, features)
         self._searches: list[Search] = []
         """One for each share of the nodes, so that no two threads use the same."""
+        self._programs: list[Program] = []
+        """Kept alive, since bound instructions point into them."""
 
     def candidates(
         self,
@@ -105,6 +107,7 @@ class NativeSearch:
     def bind(self, search_columns: Ints, program: Program, outputs: Sequence[int]) -> Ints:
         """The program on a search's columns. A category's own sums are where the left ones are."""
         names, sides = self._plan.statistics.names, partial(sum_names, self._plan)
+        self._programs.append(program)
         sums = search_columns[cuts.FIRST_SUM :]
         inputs = dict(zip(cuts.COLUMNS, search_columns, strict=False))
         inputs.update(zip([*sides("left"), *sides("right")], sums, strict=True))

@@ -5,6 +5,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from sqltree.engines.native.jit import Codes, Floats, Ints, kernel
+from sqltree.model.flat_model import LISTED, NODE_SIZE
 
 COLUMN, LOW, SPAN, OFFSET, INSIDE, OUTSIDE = range(6)
 """The six numbers that describe a node. It sends a row to its child `INSIDE` if the row's code in
@@ -13,14 +14,13 @@ COLUMN, LOW, SPAN, OFFSET, INSIDE, OUTSIDE = range(6)
 A code is outside the set if `tables[OFFSET + min(code - LOW, SPAN)]` is 1, where the difference is
 unsigned. That one lookup serves thresholds, categories and missing values without a branch.
 """
-NODE_SIZE = 6
-LISTED = 2**32 - 1
-"""The `LOW` of a node whose set is instead the sorted codes `lists[OFFSET : OFFSET + SPAN]`."""
 
 _ROWS_AT_ONCE = 32  # their steps are independent, so the processor overlaps them
 
 
-@kernel("void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u4[::1], u4[::1], u4[:, ::1])")
+@kernel(
+    "void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u4[::1], u4[::1], u4[:, ::1])", allocates=False
+)
 def find_leaves(
     codes: Codes,
     nodes: Codes,
@@ -59,7 +59,7 @@ def find_leaves(
                     break
 
 
-@kernel("void(u4[:, ::1], i8[::1], f8[::1], i8[::1], f8[:, ::1])")
+@kernel("void(u4[:, ::1], i8[::1], f8[::1], i8[::1], f8[:, ::1])", allocates=False)
 def add_leaves(leaves: Codes, trees: Ints, addends: Floats, groups: Ints, sums: Floats) -> None:
     """For each of the `trees` in turn, add what each row's leaf holds to its group's sum."""
     for at in range(len(trees)):
@@ -68,7 +68,7 @@ def add_leaves(leaves: Codes, trees: Ints, addends: Floats, groups: Ints, sums: 
             total[row] += addends[reached[row]]
 
 
-@kernel("void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u1[:, ::1])")
+@kernel("void(u4[:, ::1], u4[::1], u1[::1], u4[::1], u1[:, ::1])", allocates=False)
 def find_branches(
     codes: Codes, nodes: Codes, tables: NDArray[np.uint8], lists: Codes, takes: NDArray[np.uint8]
 ) -> None:

@@ -1,9 +1,11 @@
 """The threads that share the native engine's work."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import count
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
@@ -30,26 +32,35 @@ class Workers:
         self._pool.shutdown()
 
     def share(
-        self, work: Callable[[Iterator[_Item]], _Result], items: Iterable[_Item]
+        self, work: Callable[[Iterator[_Item]], _Result], *supplies: Iterable[_Item]
     ) -> list[_Result]:
-        """Call `work` once in each thread. Between them, the calls take every item once."""
-        remaining, lock, is_over = iter(items), threading.Lock(), False
+        """Call `work` once in each thread. Between them, the calls take every item once.
+
+        Threads take turns at a supply, so there should be several if an item is slow to make.
+        """
+        guarded = deque((iter(supply), threading.Lock()) for supply in supplies)
+        started, is_over = count(), False
 
         def take() -> Iterator[_Item]:
-            with suppress(StopIteration):
-                while not is_over:
-                    with lock:
-                        item = next(remaining)
-                    yield item
+            in_turn = guarded.copy()
+            in_turn.rotate(next(started))  # each thread starts at a supply of its own
+            for remaining, lock in in_turn:
+                with suppress(StopIteration):
+                    while not is_over:
+                        with lock:
+                            item = next(remaining)
+                        yield item
 
         def run() -> _Result:
             nonlocal is_over
             try:
                 return work(take())
-            finally:
-                is_over = True  # after a failure, the other threads stop at their next item
+            except BaseException:
+                is_over = True  # the other threads stop at their next item
+                raise
 
-        threads = min(self.threads, len(items)) if isinstance(items, Sized) else self.threads
+        sizes = [len(each) if isinstance(each, Sized) else self.threads for each in supplies]
+        threads = min(self.threads, sum(sizes))
         others = [self._pool.submit(run) for _ in range(threads - 1)]
         try:
             return [run(), *(other.result() for other in others)]

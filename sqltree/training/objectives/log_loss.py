@@ -74,7 +74,7 @@ class LogLoss(Objective):
             yield from decays(a, {f"odds{i}": top - score for i, score in enumerate(scores)})
         odds = [a.column(f"odds{index}") for index in range(len(scores))]
         yield {"all_odds": total(odds)}
-        yield from logarithm(a, LOSS, a.column("all_odds"))
+        yield from logarithm(a, LOSS, a.column("all_odds"), len(odds))
         behind_top = top - choose_by(a, label, range(1, len(scores)), scores)
         layer = {LOSS: nearest(a, scaled(a, a.column(LOSS) + behind_top, -self.loss_exponent))}
         scored_classes = [1] if self.scores == 1 else range(self.scores)

@@ -16,7 +16,7 @@ from sqltree.sql.query import Query
 def layers(a):
     x, n = a.column("x"), a.column("n")
     yield from decays(a, {"decay": absolute(x)})
-    yield from logarithm(a, "ln", a.constant(1.0) + absolute(x))
+    yield from logarithm(a, "ln", a.constant(1.0) + absolute(x), 1_000)
     yield {
         "n": a.remainder(n * n + a.constant(7), 1_009) - n,
         "x": choose_by(

@@ -2,10 +2,11 @@
 
 import random
 
-import numba
 import pytest
 
-from sqltree.engines.native.packing import choose_packing, read_field
+numba = pytest.importorskip("numba")
+
+from sqltree.engines.native.packing import choose_packing, read_field  # noqa: E402
 
 
 @numba.njit

@@ -12,6 +12,7 @@ import pytest
 import sqltree
 from sqltree.engines.native import budgets
 from sqltree.model.format import dumps
+from sqltree.sources import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning")
 
@@ -78,3 +79,17 @@ def test_duckdb_counts_a_column_whose_values_would_not_fit(monkeypatch, caplog):
     table = pa.table({"x": READ_HERE["text"], "y": TARGET})
     monkeypatch.setattr(budgets, "_MAX_SCRATCH_BYTES", 1_000)
     assert fit_natively(table, caplog) == (fit(table, "duckdb"), True)
+
+
+@pytest.mark.parametrize("files", [1, 2, 3, 7])
+@pytest.mark.parametrize("parts", [1, 3, 9])
+def test_the_parts_of_a_source_have_every_row_once(files, parts, tmp_path):
+    for file in range(files):
+        numbers = np.arange(50 * file, 50 * file + 50)
+        table = pa.table({"number": numbers, "text": numbers.astype(str)})
+        pq.write_table(table, tmp_path / f"{file}.parquet", row_group_size=20)
+    sources = open_source(tmp_path).divide(parts)
+    rows = [row for each in sources for row in each.read_table(["number", "text"]).to_pylist()]
+    assert len(sources) == parts
+    assert sorted(row["number"] for row in rows) == list(range(50 * files))
+    assert all(row["text"] == str(row["number"]) for row in rows)

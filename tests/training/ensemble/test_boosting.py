@@ -143,7 +143,9 @@ def test_progress_shows_the_loss(caplog):
             lambda x: np.exp(-x),
             1e-8,
         ),
-        (lambda a, x: logarithm(a, "x", x), np.geomspace(1, 1_000, 999), np.log, 1e-5),
+        (lambda a, x: logarithm(a, "x", x, 2), np.geomspace(1, 2, 999), np.log, 3e-6),
+        (lambda a, x: logarithm(a, "x", x, 256), np.geomspace(1, 256, 999), np.log, 3e-5),
+        (lambda a, x: logarithm(a, "x", x, 1_000), np.geomspace(1, 1_000, 999), np.log, 1e-5),
     ],
 )
 def test_the_portable_functions_are_as_accurate_as_they_say(formula, inputs, oracle, error):
