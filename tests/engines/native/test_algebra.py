@@ -43,3 +43,11 @@ def test_every_operation_agrees_with_duckdb():
         np.testing.assert_array_equal(found[name], values, err_msg=name)
     assert total == expected["whole"].sum()
     assert magnitude == abs(expected["whole"]).sum()
+
+
+def test_outputs_may_overwrite_the_inputs_that_they_swap():
+    columns = {"x": np.arange(600.0), "y": -np.arange(600.0)}
+    recorder = Recorder({"x": True, "y": True})
+    program = Program(recorder, [recorder.columns["y"], recorder.columns["x"]])
+    program.run(600, columns.__getitem__, [columns["x"], columns["y"]])
+    assert (columns["x"][-1], columns["y"][-1]) == (-599, 599)
