@@ -1,4 +1,4 @@
-"""Converts an engine's counts of grid cells, or of groups of rows, from Arrow to arrays."""
+"""Converts an engine's counts of grid cells, quantiles or groups of rows from Arrow to arrays."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.binning.sampling import Quantiles
 from sqltree.training.protocol import GroupSummaries
 from sqltree.training.weighting import Weighting
 
@@ -36,6 +37,15 @@ def join_weights(limbs: Sequence[NDArray[Any]], weighting: Weighting) -> NDArray
     for limb in reversed(limbs):
         weights = weights * 2.0**weighting.limbs.width + limb
     return weights
+
+
+def read_quantiles(table: pa.Table, features: int, rows: int) -> Iterator[Quantiles]:
+    """The columns are a feature's index, its number of distinct keys, a key and its running rows."""
+    feature, distinct, keys, rows_up_to = map(np.asarray, table.columns)
+    for index in range(features):
+        own = np.flatnonzero(feature == index)
+        own = own[np.argsort(rows_up_to[own])]
+        yield Quantiles(rows, int(distinct[own].max(initial=0)), keys[own], rows_up_to[own])
 
 
 def read_groups(table: pa.Table) -> GroupSummaries:

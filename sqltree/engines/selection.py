@@ -1,7 +1,7 @@
 """Opening the engine that the parameter `backend` names. Each is imported only when chosen."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -13,6 +13,9 @@ from sqltree.model.model import Method
 
 if TYPE_CHECKING:
     from sqltree.sources import Source
+    from sqltree.training.keys import Problem
+    from sqltree.training.progress import Progress
+    from sqltree.training.protocol import RowPreparer
 
 BACKENDS = ("auto", "duckdb", "native", "polars", "spark")
 
@@ -32,6 +35,31 @@ def open_engine(
         return engine
     resources.impose_on(source)
     return _watch_for_changes(engine, source)
+
+
+@contextmanager
+def open_preparer(
+    name: str,
+    resources: Resources,
+    source: "Source",
+    problem: "Problem",
+    method: Method,
+    progress: "Progress",
+) -> Iterator["RowPreparer"]:
+    """Open an engine for a fit. Under "auto", one that keeps its rows hands samples over."""
+    with open_engine(name, resources, source, method) as engine, ExitStack() as stack:
+        receiver = None
+        if name == "auto" and source.owner and method is not Method.TREE and can_compile():
+            from sqltree.engines.native.engine import open_native
+
+            receiver = stack.enter_context(open_native(resources)).receiver(progress)
+        preparer = engine.preparer(source, problem, progress)
+        if receiver:
+            from sqltree.engines.sql.preparer import SqlPreparer
+
+            assert isinstance(preparer, SqlPreparer)
+            preparer.hand_over_to(receiver)
+        yield preparer
 
 
 def _choose_backend(name: str, source: "Source | None", method: Method) -> str:

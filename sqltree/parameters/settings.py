@@ -119,15 +119,22 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
     def sample_size(self, rows: int, categories: int) -> int | None:
         """The mean size of the samples that trees grow on, or None if they grow on every row."""
         match self.max_samples:
-            case "auto" if rows > _MAX_ROWS_BOOSTED_IN_FULL:
-                tenth = min(max(rows // 10, _MIN_AUTO_SAMPLE), _MAX_AUTO_SAMPLE)
-                size = max(tenth, categories * _SAMPLED_ROWS_PER_CATEGORY)
-                return size if size <= rows // 2 else None  # a larger one would save no time
+            case "auto":
+                return auto_sample_size(rows, categories)
             case float(share) if share < 1:
                 return max(1, int(share * rows))
             case int(count) if count < rows:
                 return count
         return None
+
+
+def auto_sample_size(rows: int, categories: int) -> int | None:
+    """What `max_samples="auto"` comes to. None is every row."""
+    if rows <= _MAX_ROWS_BOOSTED_IN_FULL:
+        return None
+    tenth = min(max(rows // 10, _MIN_AUTO_SAMPLE), _MAX_AUTO_SAMPLE)
+    size = max(tenth, categories * _SAMPLED_ROWS_PER_CATEGORY)
+    return size if size <= rows // 2 else None  # a larger one would save no time
 
 
 _SETTINGS: Mapping[Method, type[Settings]] = {

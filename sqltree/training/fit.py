@@ -49,7 +49,8 @@ def fit_model(
         progress("Surveying columns", 0.0)
         target, plan = prepare(preparer, problem, settings)
         warn_of_identifiers(preparer, problem.features, plan)
-        plan = replace(plan, added_columns=trainer.count_added_columns(target))
+        added = trainer.count_added_columns(target)
+        plan = replace(plan, added_columns=added, is_one_sample=trainer.is_one_sample(plan))
         factors = plan.statistics.weighting.class_factors
         model = Model(estimator, {}, target, _features(problem), trees=(), class_weights=factors)
 

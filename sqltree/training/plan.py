@@ -23,6 +23,8 @@ class Plan:
     """Each feature's monotonic constraint: 1, -1 or 0. Empty if no feature has one."""
     added_columns: int = 0
     """How many columns an ensemble will keep beside each row's codes."""
+    is_one_sample: bool = False
+    """Whether an ensemble's rows are no more than a sample, which may leave their engine."""
 
     def with_ranks(self, counts: Mapping[int, int]) -> Self:
         """The plan with these ranked features' numbers of distinct keys, which staging counts."""

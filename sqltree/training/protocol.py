@@ -26,7 +26,7 @@ The words used here:
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,11 +34,15 @@ from numpy.typing import NDArray
 from sqltree.expr.algebra import Algebra, Arithmetic, Formula, Key, Layer, Layers, T
 from sqltree.model.columns import Field
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.binning.sampling import KeySample, Quantiles
 from sqltree.training.counted_rows import Summary
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.statistics import Sums
 from sqltree.training.weighting import Weighting
+
+RankedKeys: TypeAlias = Callable[[Sequence[tuple[int, int]]], Mapping[tuple[int, int], Key]]
+"""The method `StagedRows.ranked_keys`, of the rows that others were copied from."""
 
 TREE = "tree"
 """The column that tells a sample's layers which tree of the batch they are for, from 0."""
@@ -320,12 +324,9 @@ class RowPreparer(Protocol):
         """
 
     def sample_keys(
-        self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
-    ) -> Mapping[str, NDArray[np.float64]]:
-        """These float key columns, in up to `limit` rows for which the layers compute `TAKEN`.
-
-        A missing key is NaN in the result, and may be NULL or NaN for the layers.
-        """
+        self, names: Sequence[str], sample: KeySample, weighting: Weighting
+    ) -> Mapping[str, Quantiles]:
+        """Summarize each of these float key columns, in the rows of one sample."""
 
     def stage(self, plan: Plan) -> StagedRows:
         """Store the kept rows as codes. Nothing else reads the source after this."""

@@ -4,7 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 from sqltree.model.model import Model, Target
-from sqltree.parameters.settings import BoostingSettings, EnsembleSettings, ForestSettings, Settings
+from sqltree.parameters.settings import (
+    BoostingSettings,
+    EnsembleSettings,
+    ForestSettings,
+    Settings,
+    auto_sample_size,
+)
 from sqltree.training.ensemble.booster import Booster
 from sqltree.training.ensemble.boosting import boost
 from sqltree.training.ensemble.boosting_plan import plan_boosting, takes_samples
@@ -14,6 +20,7 @@ from sqltree.training.ensemble.sampling import add_draws
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.leak_checks import probe_for_leak, warn_of_leak
 from sqltree.training.objectives import find_target_range
+from sqltree.training.plan import Plan
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import StagedRows
 from sqltree.training.tree.builder import TreeBuilder
@@ -31,6 +38,10 @@ class Trainer(ABC):
     def count_added_columns(self, target: Target) -> int:
         """How many columns the staged rows will gain, so that an engine can budget for them."""
         return 0
+
+    def is_one_sample(self, plan: Plan) -> bool:
+        """Whether the rows are no more than boosting takes as one sample."""
+        return False
 
     def draw_rows(self, staged: StagedRows) -> None:  # noqa: B027
         """Give each row a random number, if the method takes samples."""
@@ -72,6 +83,9 @@ class _EnsembleTrainer(Trainer):
             columns += 2  # a deviance also keeps its hessian and the constant part of its loss
         return columns
 
+    def is_one_sample(self, plan: Plan) -> bool:
+        return auto_sample_size(plan.statistics.weighting.rows, plan.categories) is None
+
 
 @dataclass(frozen=True)
 class ForestTrainer(_EnsembleTrainer):
@@ -92,6 +106,12 @@ class ForestTrainer(_EnsembleTrainer):
 @dataclass(frozen=True)
 class BoostingTrainer(_EnsembleTrainer):
     settings: BoostingSettings
+
+    def is_one_sample(self, plan: Plan) -> bool:
+        rows, wanted = plan.statistics.weighting.rows, self.settings.max_samples
+        if self.settings.sample_size(rows, plan.categories) is not None:
+            return False
+        return isinstance(wanted, int) or super().is_one_sample(plan)
 
     def draw_rows(self, staged: StagedRows) -> None:
         stops_early = self.settings.n_iter_no_change is not None

@@ -60,6 +60,9 @@ class GuestDatabase(Database):
         self.joins_at_once = engine.joins_at_once
         self._keys = engine.select_keys(source, self._fields)
 
+    def stream(self, sql, plan):
+        return self.fetch(sql).to_batches()
+
     def _select_source_keys(self, names, raw):
         return select(names, subquery(self._keys, "all_keys"))
 

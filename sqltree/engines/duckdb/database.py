@@ -1,6 +1,6 @@
 """DuckDB as the database of a fit: its strategies, its memory budgets and its tables."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from sqltree.engines.duckdb.scan import scan
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.sql.database import Database, TableHints
 from sqltree.sources import Source, spool
+from sqltree.sources.batches import BATCH_ROWS
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.query import SmallTable, cast_columns, inline, named, select, subquery
 from sqltree.sql.training.routing import JoinRouter
@@ -22,6 +23,7 @@ from sqltree.sql.training.strategies import Strategies
 from sqltree.sql.training.union_all import UnionAll
 from sqltree.sql.training.unnest import Unnest
 from sqltree.training.keys import Problem, key_fields
+from sqltree.training.plan import Plan
 from sqltree.training.protocol import Capacity
 
 _Database = TypeVar("_Database", bound="DuckDBDatabase")
@@ -34,6 +36,7 @@ _MAX_HISTOGRAM_BYTES = 192 * 2**20
 _BYTES_PER_HASH_TABLE = 6 * 10**6  # of the memory limit, for each thread
 _COLUMNS_PER_HASH_TABLE = 6  # that can be staged in the same memory, if they need no join
 _COLUMNS_PER_SUM = 4  # the search holds a cell's sum, the running sum, and a cut's two sides
+_BATCHES_IN_MEMORY = 32  # of staged rows that are streamed, which must fit the limit together
 
 # How many features one statement may count, join and survey
 _MAX_AGGREGATES = 32
@@ -102,6 +105,8 @@ def _open_over_query(
 
 
 class DuckDBDatabase(Database):
+    is_in_process = True
+
     def __init__(
         self, session: Session, problem: Problem, read: Callable[[Sequence[str]], str]
     ) -> None:
@@ -179,6 +184,10 @@ class DuckDBDatabase(Database):
         table = self._session.fetch(sql)
         self._drop_supplied_views()
         return table
+
+    def stream(self, sql: str, plan: Plan) -> Iterable[pa.RecordBatch]:
+        affordable = self.memory_bytes // (_BATCHES_IN_MEMORY * plan.row_bytes)
+        return self._session.batches(sql, max(1, min(affordable, BATCH_ROWS)))
 
     def close(self) -> None:
         self._drop_supplied_views()

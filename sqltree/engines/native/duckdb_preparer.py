@@ -1,16 +1,10 @@
 """DuckDB's survey and staging, for what the compiled loops cannot read by themselves."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from sqltree.engines.duckdb.database import DuckDBDatabase
 from sqltree.engines.duckdb.session import Session
-from sqltree.engines.native.staged_rows import NativeStagedRows
-from sqltree.engines.native.table import BlockTable, Workspace, changed_error, column_type
+from sqltree.engines.sql.database import Receiver
 from sqltree.engines.sql.preparer import SqlPreparer
 from sqltree.training.keys import Problem
 from sqltree.training.plan import Plan
@@ -57,34 +51,19 @@ class StreamingDatabase(DuckDBDatabase):
 class DuckDBPreparer(SqlPreparer):
     """Surveys and stages in DuckDB, and hands the rows to the compiled loops if they can cope."""
 
-    def __init__(self, database: StreamingDatabase, session: Session, workspace: Workspace) -> None:
+    def __init__(self, database: StreamingDatabase, receiver: Receiver) -> None:
         super().__init__(database)
         self._streaming = database
-        self._session = session
-        self._workspace = workspace
+        self._receiver = receiver
 
     def stage(self, plan: Plan) -> StagedRows:
-        in_sql, budgets = self._stage_in_sql(plan), self._workspace.budgets
+        in_sql = self._stage_in_sql(plan)
         plan, sql = in_sql.plan, f"SELECT * FROM {in_sql.table}"
-        if not budgets.holds(plan):
-            # An exact search over millions of distinct values needs histograms that can spill.
+        if self._receiver.holds(plan):
+            batches = self._streaming.stream(sql, plan)
+            staged = self._receiver.receive(plan, batches, in_sql.ranked_keys)
+        else:  # an exact search over millions of distinct values needs histograms that can spill
             self._streaming.streams = False
-            stored = self._streaming.store("staged", sql)
-            in_sql.drop()
-            return self._staged_rows(plan, stored)
-        table = BlockTable(plan, self._workspace)
-        for batch in self._session.batches(sql, budgets.block_rows(plan)):
-            _append(table, batch, plan)
-        table.finish()
+            staged = self._staged_rows(plan, self._streaming.store("staged", sql))
         in_sql.drop()
-        return NativeStagedRows(plan, table, self._session, in_sql.ranked_keys)
-
-
-def _append(table: BlockTable, batch: pa.RecordBatch, plan: Plan) -> None:
-    if any(column.null_count for column in batch.columns):
-        raise changed_error()
-    columns: dict[str, NDArray[Any]] = {}
-    for name in plan.statistics.staged_names:
-        columns[name] = np.array(batch[name], column_type(pa.types.is_floating(batch[name].type)))
-    codes = table.stack_codes(batch.num_rows, (np.asarray(batch[name]) for name in plan.code_names))
-    table.append(codes, columns)
+        return staged

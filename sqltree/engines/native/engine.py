@@ -6,7 +6,7 @@ Kernels are compiled as their modules are imported, so each method imports only 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -30,6 +30,9 @@ from sqltree.training.keys import Problem, key_fields
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer
 
+if TYPE_CHECKING:
+    from sqltree.engines.native.receiver import NativeReceiver
+
 
 @contextmanager
 def open_native(resources: Resources) -> Iterator["NativeEngine"]:
@@ -48,30 +51,40 @@ class NativeEngine(DuckDBEngine):
         """Opened on first use, since that takes longer than scoring a few rows."""
         return self._opened.enter_context(Session(self._resources))
 
-    def preparer(self, source: Source, problem: Problem, progress: Progress) -> RowPreparer:
+    def receiver(self, progress: Progress) -> "NativeReceiver":
+        """What grows trees on rows that are staged in SQL."""
         compiling = announcing_compilation(lambda: progress("Compiling, this once", 0.0))
         self._opened.enter_context(compiling)  # some kernels wait until the codes' type is known
-        load_kernels("preparer")
-        from sqltree.engines.native.duckdb_preparer import DuckDBPreparer, StreamingDatabase
-        from sqltree.engines.native.keys import KeyReader, can_read
-        from sqltree.engines.native.preparer import NativePreparer
+        load_kernels("receiver")
+        from sqltree.engines.native.receiver import NativeReceiver
         from sqltree.engines.native.table import Workspace
 
         session = self.session
         budgets = Budgets(session.memory_bytes, session.threads)
         memory, workers = MemoryBudget(budgets.row_bytes), self._workers(session.threads)
-        workspace = Workspace(budgets, memory, session.directory, workers)
+        return NativeReceiver(session, Workspace(budgets, memory, session.directory, workers))
+
+    def preparer(self, source: Source, problem: Problem, progress: Progress) -> RowPreparer:
+        receiver = self.receiver(progress)
+        load_kernels("preparer")
+        from sqltree.engines.native.duckdb_preparer import DuckDBPreparer, StreamingDatabase
+        from sqltree.engines.native.keys import KeyReader, can_read
+        from sqltree.engines.native.preparer import NativePreparer
+
+        session, workspace = self.session, receiver.workspace
 
         def open_in_duckdb(source: Source) -> RowPreparer:
             source = self._training_source(source, problem)
             database = open_database(StreamingDatabase, session, source, problem)
-            return DuckDBPreparer(database, session, workspace)
+            return DuckDBPreparer(database, receiver)
 
         if not can_read(source, problem):
             return open_in_duckdb(source)
         names = [field.name for field in key_fields(problem).values()]
         source = spool(source, names, session.directory)
-        keys = KeyReader(source, problem, workers, budgets.open_columns(source.rows))
+        keys = KeyReader(
+            source, problem, workspace.workers, workspace.budgets.open_columns(source.rows)
+        )
         return NativePreparer(keys, session, workspace, partial(open_in_duckdb, source))
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:

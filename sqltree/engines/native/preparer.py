@@ -9,16 +9,16 @@ from sqltree.engines.duckdb.session import Session
 from sqltree.engines.native.algebra import VECTORS, Recorder
 from sqltree.engines.native.cell_counts import CellCounts
 from sqltree.engines.native.coders import make_coder
-from sqltree.engines.native.jit import Floats
 from sqltree.engines.native.keys import KeyBatch, KeyReader
 from sqltree.engines.native.program import Program
 from sqltree.engines.native.staged_rows import NativeStagedRows
 from sqltree.engines.native.survey import ValueCounts, merge_summaries, summarize_batch
 from sqltree.engines.native.table import BlockTable, Workspace
-from sqltree.expr.algebra import Key, Layers
+from sqltree.expr.algebra import Key
 from sqltree.model.columns import Field
 from sqltree.training.binning.codings import Ranks
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.binning.sampling import KeySample, Quantiles, find_quantiles_of
 from sqltree.training.counted_rows import Summary
 from sqltree.training.draws import TAKEN
 from sqltree.training.keys import key_name
@@ -74,12 +74,13 @@ class NativePreparer:
             yield from zip(some, self._count_cells(some, weighting), strict=True)
 
     def sample_keys(
-        self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
-    ) -> Mapping[str, Floats]:
+        self, names: Sequence[str], sample: KeySample, weighting: Weighting
+    ) -> Mapping[str, Quantiles]:
+        layers, limit, points = sample
         recorder = Recorder(dict.fromkeys(names, True))
         recorder.add_layers(layers(VECTORS))
         program = Program(recorder, [recorder.columns[TAKEN]])
-        sample, filled, lock = np.empty((len(names), limit)), 0, threading.Lock()
+        keys, filled, lock = np.empty((len(names), limit)), 0, threading.Lock()
 
         def draw(batches: Iterator[KeyBatch]) -> None:
             nonlocal filled
@@ -91,11 +92,12 @@ class NativePreparer:
                 with lock:
                     start, filled = filled, min(filled + len(rows), limit)
                     rows = rows[: filled - start]
-                for into, values in zip(sample, columns.values(), strict=True):
+                for into, values in zip(keys, columns.values(), strict=True):
                     into[start : start + len(rows)] = values.take(rows)
 
         self._keys.share(draw, names, weighting)
-        return dict(zip(names, sample[:, :filled], strict=True))
+        columns = zip(names, keys[:, :filled], strict=True)
+        return {name: find_quantiles_of(column, points) for name, column in columns}
 
     def stage(self, plan: Plan) -> StagedRows:
         coders = {

@@ -1,6 +1,6 @@
 """Growing trees on staged rows with compiled loops, one tree at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from sqltree.training.protocol import (
     Growth,
     LeafLimits,
     NodeBatch,
+    RankedKeys,
     RowUpdate,
     TargetSummary,
     TreeBatch,
@@ -32,8 +33,6 @@ from sqltree.training.protocol import (
     step_name,
 )
 from sqltree.training.statistics import Sums
-
-RankedKeys = Callable[[Sequence[tuple[int, int]]], Mapping[tuple[int, int], Key]]
 
 
 class _Lookup(NamedTuple):

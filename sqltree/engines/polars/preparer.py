@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from sqltree.engines.cells import read_cells
 from sqltree.engines.polars.keys import KeyReader
@@ -14,11 +12,12 @@ from sqltree.engines.polars.staged_rows import PolarsStagedRows
 from sqltree.engines.polars.staged_table import StagedTable
 from sqltree.export.polars.algebra import POLARS, integer_holding, layered
 from sqltree.export.polars.columns import key_type
-from sqltree.expr.algebra import Key, Layers
+from sqltree.expr.algebra import Key
 from sqltree.model.columns import Field
 from sqltree.training.binning.codings import MISSING, Bins, Listed, Ranks, code_name
 from sqltree.training.binning.edge_lookup import build_edge_lookup
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.binning.sampling import KeySample, Quantiles, find_quantiles_of
 from sqltree.training.counted_rows import Summary
 from sqltree.training.draws import TAKEN
 from sqltree.training.keys import TARGET, WEIGHT, Problem, as_double, key_name
@@ -90,11 +89,12 @@ class PolarsPreparer:
             yield grid, cells
 
     def sample_keys(
-        self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
-    ) -> Mapping[str, NDArray[np.float64]]:
+        self, names: Sequence[str], sample: KeySample, weighting: Weighting
+    ) -> Mapping[str, Quantiles]:
+        layers, limit, points = sample
         drawn = layered(self._keys.read_kept_rows(names, weighting), layers(POLARS))
-        sample = self._session.collect(drawn.filter(TAKEN).select(names).head(limit))
-        return {name: sample[name].to_numpy() for name in names}
+        keys = self._session.collect(drawn.filter(TAKEN).select(names).head(limit))
+        return {name: find_quantiles_of(keys[name].to_numpy(), points) for name in names}
 
     def stage(self, plan: Plan) -> PolarsStagedRows:
         weighting = plan.statistics.weighting

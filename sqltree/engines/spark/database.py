@@ -5,10 +5,12 @@ checkpoints, so that no plan grows with depth; if part of one is lost, the nodes
 """
 
 import sys
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from weakref import WeakSet
+
+import pyarrow as pa
 
 from sqltree.engines.spark.bit_packing import BitPacking
 from sqltree.engines.spark.explain import is_columnar
@@ -168,6 +170,9 @@ class _SparkDatabase(Database):
 
     def supply(self, columns: SmallTable) -> str:
         return select(["/*+ BROADCAST(small) */ *"], subquery(inline(self.a, columns), "small"))
+
+    def stream(self, sql: str, plan: Plan) -> Iterable[pa.RecordBatch]:
+        return self.fetch(sql).to_batches()  # type: ignore[no-any-return]
 
     def _select_source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
         keys = {name: self._keys[name] for name in names}

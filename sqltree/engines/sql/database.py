@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -13,7 +13,8 @@ from sqltree.sql.dialects import Dialect
 from sqltree.sql.query import SmallTable, inline, named, select, subquery
 from sqltree.sql.training.strategies import Strategies
 from sqltree.training.keys import Problem, key_fields, key_terms, source_keys
-from sqltree.training.protocol import Capacity
+from sqltree.training.plan import Plan
+from sqltree.training.protocol import Capacity, RankedKeys, StagedRows
 
 
 class Connection(Protocol):
@@ -22,6 +23,18 @@ class Connection(Protocol):
     def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     def fetch(self, sql: str) -> pa.Table: ...
+
+
+class Receiver(Protocol):
+    """Takes staged rows out of a database, and grows trees on them in this process."""
+
+    def holds(self, plan: Plan) -> bool:
+        """Whether it has the memory for this plan's histograms."""
+
+    def receive(
+        self, plan: Plan, batches: Iterable[pa.RecordBatch], ranked_keys: RankedKeys
+    ) -> StagedRows:
+        """The batches have the plan's codes, and any other columns."""
 
 
 class TableHints(NamedTuple):
@@ -46,6 +59,9 @@ class Database(ABC):
     strategies: Strategies
     memory_bytes: int
     capacity: Capacity
+    is_in_process = False
+    """Whether it runs in this process, so that fetching rows takes them out of nowhere."""
+    receiver: Receiver | None = None
     surveys_at_once = sys.maxsize
     """How many features one statement may survey. Each takes a hash table."""
     joins_at_once = sys.maxsize
@@ -65,6 +81,10 @@ class Database(ABC):
 
     def fetch(self, sql: str) -> pa.Table:
         return self.connection.fetch(sql)
+
+    @abstractmethod
+    def stream(self, sql: str, plan: Plan) -> Iterable[pa.RecordBatch]:
+        """The staged rows that a query gives and the plan describes, a batch at a time."""
 
     def select_keys(self, names: Sequence[str], raw: Container[str] = ()) -> str:
         """A query for these key columns of the source; see `sqltree.training.keys`.

@@ -5,13 +5,13 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sqltree.engines.cells import read_cells
-from sqltree.engines.sql.database import Database
+from sqltree.engines.cells import read_cells, read_quantiles
+from sqltree.engines.sql.database import Database, Receiver
 from sqltree.engines.sql.staged_rows import SqlStagedRows
-from sqltree.expr.algebra import Key, Layers
+from sqltree.expr.algebra import Key
 from sqltree.model.columns import Field
+from sqltree.sql.query import select
 from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import staging, survey
 from sqltree.sql.training.keys import key_type
@@ -24,6 +24,7 @@ from sqltree.training.binning.codings import (
     takes_raw_keys,
 )
 from sqltree.training.binning.grid import Cells, Grid
+from sqltree.training.binning.sampling import KeySample, Quantiles, find_quantiles_of
 from sqltree.training.counted_rows import Summary
 from sqltree.training.keys import key_name
 from sqltree.training.plan import Plan
@@ -73,15 +74,27 @@ class SqlPreparer:
             yield from zip(group, counted, strict=True)
 
     def sample_keys(
-        self, names: Sequence[str], layers: Layers, limit: int, weighting: Weighting
-    ) -> Mapping[str, NDArray[np.float64]]:
+        self, names: Sequence[str], sample: KeySample, weighting: Weighting
+    ) -> Mapping[str, Quantiles]:
+        database = self._database
         keyed = self._select_keys(names, raw=names)
-        sql = survey.select_sample(self._a, keyed, names, layers, limit, weighting)
-        sample = self._database.fetch(sql)
-        return {name: np.asarray(sample[name]) for name in names}
+        sql = survey.select_sample(self._a, keyed, names, sample, weighting)
+        if database.is_in_process:
+            keys = database.fetch(sql)
+            return {n: find_quantiles_of(np.asarray(keys[n]), sample.points) for n in names}
+        table = database.store("sample", sql)
+        [(rows,)] = database.rows(select(["count(*)"], table))
+        found = database.fetch(survey.select_quantiles(self._a, table, names, sample.points))
+        database.drop(table)
+        return dict(zip(names, read_quantiles(found, len(names), rows), strict=True))
+
+    def hand_over_to(self, receiver: Receiver) -> None:
+        """Have trees grow elsewhere: on each sample, or on all the rows if they are no more."""
+        self._database.receiver = receiver
 
     def stage(self, plan: Plan) -> StagedRows:
-        return self._stage_in_sql(plan)
+        staged = self._stage_in_sql(plan)
+        return staged.hand_over() if plan.is_one_sample else staged
 
     def close(self) -> None:
         self._database.close()

@@ -6,6 +6,7 @@ from sqltree.engines.cells import read_groups
 from sqltree.engines.sql.database import Database
 from sqltree.engines.sql.search import SqlSearch
 from sqltree.expr.algebra import Formula, Key, Layers
+from sqltree.sql.query import select
 from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import row_updates, staging
 from sqltree.sql.training.rows import Rows, SampledRows
@@ -20,6 +21,7 @@ from sqltree.training.protocol import (
     LeafLimits,
     NodeBatch,
     RowUpdate,
+    StagedRows,
     TargetSummary,
     TreeBatch,
 )
@@ -50,11 +52,20 @@ class SqlStagedRows:
         self._end_search()
         self._replace_table(self._select_updated(update), [*self.plan.code_names, *update.columns])
 
-    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "SqlStagedRows":
-        table = self._store("sample", self._select_updated(RowUpdate(layers, columns), TAKEN))
-        sample = type(self)(self._database, plan, table, self._dictionaries)
+    def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> StagedRows:
+        sql = self._select_updated(RowUpdate(layers, columns), TAKEN)
+        if received := self._send(sql, plan):
+            return received
+        sample = type(self)(self._database, plan, self._store("sample", sql), self._dictionaries)
         sample._columns = [*plan.code_names, *columns]
         return sample
+
+    def hand_over(self) -> StagedRows:
+        """All the rows in the database's receiver, or else where they are."""
+        received = self._send(select(self._columns, self.table), self.plan)
+        if received:
+            self.drop()
+        return received or self
 
     def sum_rows(self, addends: Layers) -> Sums:
         supply = self._database.supply
@@ -106,6 +117,12 @@ class SqlStagedRows:
     def drop(self) -> None:
         """Drop the rows. `ranked_keys` still works."""
         self._database.drop(self.table)
+
+    def _send(self, sql: str, plan: Plan) -> StagedRows | None:
+        receiver = self._database.receiver
+        if receiver is None or not receiver.holds(plan):
+            return None
+        return receiver.receive(plan, self._database.stream(sql, plan), self.ranked_keys)
 
     def _select_updated(self, update: RowUpdate, only: str | None = None) -> str:
         router = self._database.strategies.router(self._a, self.plan, self._database.supply)

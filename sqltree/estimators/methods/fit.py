@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from sqltree.display.progress import progress_bar
+from sqltree.engines.selection import open_preparer
 from sqltree.errors import warn
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.state import EstimatorState
@@ -55,10 +56,11 @@ class FitMethods(EstimatorState):
         self._warn_of_lost_settings()
         with (
             rows_to_fit(self, settings, data, problem, table, groups, time) as (source, problem),
-            self._engine(source) as engine,
             progress_bar(shows_progress) as report,
+            open_preparer(
+                self.backend, self._resources(), source, problem, self._method, report
+            ) as preparer,
         ):
-            preparer = engine.preparer(source, problem, report)
             name = ESTIMATOR_NAMES[self._method, self._task]
             model = fit_model(name, preparer, problem, settings, report)
         taken = self.get_params()

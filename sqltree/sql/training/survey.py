@@ -5,12 +5,12 @@ Each is given `keyed`, a query for the source's columns as the keys of `sqltree.
 
 from collections.abc import Iterable, Sequence
 
-from sqltree.expr.algebra import Layers
 from sqltree.model.columns import Field
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, named, select, where
+from sqltree.sql.query import Query, group_by, named, select, union_all, where
 from sqltree.sql.training.strategies import Aggregation
 from sqltree.training.binning.grid import Grid
+from sqltree.training.binning.sampling import KeySample
 from sqltree.training.draws import TAKEN
 from sqltree.training.keys import TARGET, WEIGHT, as_double
 from sqltree.training.weighting import Weighting
@@ -52,15 +52,39 @@ def select_sample(
     a: SqlAlgebra,
     keyed: str,
     names: Sequence[str],
-    layers: Layers,
-    limit: int,
+    sample: KeySample,
     weighting: Weighting,
 ) -> str:
-    """The named keys of up to `limit` kept rows, of those that the layers mark as `TAKEN`."""
+    """The named keys of the kept rows that are in the sample."""
     query = Query(a, keyed=keyed)
     kept = query.select("kept", names, "keyed", where(weighting.keeps(a)))
-    drawn = query.add_layers(kept, names, layers(a))
-    return query.finish(select(names, drawn, where(TAKEN), f"LIMIT {limit}"))
+    drawn = query.add_layers(kept, names, sample.layers(a))
+    return query.finish(select(names, drawn, where(TAKEN), f"LIMIT {sample.limit}"))
+
+
+def select_quantiles(a: SqlAlgebra, table: str, names: Sequence[str], points: int) -> str:
+    """Rows of (position in `names`, distinct keys, key, rows up to it), as in `Quantiles`."""
+    query, count = Query(a), a.syntax.signed_count.format
+    counts = (
+        select(
+            [f"{index} AS feature", f"{name} AS value", f"{count('count(*)')} AS n"],
+            table,
+            f"WHERE {name} IS NOT NULL",
+            group_by(name),
+        )
+        for index, name in enumerate(names)
+    )
+    query.add("counted", union_all(counts))
+    in_order = "PARTITION BY feature ORDER BY value"
+    running = {
+        "place": count(f"row_number() OVER ({in_order})"),
+        "rows_up_to": a.sum_as_int64("n", f"OVER ({in_order} ROWS UNBOUNDED PRECEDING)"),
+        "size": count("count(*) OVER (PARTITION BY feature)"),
+    }
+    query.select("ranked", ["feature", "value", "n", *named(running)], "counted")
+    step = a.greatest([a.quotient(a.column("size"), points), 1])
+    is_kept = f"WHERE (place - 1) % {step} = 0 OR place = size OR n >= {step}"
+    return query.finish(select(["feature", "size", "value", "rows_up_to"], "ranked", is_kept))
 
 
 def select_cell_counts(

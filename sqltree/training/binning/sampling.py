@@ -7,7 +7,7 @@ order of the rows or on the engine. A column that the sample cannot speak for is
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +22,40 @@ from sqltree.training.draws import PRIME, TAKEN, draw_threshold, salt
 from sqltree.training.keys import threshold_between
 from sqltree.training.weighting import Weighting
 
-SampleKeys: TypeAlias = Callable[
-    [Sequence[str], Layers, int, Weighting], Mapping[str, NDArray[np.float64]]
-]
-"""An engine's keys of these columns, in up to so many of the rows that the layers take."""
+
+class KeySample(NamedTuple):
+    """Which rows to sample, and how finely to summarize their keys."""
+
+    layers: Layers
+    """They compute `TAKEN`. A missing key may be NULL or NaN for them."""
+    limit: int
+    """No more rows are taken."""
+    points: int
+    """About how many quantiles of each column are wanted."""
+
+
+class Quantiles(NamedTuple):
+    """One column of a sample, in a form that an engine can compute without giving up any row.
+
+    With a *step* of `distinct // points`, or 1, it has every step-th of the distinct keys from the
+    lowest on, the highest, and each that is in at least a step's worth of rows.
+    """
+
+    rows: int
+    """Of the whole sample, missing keys included."""
+    distinct: int
+    keys: NDArray[np.float64]
+    rows_up_to: NDArray[np.int64]
+    """For each of the `keys`, the rows with that key or a lower one."""
+
+
+SampleKeys: TypeAlias = Callable[[Sequence[str], KeySample, Weighting], Mapping[str, Quantiles]]
 
 MAX_ROWS_COUNTED = 1_000_000
 SAMPLE_ROWS = 200_000
 _COLUMNS_PER_SAMPLE = 16
 _MIN_VALUES_PER_BIN = 16
+_POINTS_PER_BIN = 32
 _DEVIATIONS = 5  # by which a fair sample's size may miss
 
 # The hash that picks the sample. Changing any of these would change large tables' bins.
@@ -55,16 +80,26 @@ def find_sampled_bins(
     for start in range(0, len(floats), _COLUMNS_PER_SAMPLE):
         names = floats[start : start + _COLUMNS_PER_SAMPLE]
         layers = partial(_draw_rows, names, SAMPLE_ROWS / weighting.rows)
-        for name, keys in sample_keys(names, layers, SAMPLE_ROWS + max_miss, weighting).items():
+        sample = KeySample(layers, SAMPLE_ROWS + max_miss, _POINTS_PER_BIN * max_bins)
+        for name, column in sample_keys(names, sample, weighting).items():
             # Equal rows are taken or left together. If there are many, the size gives them away.
-            if abs(len(keys) - SAMPLE_ROWS) >= max_miss:
+            if abs(column.rows - SAMPLE_ROWS) >= max_miss:
                 break
-            present = keys[~np.isnan(keys)] + 0.0  # adding zero turns -0.0 into 0.0
-            values, counts = np.unique(present, return_counts=True)
-            if len(values) >= min_values:
-                cells = Cells(values, values, counts.astype(np.float64), has_missing=True)
+            if column.distinct >= min_values:
+                weights = np.diff(column.rows_up_to, prepend=0).astype(np.float64)
+                cells = Cells(column.keys, column.keys, weights, has_missing=True)
                 found[name] = _build_bins(name, fields[name], cells, max_bins)
     return found
+
+
+def find_quantiles_of(keys: NDArray[np.float64], points: int) -> Quantiles:
+    """For an engine in this process, which can hand over a sample's keys. A missing one is NaN."""
+    present = keys[~np.isnan(keys)] + 0.0  # adding zero turns -0.0 into 0.0
+    values, counts = np.unique(present, return_counts=True)
+    step = max(len(values) // points, 1)
+    is_kept = counts >= step
+    is_kept[::step] = is_kept[-1:] = True
+    return Quantiles(len(keys), len(values), values[is_kept], counts.cumsum()[is_kept])
 
 
 def _draw_rows(names: Sequence[str], share: float, a: Algebra[T]) -> Iterator[Layer[T]]:
