@@ -76,7 +76,7 @@ class DiskFullError(ResourceError):
 
 
 class EngineError(SqltreeError, RuntimeError):
-    """DuckDB, Polars or Spark failed, and not for want of memory or disk. It is a RuntimeError.
+    """An engine or a server failed, and not for want of memory or disk. It is a RuntimeError.
 
     Args:
         message: What the engine reported.

@@ -1,6 +1,7 @@
 """Fixtures for the whole suite."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ import pytest
 from examples.benchmarks import loopback_s3
 from sqltree import InputError
 from tests.support.engines import ENGINES
+from tests.support.hosts import SERVERS, Host
+from tests.support.stand_in import standing_in
 from tests.support.stores import Bucket, postgres_schema
 from tests.support.turns import id_of, is_turn_of, out_of_turn
 
@@ -18,6 +21,10 @@ pytest_plugins = ["tests.support.reading"]
 
 NAMED_BACKENDS = os.environ.get("SQLTREE_TEST_BACKENDS")
 BACKENDS = (NAMED_BACKENDS or "duckdb,native,polars").split(",")
+LONG_BACKENDS = [
+    pytest.param(name, marks=pytest.mark.long)
+    for name in (() if NAMED_BACKENDS else ("postgres", "clickhouse"))
+]
 SLOW_ENGINES = ["trino", "bigquery", "spark"]
 
 
@@ -37,12 +44,30 @@ def pytest_terminal_summary(terminalreporter, config):
         path.write_text(json.dumps(list(map(id_of, terminalreporter.stats.get("passed", ())))))
 
 
-@pytest.fixture(params=BACKENDS, scope="session")
+@pytest.fixture(params=[*BACKENDS, *LONG_BACKENDS], scope="session")
 def backend(request):
     """The name of a training backend. A test that takes it runs on each; see `out_of_turn`."""
     if request.param == "spark":
         request.getfixturevalue("spark")
-    return request.param
+    if request.param not in SERVERS:
+        yield request.param
+        return
+    with standing_in(request.getfixturevalue("hosts")(request.param)):
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def hosts(connect):
+    """Gives one of the `SERVERS`, or skips where it is absent."""
+    return functools.cache(lambda name: Host(connect(name)))
+
+
+@pytest.fixture(params=SERVERS)
+def host(request, hosts):
+    """A server in which sqltree trains. A test that takes it runs on each, and leaves no scratch."""
+    server = hosts(request.param)
+    yield server
+    assert server.scratch_tables() == set()
 
 
 @pytest.fixture(scope="session")

@@ -181,3 +181,24 @@ def test_one_command_redraws_every_image(tmp_path):
     run(EXAMPLES / "draw_images.py", "--out", ".", cwd=tmp_path)
     images = {path.name for path in (CHECKOUT / "docs" / "images").iterdir()}
     assert {path.name for path in tmp_path.iterdir()} == images - {"report.png"}  # needs --hmeq
+
+
+@pytest.mark.slow
+def test_from_a_join_in_postgres_to_a_scored_table_there(tmp_path, hosts):
+    host = hosts("postgres")
+    output = run(EXAMPLES / "inside_postgres.py", host.url, cwd=tmp_path)
+    [auc] = figures(output, "AUC")
+    assert auc > 0.75
+    assert host.engine.run("SELECT count(DISTINCT id) FROM example_scored") == [(10_000,)]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_python_in_the_page_on_warehouses_runs(tmp_path, hosts):
+    host = hosts("postgres")
+    loans = runpy.run_path(EXAMPLES / "quickstart.py")["make_loans"](300, seed=0)
+    host.engine.load("loans", loans.append_column("id", [range(300)]))
+    code = blocks("python", "docs/warehouses.md")[0].replace("postgresql://me@db/bank", host.url)
+    run("-c", code, cwd=tmp_path)
+    assert host.engine.run("SELECT count(*) FROM scored") == [(300,)]
+    host.engine.run("DROP TABLE loans, scored")

@@ -25,6 +25,7 @@ COLUMNS = (
 )
 # A contender that is slower than this runs once: noise matters less, and the suite ends sooner.
 _MAX_SECONDS_REPEATED = 15
+_MAX_ROWS_WARMED_UP = 100_000
 
 Results = dict[str, list[Measurement]]
 
@@ -78,7 +79,9 @@ def run(job: Job, rows: int, tables: Path) -> Results:
     held_out = in_fresh_process(shape.held_out, tables)
     for name in job.contenders:
         if CONTENDERS[name].compiles(shape):
-            in_fresh_process(warm_up, CONTENDERS[name], held_out, shape)
+            # A small table has loops of its own.
+            sample = path if rows < _MAX_ROWS_WARMED_UP else held_out
+            in_fresh_process(warm_up, CONTENDERS[name], sample, shape)
     results: Results = {name: [] for name in job.contenders}
     for name in job.contenders * job.repeats:
         runs = results[name]

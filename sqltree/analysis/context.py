@@ -17,6 +17,7 @@ from sqltree.model.matching import name_matcher
 from sqltree.model.model import Model
 from sqltree.model.records import as_records
 from sqltree.parameters.values import is_whole
+from sqltree.storage.locations import for_backend
 
 if TYPE_CHECKING:
     from sqltree.matching.rows import MatchedRows
@@ -41,8 +42,11 @@ class AnalysisContext:
         """For rows that are matched later, with the model's columns spelt as they are there."""
         from sqltree.matching.opening import open_unmatched
 
-        rows = as_records(X, self.model) or X
-        return open_unmatched(rows, self.model, self.array_width, wanted)
+        return open_unmatched(self.as_data(X), self.model, self.array_width, wanted)
+
+    def as_data(self, X: object) -> object:
+        """The argument as `open_source` is to be given it."""
+        return as_records(X, self.model) or for_backend(X, self.backend)
 
     @contextmanager
     def rereadable(self, source: "Source", names: Sequence[str]) -> Iterator["Source"]:

@@ -8,14 +8,18 @@ from sqltree.checking.report import Report
 from sqltree.checking.scores import compare_scores, compared_outputs
 from sqltree.display.text import summary
 from sqltree.engines.selection import can_compile
-from sqltree.errors import InputError, each_warning_once
+from sqltree.errors import InputError, each_warning_once, warn
+from sqltree.estimators.base import Estimator
 from sqltree.estimators.inputs import open_training_data
 from sqltree.estimators.loading import estimator_for
+from sqltree.matching.columns import Roles
 from sqltree.matching.target import infer_task
 from sqltree.model.model import Method, Task
 from sqltree.parameters.choices import needs_regression, parse_choice
 from sqltree.parameters.settings import parse_settings
 from sqltree.sources import spool
+from sqltree.sources.source import DATABASE
+from sqltree.storage.locations import for_backend, server_of
 
 
 @each_warning_once()
@@ -32,7 +36,7 @@ def check(
     """Train on each backend, and report whether they save the same bytes and score alike.
 
     Args:
-        X: The rows, in any form that `fit` takes.
+        X: The rows, in any form that `fit` takes. A server's are copied out, and fitted inside too.
         y: The name of the target column or, if `X` is in memory, an array of targets.
         model: "tree", "forest" or "boosting".
         task: "classification" or "regression"; inferred from the target by default.
@@ -59,7 +63,7 @@ def check(
     choice = given._choose_columns(parse_settings(method, None, parameters))
     resources = given._resources()
 
-    opened = open_training_data(X, y, sample_weight, choice)
+    opened = open_training_data(for_backend(X, "duckdb"), y, sample_weight, choice)
     roles = opened.roles
     problem = opened.problem(is_classifier=chosen is not Task.REGRESSION)
     fields = (*problem.features, *problem.row_fields.values())
@@ -75,12 +79,28 @@ def check(
         for backend in backends:
             estimator.set_params(backend=backend).fit(source, roles.target, roles.weight)
             models[backend] = estimator.model_
+        in_server = None
+        if server_of(X) and _fit_in_server(estimator, X, roles):
+            in_server = estimator._analysis.open(X).source
+            backends, models[DATABASE] = (*backends, DATABASE), estimator.model_
         heading = summary(models[backends[0]])
         if difference := compare_models(models):
             return Report(backends, heading, None, difference)
-        difference = compare_scores(models, source, resources, Path(scratch))
+        difference = compare_scores(models, source, resources, Path(scratch), in_server)
         outputs = compared_outputs(models[backends[0]])
         return Report(backends, heading, source.rows, difference, outputs)
+
+
+def _fit_in_server(estimator: Estimator, X: object, roles: Roles) -> bool:
+    """False, with a warning, if this user may only read there."""
+    from sqltree.sources.servers.server import MissingRightError
+
+    try:
+        estimator.set_params(backend=DATABASE).fit(X, roles.target, roles.weight)
+    except MissingRightError as error:
+        warn(f"backend {DATABASE!r} is left out of the check: {error}")
+        return False
+    return True
 
 
 def _choose_backends(spark: bool) -> tuple[str, ...]:

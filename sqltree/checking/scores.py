@@ -18,9 +18,10 @@ from sqltree.expr.names import unused_name
 from sqltree.matching.rows import match_rows
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import resolve_output
-from sqltree.sources import Source
+from sqltree.sources import Source, open_source
 from sqltree.sources.arrow_types import common_type, convert
 from sqltree.sources.batches import BATCH_ROWS
+from sqltree.sources.source import DATABASE
 
 
 def compared_outputs(model: Model) -> tuple[str, ...]:
@@ -32,11 +33,15 @@ def compare_scores(
     source: Source,
     resources: Resources,
     directory: Path,
+    in_server: Source | None = None,
 ) -> Difference | None:
     """Score each model on its backend. The files that go in `directory` are the caller's."""
     files = {backend: directory / f"scores-{backend}.parquet" for backend in models}
-    for backend, model in models.items():
-        _write_scores(backend, model, source, resources, files[backend])
+    if in_server:  # its rows have no order, so the others score those that it gives back
+        _write_scores(DATABASE, models[DATABASE], in_server, resources, files[DATABASE])
+        source = open_source(files[DATABASE])
+    for backend in models.keys() - {DATABASE}:
+        _write_scores(backend, models[backend], source, resources, files[backend])
     counts = {backend: pq.read_metadata(path).num_rows for backend, path in files.items()}
     if set(counts.values()) != {source.rows}:
         findings = tuple((backend, f"{rows:,} scored") for backend, rows in counts.items())
@@ -61,7 +66,7 @@ def _write_scores(
     outputs = {
         unused_name(name, names): resolve_output(model, name) for name in compared_outputs(model)
     }
-    with open_engine(backend, resources) as engine:
+    with open_engine(backend, resources, source if source.is_in_server else None) as engine:
         engine.write_predictions(match_rows(source, model), path, names, outputs)
 
 

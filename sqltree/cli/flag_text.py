@@ -180,4 +180,5 @@ _ENGINE_SPELLINGS = {
     "memory_limit": Spelling("SIZE", str),
     "threads": Spelling("N", int),
     "temp_directory": Spelling("DIR", str),
+    "scratch_schema": Spelling("NAME", str),
 }

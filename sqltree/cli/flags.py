@@ -139,7 +139,7 @@ def _help(parameter: Parameter) -> str:
     return f"{text}  [default: {'; '.join(defaults)}]"
 
 
-_ENGINE = ("backend", "memory_limit", "threads", "temp_directory")
+_ENGINE = ("backend", "memory_limit", "threads", "temp_directory", "scratch_schema")
 AllParameters: TypeAlias = Annotated[dict[str, Any], ParameterFlags(PARAMETERS)]
 AllButBackend: TypeAlias = Annotated[
     dict[str, Any], ParameterFlags(name for name in PARAMETERS if name != "backend")

@@ -20,7 +20,7 @@ from sqltree.cli.options import (
 )
 from sqltree.display.text import visible
 from sqltree.storage.credentials import shown
-from sqltree.storage.locations import is_postgres
+from sqltree.storage.locations import server_of
 
 
 def predict(
@@ -75,7 +75,7 @@ def predict(
     if out is None:
         raise BadParameter("give the file, directory or database to write", param_hint="--out")
     estimator = sqltree.load(reader.at(model)).set_params(**engine)
-    if into is None and not is_postgres(out):
+    if into is None and not server_of(out):
         check_not_read(reader.at(out), map(reader.at, data or ()))
     written = estimator.predict_to(
         rows,

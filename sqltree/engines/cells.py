@@ -40,7 +40,7 @@ def join_weights(limbs: Sequence[NDArray[Any]], weighting: Weighting) -> NDArray
 
 
 def read_quantiles(table: pa.Table, features: int, rows: int) -> Iterator[Quantiles]:
-    """The columns are a feature's index, its number of distinct keys, a key and its running rows."""
+    """The columns are a feature's index, its number of keys, a key and the rows up to that."""
     feature, distinct, keys, rows_up_to = map(np.asarray, table.columns)
     for index in range(features):
         own = np.flatnonzero(feature == index)

@@ -39,16 +39,23 @@ class Resources:
     """In bytes."""
     threads: int | None = None
     temp_directory: Path | None = None
+    scratch_schema: tuple[str, ...] | None = None
+    """The parts of its name."""
 
     @classmethod
     def parse(
-        cls, memory_limit: object = None, threads: object = None, temp_directory: object = None
+        cls,
+        memory_limit: object = None,
+        threads: object = None,
+        temp_directory: object = None,
+        scratch_schema: object = None,
     ) -> Self:
         """Check the values as a user gives them."""
         return cls(
             None if memory_limit is None else _parse_memory(memory_limit),
             None if threads is None else _parse_threads(threads),
             None if temp_directory is None else _parse_directory(temp_directory),
+            None if scratch_schema is None else _parse_schema(scratch_schema),
         )
 
     def impose_on(self, source: "Source") -> None:
@@ -107,3 +114,12 @@ def _parse_directory(directory: object) -> Path:
     if not isinstance(directory, str | os.PathLike) or not Path(directory).expanduser().is_dir():
         raise InputError(f"temp_directory must be a directory that exists; got {directory!r}")
     return Path(directory).expanduser().absolute()
+
+
+def _parse_schema(schema: object) -> tuple[str, ...]:
+    from sqltree.sql.names import path_parts
+
+    parts = tuple(path_parts(schema, "scratch_schema"))
+    if not all(isinstance(part, str) and part for part in parts):
+        raise InputError(f"scratch_schema must be a name, such as 'work'; got {schema!r}")
+    return parts

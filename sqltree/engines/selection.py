@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sqltree.training.progress import Progress
     from sqltree.training.protocol import RowPreparer
 
-BACKENDS = ("auto", "duckdb", "native", "polars", "spark")
+BACKENDS = ("auto", "database", "duckdb", "native", "polars", "spark")
 
 
 def check_backend(name: object) -> None:
@@ -47,6 +47,12 @@ def open_preparer(
     progress: "Progress",
 ) -> Iterator["RowPreparer"]:
     """Open an engine for a fit. Under "auto", one that keeps its rows hands samples over."""
+    if name == "database" and not source.owner:
+        raise InputError(
+            f"backend 'database' fits inside PostgreSQL, ClickHouse or Trino, and "
+            f"{source.description} is in none; name a table there with sqltree.source, or use "
+            "backend 'auto'"
+        )
     with open_engine(name, resources, source, method) as engine, ExitStack() as stack:
         receiver = None
         if name == "auto" and source.owner and method is not Method.TREE and can_compile():
@@ -67,7 +73,9 @@ def _choose_backend(name: str, source: "Source | None", method: Method) -> str:
     check_backend(name)
     if source is not None:
         name = source.choose_backend(name)
-    if name != "auto":
+    # A model that was fitted in a server still scores rows that are here.
+    is_here = source is None or not source.is_in_server
+    if name != "auto" and not (name == "database" and is_here):
         return name
     return "native" if method is not Method.TREE and can_compile() else "duckdb"
 
@@ -75,6 +83,11 @@ def _choose_backend(name: str, source: "Source | None", method: Method) -> str:
 def _open_backend(
     name: str, resources: Resources, source: "Source | None"
 ) -> AbstractContextManager[Engine]:
+    if name == "database":
+        from sqltree.engines.server.engine import open_server
+
+        assert source
+        return open_server(resources, source)
     if name == "spark":
         from sqltree.engines.spark.launch import require_pyspark
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from sqltree.analysis.folds.files import Division, FoldFiles, add_keys, write_folds
 from sqltree.analysis.folds.fitter import Fitter
+from sqltree.analysis.folds.storing import Division, Folds, add_keys, write_folds
 from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
@@ -13,6 +13,7 @@ from sqltree.model.model import ESTIMATOR_NAMES, Task
 from sqltree.parameters.settings import BoostingSettings, Settings
 from sqltree.sources import Source
 from sqltree.sources.changes import refuse_changes
+from sqltree.storage.locations import for_backend
 from sqltree.training.keys import Problem
 
 _TRAINING, _HELD_OUT = 0, 1
@@ -32,6 +33,7 @@ def rows_to_fit(
     has_keys = groups is not None or time is not None
     if table is not None:
         name = ESTIMATOR_NAMES[estimator._method, estimator._task]
+        table = replace(table, X=for_backend(table.X, estimator.backend))
         validation = table.open(data, problem, name)
         with refuse_changes(data.source), refuse_changes(validation.source):
             yield stack_tables(data, problem, validation)
@@ -50,7 +52,7 @@ def rows_to_fit(
 @contextmanager
 def _set_aside(
     estimator: Fitter, source: Source, problem: Problem, division: Division
-) -> Iterator[FoldFiles]:
+) -> Iterator[Folds]:
     """Without times, a classifier holds out about the same share of each label."""
     timeless = replace(division, time=None, stratify=estimator._task is Task.CLASSIFICATION)
     with ExitStack() as stack:

@@ -17,6 +17,7 @@ from sqltree.model.matching import name_matcher
 from sqltree.sources import Source
 from sqltree.sources.memory import check_dense
 from sqltree.sources.spooling import read_once
+from sqltree.storage.locations import for_backend
 from sqltree.training.keys import Problem
 
 
@@ -66,7 +67,7 @@ def opened_once(
     choice = ColumnChoice.parse(get("features"), get("exclude"), get("categorical_features"))
     resources = Resources.parse(get("memory_limit"), get("threads"), get("temp_directory"))
     named = [each for each in (*roles, get("exposure")) if isinstance(each, str)]
-    source = choice.open(data, *named)
+    source = choice.open(for_backend(data, get("backend", "auto")), *named)
     resources.impose_on(source)
     if source.is_repeatable:
         yield source

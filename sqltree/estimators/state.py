@@ -123,7 +123,9 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
 
     def _resources(self) -> Resources:
         check_backend(self.backend)
-        return Resources.parse(self.memory_limit, self.threads, self.temp_directory)
+        return Resources.parse(
+            self.memory_limit, self.threads, self.temp_directory, self.scratch_schema
+        )
 
     def _engine(self, source: "Source") -> AbstractContextManager[Engine]:
         return open_engine(self.backend, self._resources(), source, self._method)

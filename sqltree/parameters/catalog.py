@@ -288,8 +288,9 @@ class ColumnParameters:
 class EngineParameters:
     backend: str = parameter(
         "auto",
-        "The engine: duckdb, native, polars or spark. auto is DuckDB for a tree, native for an "
-        "ensemble, and Spark for a Spark DataFrame.",
+        "The engine: duckdb, native, polars, spark, or database for the server that holds the "
+        "rows. auto is DuckDB for a tree and native for an ensemble, but works inside Spark, "
+        "ClickHouse or Trino if the rows are there.",
         EngineSetting("a name"),
     )
     memory_limit: str | int | None = parameter(
@@ -307,6 +308,12 @@ class EngineParameters:
         None,
         "An existing directory for scratch files. By default, the system's.",
         EngineSetting("a path or None"),
+    )
+    scratch_schema: str | None = parameter(
+        None,
+        "An existing schema for the tables that work inside a server makes and drops. By default "
+        "they are temporary, or on Trino in the connection's schema.",
+        EngineSetting("a name or None"),
     )
     progress: bool | None = parameter(
         None,

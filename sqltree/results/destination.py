@@ -16,7 +16,7 @@ from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import FileFormat
 from sqltree.storage.filesystem import locate
 from sqltree.storage.lake_detection import check_outside_lake_tables
-from sqltree.storage.locations import Location, SourceSpec, is_postgres, scheme_of
+from sqltree.storage.locations import Location, SourceSpec, is_postgres, scheme_of, server_of
 from sqltree.storage.overlap import check_apart, check_not_read, is_same_file
 
 
@@ -43,7 +43,8 @@ class Destination:
             raise InputError(f"the output must be a path, a URL or a sqltree.source; got {path!r}")
         mode = Mode.parse(mode)
         if isinstance(path, SourceSpec) and not path.is_path:
-            if path.table is None or not isinstance(path.location, str | os.PathLike):
+            is_named = isinstance(path.location, str | os.PathLike) or server_of(path)
+            if path.table is None or not is_named:
                 raise InputError(
                     f"the output must be one path, or a database's table; got {path!r}"
                 )
@@ -53,7 +54,7 @@ class Destination:
             check_key(mode, key, is_table=True)
             return cls(path, FileFormat.PARQUET, mode)
         name = os.fspath(path)
-        if is_postgres(path) or name.lower().endswith((".duckdb", ".db")):
+        if server_of(path) or name.lower().endswith((".duckdb", ".db")):
             raise InputError(
                 f"name the table to write in '{shown(name)}', with sqltree.source(..., table=...) "
                 "or --into"
@@ -79,10 +80,30 @@ class Destination:
         location = self.location
         return location if isinstance(location, SourceSpec) and not location.is_path else None
 
+    @property
+    def needs_server(self) -> bool:
+        """Whether it is a table that takes only rows which are in its server already."""
+        return bool(server_of(self.location)) and not is_postgres(self.location)
+
+    def is_beside(self, data: object) -> bool:
+        """Whether it is a table of the server that holds the data."""
+        table = self.table
+        if not (table and server_of(table) and isinstance(data, SourceSpec)):
+            return False
+        return bool(data.location == table.location)
+
     def resolve(
         self, data: object, source: Source, columns: ResultColumns, target: str | None
     ) -> Self:
         """The destination, once it is known to suit `source`, which was opened from `data`."""
+        if source.is_in_server:
+            return self
+        if self.needs_server:
+            raise InputError(
+                f"cannot write {self.table!r}: it takes only rows that are scored in its server; "
+                "name them by the same URL or connection, with backend 'auto' or 'database' and "
+                "no reasons, or else write to a file and load that"
+            )
         resolved = self
         if source.is_in_engine:
             if columns.partition_by or self.table or scheme_of(self.location):

@@ -33,6 +33,11 @@ def write_scored(
     """Write the result, and return how many rows it has."""
     source = matched.source
     score = partial(_score, backend, resources, matched, columns)
+    if source.is_in_server:
+        from sqltree.results.tables.in_server import write_in_server
+
+        assert destination.table
+        return write_in_server(destination.table, destination.mode, matched, columns, resources)
     if table := destination.table:
         from sqltree.results.tables import write_table
 

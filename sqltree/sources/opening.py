@@ -22,7 +22,7 @@ from sqltree.sources.lakes import delta
 from sqltree.sources.lakes.snapshots import Snapshot, open_snapshot
 from sqltree.sources.memory import is_instance
 from sqltree.sources.parquet import open_parquet
-from sqltree.sources.source import Source
+from sqltree.sources.source import DATABASE, Source
 from sqltree.sources.spark_frame import from_spark
 from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import database_in
@@ -30,7 +30,14 @@ from sqltree.storage.file_sets import FileSet, find_files
 from sqltree.storage.filesystem import locate
 from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, find_lake_format
 from sqltree.storage.library_errors import reading
-from sqltree.storage.locations import Location, SourceSpec, is_postgres, options_of, with_options
+from sqltree.storage.locations import (
+    Location,
+    SourceSpec,
+    is_postgres,
+    options_of,
+    server_of,
+    with_options,
+)
 
 _FORMATS_IN_RECORDS = {"CSV": "csv", "Arrow IPC": "arrow", "Parquet": "parquet"}
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -77,6 +84,10 @@ def _open(data: Any, request: _Request) -> Source:
     if isinstance(data, Source):
         return data
     spec = data if isinstance(data, SourceSpec) else SourceSpec(data)
+    if server_of(spec) and not (is_postgres(spec) and spec.backend != DATABASE):
+        from sqltree.sources.servers.opening import open_in_server
+
+        return open_in_server(spec, request.model)
     if spec.table is not None or spec.query is not None or is_postgres(spec):
         return _open_database(spec, request)
     if snapshot := _lake_snapshot(spec):
@@ -107,7 +118,10 @@ def _open_database(spec: SourceSpec, request: _Request) -> Source:
     if spec.location is None:
         return duckdb.open_duckdb_source(None, Selection.parse(spec, None), spec.storage_options)
     if not isinstance(spec.location, str | os.PathLike):
-        raise InputError(f"a table or a query needs the path or URL of one database; got {spec!r}")
+        raise InputError(
+            "a table or a query needs the path or URL of one database, or a connection of "
+            f"psycopg 3, clickhouse-connect or trino; got {spec!r}"
+        )
     if is_postgres(spec):
         selection = Selection.parse(spec, shown(spec.location))
         return postgres.open_postgres(spec, selection, request.is_copied)

@@ -13,7 +13,7 @@ from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
 from sqltree.storage.library_errors import reading
-from sqltree.storage.locations import SourceSpec, is_postgres, with_options
+from sqltree.storage.locations import SourceSpec, server_of, with_options
 
 _DEFINITIONS = """(
     SELECT list([lower(name), definition]) FROM (
@@ -30,7 +30,7 @@ def find_paths_in_selection(spec: SourceSpec) -> list[str]:
     """Those of a table or a query, if DuckDB is what reads it."""
     database = None
     if spec.location is not None:
-        if is_postgres(spec) or not isinstance(spec.location, str | os.PathLike):
+        if server_of(spec) or not isinstance(spec.location, str | os.PathLike):
             return []
         database = locate(with_options(spec.location, spec.storage_options))
         if database.is_remote or database_in(database) != "duckdb":

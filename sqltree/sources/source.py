@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, ClassVar, Generic, NoReturn, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -33,6 +33,9 @@ from sqltree.storage.filesystem import File, concurrently
 from sqltree.storage.library_errors import reading
 
 T = TypeVar("T")
+
+DATABASE = "database"
+"""The backend that works inside a server, and lets no row out."""
 
 Projection: TypeAlias = Mapping[str, str | float | None]
 """For each column of a result: its name in a source, or its one value in all the rows."""
@@ -144,6 +147,10 @@ class Source(ABC):
         """Up to so many sources that share out the rows. Their text may keep its dictionary."""
         return [self]
 
+    def bring_here(self, subject: str) -> "Source":
+        """The rows for a `subject` that needs them here. A server's table warns, or refuses."""
+        return self
+
     def read_table(self, names: Sequence[str]) -> pa.Table:
         """The named columns, all in memory at once."""
         return self.batches(names).read_all()
@@ -189,6 +196,10 @@ class Source(ABC):
         if requested not in ("auto", self.owner.backend):
             raise InputError(self.owner.refusal)
         return self.owner.backend
+
+    @property
+    def is_in_server(self) -> bool:
+        return self.owner is not None and self.owner.backend == DATABASE
 
     @property
     def is_remote(self) -> bool:
@@ -395,13 +406,15 @@ class EngineTable(Source):
 
     @classmethod
     @abstractmethod
-    def stack(cls, parts: Sequence[tuple[Self, Projection]], description: str) -> "EngineTable":
-        """One table with the rows of all the parts."""
+    def stack(
+        cls, parts: Sequence[tuple[Self, Projection]], schema: pa.Schema, description: str
+    ) -> "EngineTable":
+        """One table with the rows of all the parts, whose values the schema's types hold."""
 
     def accept(self, visitor: SourceVisitor[T]) -> T:
         return visitor.visit_engine_table(self)
 
-    def _read(self, names: Sequence[str]) -> NoReturn:
+    def _read(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
         raise InputError(self.owner.refusal)
 
 

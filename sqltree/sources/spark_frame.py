@@ -85,7 +85,9 @@ class SparkFrame(EngineTable):
             return from_spark(product.toDF(*names, *small.column_names))
 
     @classmethod
-    def stack(cls, parts: Sequence[tuple[Self, Projection]], description: str) -> EngineTable:
+    def stack(
+        cls, parts: Sequence[tuple[Self, Projection]], schema: pa.Schema, description: str
+    ) -> EngineTable:
         with reading(description):
             union, *others = [table._project(columns) for table, columns in parts]
             for other in others:

@@ -20,9 +20,9 @@ def stack(parts: Sequence[Part], schema: pa.Schema, description: str) -> Source:
     in_engine = [(source, columns) for source, columns in parts if isinstance(source, EngineTable)]
     if in_engine:
         first, _ = in_engine[0]
-        if len(in_engine) < len(parts):
+        if not all(isinstance(part.source, type(first)) for part in parts):
             raise InputError(f"{description} must all be {first.plural}, or none of them")
-        return first.stack(in_engine, description)
+        return first.stack(in_engine, schema, description)
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         fields = list(map(schema.field, names))

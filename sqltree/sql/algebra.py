@@ -86,9 +86,10 @@ class SqlAlgebra:
         self.dialect = dialect
         self.syntax = dialect.training
         self.int32_type = self.syntax.integer_holding(2**31 - 1)
-        self.int64_type = dialect.type_names[Kind.INTEGER]
-        self.double_type = dialect.type_names[Kind.FLOAT]
-        self.text_type = dialect.type_names[Kind.STRING]
+        types = {**dialect.type_names, **self.syntax.computed_types}
+        self.int64_type = types[Kind.INTEGER]
+        self.double_type = types[Kind.FLOAT]
+        self.text_type = types[Kind.STRING]
         self.arrays: dict[str, tuple[str, list[Any]]] = {}
         """The arrays that `look_up` has used. A statement must join them, as a table of one row.
 
@@ -130,7 +131,7 @@ class SqlAlgebra:
     # Doubles
 
     def unless_nan(self, real: Sql) -> Sql:
-        return Sql(f"nullif({real}, {self.dialect.nan})")
+        return Sql(self.syntax.unless_nan.format(real, nan=self.dialect.nan))
 
     def times_ln(self, factor: Sql, argument: Sql) -> Sql:
         product = factor * Sql(f"ln({argument})")
@@ -208,8 +209,9 @@ class SqlAlgebra:
 
     def json_array(self, items: Sequence[object], item_type: str) -> Sql:
         assert self.syntax.json_array
-        written = self.constant(json.dumps(items, separators=(",", ":")))
-        return Sql(self.syntax.json_array.format(json=written, type=item_type))
+        written = json.dumps(items, separators=(",", ":"))
+        forms = {"json": self.constant(written), "items": written[1:-1]}
+        return Sql(self.syntax.json_array.format(type=item_type, **forms))
 
     def element(self, array: object, index: object) -> Sql:
         if isinstance(index, _IntegerFloor) and self.syntax.element_at_double:
@@ -230,6 +232,10 @@ class SqlAlgebra:
         name = f"array{len(self.arrays)}"
         self.arrays[name] = (self.syntax.array_type.format(item_type), [table])
         return self.element(name, index)
+
+    def count_edges_up_to(self, key: Sql, edges: Sequence[int | float], key_type: str) -> Sql:
+        assert self.syntax.bucket
+        return Sql(self.syntax.bucket.format(key=key, edges=self.json_array(edges, key_type)))
 
     def _item_type(self, table: Sequence[int | float] | NDArray[np.integer]) -> str:
         if _holds_words(table):

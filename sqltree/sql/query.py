@@ -52,7 +52,7 @@ class Query:
         terms = unchanged(columns)
         for layer in layers:
             terms |= layer
-            source = self.select("computed", named(terms), source)
+            source = self.select("computed", named(terms), source, self.a.syntax.fence)
             terms = unchanged(terms)
         return source
 

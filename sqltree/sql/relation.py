@@ -56,7 +56,8 @@ class SqlRelation:
             if self.a.arrays:
                 source += f" CROSS JOIN {subquery(inline(self.a, self.a.arrays), 'arrays')}"
                 self.a.arrays.clear()
-            rows = rows._with_step("computed", unchanged(rows.columns) | dict(layer), source)
+            terms = unchanged(rows.columns) | dict(layer)
+            rows = rows._with_step("computed", terms, source, self.a.syntax.fence)
         return rows
 
     def select(self, *names: str) -> Self:
@@ -95,7 +96,8 @@ class SqlRelation:
     def joined(self, other: Self, keys: Sequence[str]) -> Self:
         terms = {name: f"theirs.{name}" for name in other.columns}
         terms |= {name: f"ours.{name}" for name in self.columns}
-        matches = " AND ".join(f"ours.{key} IS NOT DISTINCT FROM theirs.{key}" for key in keys)
+        same = self.a.syntax.same_or_both_null
+        matches = " AND ".join(same.format(f"ours.{key}", f"theirs.{key}") for key in keys)
         source = f"{self._table} AS ours LEFT JOIN {other._table} AS theirs ON {matches}"
         both = replace(self, _steps={**self._steps, **other._steps})
         return both._with_step("joined", terms, source)

@@ -19,7 +19,7 @@ from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
 from sqltree.errors import InputError
 from sqltree.storage import object_stores
 from sqltree.storage.credentials import shown
-from sqltree.storage.locations import Location, is_postgres, options_of, scheme_of
+from sqltree.storage.locations import Location, options_of, scheme_of, server_of
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -161,14 +161,15 @@ def locate(location: Location) -> File:
     if scheme in ("", "file"):
         path = re.sub(r"^file:(//|//localhost)?(?=/)", "", name, flags=re.IGNORECASE)
         return File(Path(path).expanduser().absolute())
-    if is_postgres(location):
+    if server_of(location):
         raise InputError(
             f"'{shown(name)}' is a database, not a file; name a table or a query in it, with "
             "sqltree.source(url, table=...) or --table"
         )
     if scheme not in object_stores.STORES:
         raise InputError(
-            f"cannot open '{shown(name)}': sqltree knows s3://, gs://, abfs:// and postgresql://; "
+            f"cannot open '{shown(name)}': sqltree knows s3://, gs://, abfs://, postgresql://, "
+            "clickhouse:// and trino://; "
             "pass other data as an Arrow dataset or stream, a DuckDB relation or a Polars LazyFrame"
         )
     if _CREDENTIALS_IN_URL.search(name):

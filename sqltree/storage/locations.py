@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -19,6 +19,16 @@ Version: TypeAlias = int | datetime | str
 """A Delta version or an Iceberg snapshot id; a moment; or an Iceberg branch or tag."""
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+:]+)://")
+# SQLAlchemy's URLs count too, which add a driver's name, as in postgresql+psycopg://.
+_SERVER_SCHEMES = {
+    "postgresql": "postgresql",
+    "postgres": "postgresql",
+    "clickhouse": "clickhouse",
+    "clickhousedb": "clickhouse",
+    "chdb": "clickhouse",
+    "trino": "trino",
+}
+_SERVER_CLIENTS = {"psycopg": "postgresql", "clickhouse_connect": "clickhouse", "trino": "trino"}
 _FINAL_SEMICOLON = re.compile(r";[ \t]*(--[^\n']*)?(\s*\n\s*--.*)*\s*\Z")
 
 
@@ -33,11 +43,20 @@ class SourceSpec:
     storage_options: Mapping[str, str] = field(default_factory=dict)
     version_text: str | None = None
     """The version as it was written. An Iceberg tag may look like a number or a time."""
+    backend: str = "auto"
+    """That of the call which reads it. It decides whether a server's rows stay there."""
 
     @property
     def is_path(self) -> bool:
         is_whole = self.table is None and self.query is None and self.version is None
         return is_whole and isinstance(self.location, str | os.PathLike)
+
+    @property
+    def place(self) -> str:
+        """What messages call the location. It has no password."""
+        if isinstance(self.location, str | os.PathLike):
+            return shown(self.location)
+        return f"<{server_of(self) or type(self.location).__name__} connection>"
 
     def __fspath__(self) -> str:
         if not self.is_path:
@@ -74,7 +93,8 @@ def source(
     Args:
         location: A file, glob or directory, or a list of them, which may be `s3://`, `gs://` or
             `abfs://` URLs; what `sqltree.csv` returns; the root of a Delta or Iceberg table, or
-            its table object; a DuckDB or SQLite file; or a `postgresql://` URL.
+            its table object; a DuckDB or SQLite file; a `postgresql://`, `clickhouse://` or
+            `trino://` URL; or an open connection of psycopg, clickhouse-connect or trino.
         table: A table or view of that database, such as "loans" or "bank.loans".
         query: A SELECT in that database's dialect. With no location, DuckDB runs it over files.
         version: The Delta version or Iceberg snapshot id to read, or a time, or an Iceberg branch
@@ -122,8 +142,25 @@ def scheme_of(location: object) -> str:
 
 
 def is_postgres(location: object) -> bool:
-    """SQLAlchemy's URLs count too, which add a driver's name, as in postgresql+psycopg://."""
-    return scheme_of(location).partition("+")[0] in ("postgresql", "postgres")
+    """Whether it is a URL of PostgreSQL."""
+    return bool(scheme_of(location)) and server_of(location) == "postgresql"
+
+
+def server_of(location: object) -> str | None:
+    """The kind of database server that a URL or an open connection leads to, if any."""
+    place = location.location if isinstance(location, SourceSpec) else location
+    if isinstance(place, str):
+        return _SERVER_SCHEMES.get(scheme_of(place).partition("+")[0])
+    packages = (kind.__module__.partition(".")[0] for kind in type(place).__mro__)
+    return next((_SERVER_CLIENTS[each] for each in packages if each in _SERVER_CLIENTS), None)
+
+
+def for_backend(data: object, backend: object) -> object:
+    """The same data, to be read by this backend."""
+    if not server_of(data):
+        return data
+    spec = data if isinstance(data, SourceSpec) else SourceSpec(data)
+    return replace(spec, backend=str(backend))
 
 
 def options_of(location: object) -> Mapping[str, str]:

@@ -15,7 +15,6 @@ from sqltree.model.records import as_records
 
 if TYPE_CHECKING:
     from sqltree.matching.rows import MatchedRows
-    from sqltree.sources import Source
 
 
 def contributions_by_score(context: AnalysisContext, X: object) -> Floats:
@@ -26,8 +25,7 @@ def contributions_by_score(context: AnalysisContext, X: object) -> Floats:
 
     if (records := as_records(X, context.model)) is not None:
         return contributions.of_records(context.model, records)
-    rows = context.open(X)
-    _check_local(rows.source, "contributions")
+    rows = _bring_here(context.open(X), "contributions")
     with refuse_changes(rows.source):
         return contributions.of_source(rows, context.resources.threads)
 
@@ -62,7 +60,7 @@ def with_reasons(
     load_treeshap()
     from sqltree.engines.native import contributions
 
-    _check_local(rows.source, "reasons")
+    rows = _bring_here(rows, "reasons")
     for name in rows.names_to_scan():
         if name in names:
             raise InputError(f"cannot add column {name!r}: the model has a feature of that name")
@@ -70,9 +68,11 @@ def with_reasons(
     return rows.with_source(contributions.with_reasons(rows, names, index, threads))
 
 
-def _check_local(source: "Source", subject: str) -> None:
+def _bring_here(rows: "MatchedRows", subject: str) -> "MatchedRows":
+    source = rows.source.bring_here(f"computing {subject}")
     if source.is_in_engine:
         raise InputError(
             f"{subject} are computed in this process, so not for a Spark DataFrame; "
             "pass its toArrow(), or write it to Parquet"
         )
+    return rows.with_source(source)

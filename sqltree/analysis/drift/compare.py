@@ -13,7 +13,6 @@ from sqltree.display.rules import arrow_labels
 from sqltree.errors import InputError, each_warning_once, warn
 from sqltree.model.classes import class_of_interest
 from sqltree.model.model import Model
-from sqltree.model.records import as_records
 from sqltree.sources import open_source
 from sqltree.sources.sampling import sample
 
@@ -60,7 +59,7 @@ def _open_table(context: AnalysisContext, X: object, role: str) -> Iterator[Comp
     names = [column.name for column in model.inputs]
     try:
         # Opened beforehand, so that an empty column is not also reported as it is in scoring.
-        rows = context.open(open_source(as_records(X, model) or X, names, model))
+        rows = context.open(open_source(context.as_data(X), names, model))
         with context.rereadable(rows.source, [each.name for each in rows.model.inputs]) as source:
             yield ComparedTable(rows.with_source(source))
     except InputError as error:

@@ -33,6 +33,7 @@ class Fitter(Protocol):
     _method: ClassVar[Method]
     _task: ClassVar[Task]
 
+    backend: str
     model_: Model
     _array_width: int | None
 

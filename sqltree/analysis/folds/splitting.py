@@ -1,7 +1,7 @@
 """Divides a fit's rows into folds, and fits a model for each on the rest.
 
-The engine reads the data once, and writes each fold to scratch Parquet files. Every fit and
-evaluation after that is an ordinary one, on some of those files.
+The engine reads the data once, and stores each fold. Every fit and evaluation after that is an
+ordinary one, on some of those folds.
 """
 
 import copy
@@ -19,7 +19,7 @@ from sqltree.model.model import Task
 from sqltree.parameters.values import is_whole
 
 if TYPE_CHECKING:
-    from sqltree.analysis.folds.files import Division, FoldFiles
+    from sqltree.analysis.folds.storing import Division, Folds
     from sqltree.sources import Source
 
 MAX_FOLDS = 100
@@ -67,28 +67,28 @@ class HeldOutRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Split:
-    """The rows of a table, divided among scratch files."""
+    """The rows of a table, divided among stored folds."""
 
     data: OpenedData
     features: Sequence[str]
     division: "Division"
-    files: "FoldFiles"
+    folds: "Folds"
 
     def fit_each(self, estimator: Fitter) -> Iterator[tuple[Fitter, HeldOutRows]]:
         """For each fold, a model of the others or of the earlier ones, and the fold's own rows."""
         roles = self.data.roles
-        folds = range(len(self.files.paths))
+        folds = range(len(self.folds.sizes))
         is_by_time = self.division.time is not None
         tested = folds[1:] if is_by_time else folds
         for fold in tested:
             others = folds[:fold] if is_by_time else [other for other in folds if other != fold]
-            rows = HeldOutRows(self.files.open([fold]), roles.target, roles.weight)
-            yield self._fit_copy(estimator, self.files.open(others)), rows
+            rows = HeldOutRows(self.folds.open([fold]), roles.target, roles.weight)
+            yield self._fit_copy(estimator, self.folds.open(others)), rows
 
     def _fit_copy(self, estimator: Fitter, source: "Source") -> Fitter:
         """A copy of the estimator, fitted as if the caller had passed only those rows."""
         roles, division = self.data.roles, self.division
-        # The files lack the columns that were left out, and have any arrays as columns.
+        # The folds lack the columns that were left out, and have any arrays as columns.
         fitted = copy.copy(estimator).set_params(features=self.features, exclude=None)
         fitted._fit(source, roles.target, roles.weight, groups=division.groups, time=division.time)
         if not roles.target_is_named:
@@ -109,7 +109,7 @@ def split_rows(
     ends: Sequence[float],
 ) -> Iterator[Split]:
     """Write the folds. `ends` has the cumulative share of the rows at each fold but the last."""
-    from sqltree.analysis.folds.files import Division, add_keys, write_folds
+    from sqltree.analysis.folds.storing import Division, add_keys, write_folds
 
     if not is_fitter(estimator):
         raise InputError(f"estimator must be one of sqltree's; got {estimator!r}")
@@ -117,9 +117,9 @@ def split_rows(
     _, data, problem = estimator._open_problem(X, y, sample_weight, scheme.groups)
     division = Division(int(scheme.seed), ends, stratify=bool(scheme.stratify))
     source, division = add_keys(data.source, division, scheme.groups, scheme.time)
-    with write_folds(estimator, source, problem, division) as files:
-        _check_sizes(files.sizes, division)
-        yield Split(data, [field.name for field in problem.columns], division, files)
+    with write_folds(estimator, source, problem, division) as folds:
+        _check_sizes(folds.sizes, division)
+        yield Split(data, [field.name for field in problem.columns], division, folds)
 
 
 def _check_sizes(rows: Sequence[int], division: "Division") -> None:

@@ -11,7 +11,6 @@ from sqltree.analysis.metrics.evaluator import Evaluator, ModelTotals
 from sqltree.analysis.metrics.row_terms import evaluated_outputs, keep_row_terms
 from sqltree.analysis.metrics.totals import GROUP_KEY
 from sqltree.model.classes import Threshold, checked_threshold, class_of_interest
-from sqltree.model.records import as_records
 
 MAX_BANDS = 1_000
 
@@ -67,7 +66,7 @@ def _open_evaluator(
     from sqltree.matching.arguments import key_column
     from sqltree.matching.opening import open_evaluation_data
 
-    data = as_records(X, context.model) or X
+    data = context.as_data(X)
     rows, labels = open_evaluation_data(
         data, y, sample_weight, context.model, context.array_width, [by]
     )

@@ -13,8 +13,8 @@ import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from sqltree.engines.resources import NO_SPACE, Resources, disk_full, parse_size
-from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError
+from sqltree.interrupts import wait_or_cancel
 from sqltree.masking import log_statement
 from sqltree.sources.duckdb_query import DuckDBQuery
 from sqltree.storage.filesystem import File

@@ -24,7 +24,7 @@ from numba.core.sigutils import normalize_signature
 from numpy.typing import NDArray
 
 from sqltree.engines.native.kernel_cache import checked_cache
-from sqltree.engines.sql.interrupts import wait_or_cancel
+from sqltree.interrupts import wait_or_cancel
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _Result = TypeVar("_Result")

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from sqltree.engines.resources import NO_SPACE, Resources, disk_full
 from sqltree.engines.spark.launch import find_session, is_classic
-from sqltree.engines.sql.interrupts import wait_or_cancel
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError
+from sqltree.interrupts import wait_or_cancel
 from sqltree.masking import log_statement
 from sqltree.storage.library_errors import summarize_error
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -69,7 +70,10 @@ class SqlPreparer:
         size = self._database.surveys_at_once
         for group in self._group_by_key_type(grids, lambda grid: grid.field, size):
             keyed = self._select_keys([grid.column for grid in group])
-            sql = survey.select_cell_counts(self._a, self._aggregation, keyed, group, weighting)
+            placed = group
+            if self._a.dialect.overflow_raises:  # the cells still show whether one would have
+                placed = [replace(grid, guards_overflow=True) for grid in group]
+            sql = survey.select_cell_counts(self._a, self._aggregation, keyed, placed, weighting)
             counted = read_cells(self._database.fetch(sql), group, weighting)
             yield from zip(group, counted, strict=True)
 
@@ -134,6 +138,8 @@ class SqlPreparer:
         groups = features_at_once(plan.codings, limit)
         if len(groups) == 1:
             return self._store_codes_of(groups[0], plan, ordered=False)
+        if not self._a.syntax.positional_join:
+            return self._store_codes_in_turn(groups, plan)
         parts = [self._store_codes_of(features, plan, ordered=True) for features in groups]
         table = database.store("staged", staging.select_side_by_side(self._a, parts), ordered=True)
         for part in parts:
@@ -142,17 +148,32 @@ class SqlPreparer:
 
     def _store_codes_of(self, features: Sequence[int], plan: Plan, *, ordered: bool) -> str:
         raw = {key_name(i) for i in features if takes_raw_keys(plan.codings[i])}
-        sql = staging.select_codes(
-            self._a.dialect,
-            self._strategies,
-            self._select_keys(map(key_name, features), raw),
-            {feature: self._problem.features[feature] for feature in features},
-            plan,
-            self._dictionaries,
-            self._database.supply,
-        )
+        sql = self._select_codes(self._select_keys(map(key_name, features), raw), features, plan)
         last_codes = {code_name(i): plan.codings[i].last_code for i in features}
         return self._database.store("staged", sql, ordered=ordered, last_codes=last_codes)
+
+    def _store_codes_in_turn(self, groups: Sequence[range], plan: Plan) -> str:
+        """Replace some keys by their codes at a time. The first feature's turn is the last."""
+        features = range(len(plan.codings))
+        keyed, table = self._select_keys(map(key_name, features)), ""
+        for group in reversed(groups):
+            carried = [*map(key_name, features[: group.start]), *plan.code_names[group.stop :]]
+            if group.start:
+                carried += self._problem.row_fields
+            earlier = table
+            table = self._database.store("staged", self._select_codes(keyed, group, plan, carried))
+            self._database.drop(earlier)
+            keyed = select(["*"], table)
+        return table
+
+    def _select_codes(
+        self, keyed: str, features: Sequence[int], plan: Plan, carried: Sequence[str] = ()
+    ) -> str:
+        fields = {feature: self._problem.features[feature] for feature in features}
+        dialect, supply = self._a.dialect, self._database.supply
+        return staging.select_codes(
+            dialect, self._strategies, keyed, fields, plan, self._dictionaries, supply, carried
+        )
 
     def _needs_own_join(self, coding: Coding) -> bool:
         if isinstance(coding, Bins):

@@ -5,7 +5,7 @@ Rows are scored by the same expressions that `to_sql` exports.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ from sqltree.training.draws import HASH, NUMBER
 class SqlScorer(ABC):
     """The part of an `Engine` that is the same in any SQL. Each adds how it reads and writes."""
 
-    dialect: ClassVar[Dialect]
+    dialect: Dialect
     session: Connection
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
@@ -45,14 +45,18 @@ class SqlScorer(ABC):
     def relation(
         self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
     ) -> SqlRelation:
+        sql = self._select_keys_and_outputs(rows, outputs, keys)
+        return self._as_relation(sql, [*keys, *outputs])
+
+    def _select_keys_and_outputs(
+        self, rows: MatchedRows, outputs: Mapping[str, Output], keys: Mapping[str, Field]
+    ) -> str:
         names = list(dict.fromkeys(field.name for field in keys.values()))
         items = named(self._key_terms(keys, names))
         if outputs:
             names = rows.names_to_scan(names)
-            sql = self._select_scored(rows, names, outputs, kept=items, order=())
-        else:
-            sql = select(items, subquery(self._scan(rows.source, names), "input"))
-        return self._as_relation(sql, [*keys, *outputs])
+            return self._select_scored(rows, names, outputs, kept=items, order=())
+        return select(items, subquery(self._scan(rows.source, names), "input"))
 
     def _as_relation(self, sql: str, columns: Sequence[str]) -> SqlRelation:
         return SqlRelation.from_query(self.dialect, sql, columns, self.session.rows, self._store)
@@ -89,7 +93,7 @@ class SqlScorer(ABC):
         scored = self._select_scored(rows, names, results, list(inputs.values()), order)
         columns = dict(inputs)
         for name, (result, output) in zip(outputs, results.items(), strict=True):
-            columns[name] = _cast_for_writing(result, output, self.dialect)
+            columns[name] = cast_for_writing(result, output, self.dialect)
         return scored, {name: columns[name] for name in (*kept, *outputs, *last)}
 
     def _select_rows_with_folds(self, source: Source, assignment: FoldAssignment) -> str:
@@ -136,9 +140,11 @@ class SqlScorer(ABC):
         return {key: self._key(inputs[field.name], field) for key, field in fields.items()}
 
 
-def _cast_for_writing(sql: str, output: Output, dialect: Dialect) -> str:
+def cast_for_writing(sql: str, output: Output, dialect: Dialect) -> str:
     """Integer labels get a type that does not vary with their size, and that Parquet holds."""
     if output.kind is not Kind.INTEGER:
         return sql
-    type_name = dialect.type_names[Kind.INTEGER] if fits_int64(output) else "DECIMAL(38, 0)"
+    assert dialect.training
+    wide = dialect.training.decimal_type.format(38, 0)
+    type_name = dialect.type_names[Kind.INTEGER] if fits_int64(output) else wide
     return f"CAST({sql} AS {type_name})"

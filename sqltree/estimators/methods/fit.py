@@ -17,6 +17,7 @@ from sqltree.parameters.settings import (
     parameters_to_json,
     parse_settings,
 )
+from sqltree.storage.locations import for_backend
 from sqltree.training.keys import Problem
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class FitMethods(EstimatorState):
         given.check_all_have_effect()
         choice = self._choose_columns(given, groups)
         self._resources()  # a mistake in these shows before the data is read
-        data = open_training_data(X, y, sample_weight, choice)
+        data = open_training_data(for_backend(X, self.backend), y, sample_weight, choice)
         settings, problem = resolve(given, data, self._task)
         return settings, data, problem
 

@@ -15,6 +15,7 @@ from sqltree.model.outputs import Output, leaf_output, score_outputs
 from sqltree.model.predictions import compute_outputs
 from sqltree.model.record_scoring import score_records
 from sqltree.model.records import as_records
+from sqltree.storage.locations import for_backend
 
 if TYPE_CHECKING:
     from sqltree.matching.rows import MatchedRows
@@ -56,8 +57,9 @@ class PredictMethods(EstimatorState):
         Args:
             X: The rows, in any form that `fit` takes.
             path: A `.parquet` or `.csv` file, or a directory if it ends in a slash; either may
-                be a URL. Or a table of DuckDB or PostgreSQL, named by `sqltree.source`. For a
-                Spark DataFrame, only a local path, which becomes a directory of files.
+                be a URL. Or a table, named by `sqltree.source`: of DuckDB or PostgreSQL, or of
+                the server that holds `X`. For a Spark DataFrame, only a local path, which becomes
+                a directory of files.
             mode: What to do with an earlier result. By default it is replaced, unless that would
                 lose a partition, a column's values or all the rows. "replace" replaces it even
                 so, "append" adds to it, and "update" replaces only the partitions or the keys
@@ -95,7 +97,14 @@ class PredictMethods(EstimatorState):
         by = parse_names(() if partition_by is None else partition_by, "partition_by")
         key = parse_names(() if key is None else key, "key")
         result = Destination.parse(path, mode, by, key, for_spreadsheet=for_spreadsheet)
-        rows = self._open_rows(X, copied=[*(keep or ()), *by, *key])
+        stays = result.is_beside(X) and not last
+        backend = (
+            "database" if stays and result.needs_server and self.backend == "auto" else self.backend
+        )
+        rows = self._open_rows(for_backend(X, backend), copied=[*(keep or ()), *by, *key])
+        if not stays:
+            subject = "computing reasons" if last else "a result outside the server"
+            rows = rows.with_source(rows.source.bring_here(subject))
         columns = ResultColumns.resolve(rows.source.schema.names, added, keep, by, last, key)
         result = result.resolve(X, rows.source, columns, rows.model.target.name)
         if last:
@@ -117,7 +126,8 @@ class PredictMethods(EstimatorState):
         model = self._fitted
         if (records := as_records(X, model)) is not None:
             return score_records(model, records, outputs)
-        rows = self._open_rows(X)
+        rows = self._open_rows(for_backend(X, self.backend))
+        rows = rows.with_source(rows.source.bring_here("an array of results"))
         with self._engine(rows.source) as engine:
             return engine.numbers(rows, outputs)
 

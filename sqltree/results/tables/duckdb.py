@@ -132,6 +132,9 @@ class _DuckDBTable:
     def change(self, sql: str) -> int:
         return sum(count for (count,) in self.query(sql))
 
+    def quote(self, column: str) -> str:
+        return quote_name(column)
+
     def find(self) -> Found | None:
         views = "(SELECT *, view_name AS table_name FROM duckdb_views())"
         found = self.query(

@@ -12,8 +12,8 @@ from sqltree.results.modes import Mode, no_rows_error
 from sqltree.sources.databases.selection import Selection, quote_name
 
 # The comments of the tables that sqltree made, which are the only ones whose columns it alters.
-_COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
-_COMMENT_OF_MANY_RUNS = "Predictions gathered by sqltree"  # by appending or updating
+COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
+COMMENT_OF_MANY_RUNS = "Predictions gathered by sqltree"  # by appending or updating
 
 # The columns that describe a prediction, and that would be false beside another one.
 _DETAILS = re.compile(r"probability_.*|leaf(_\d+)?|(reason|contribution)_\d+", re.DOTALL)
@@ -53,23 +53,34 @@ class Found:
     is_table: bool
     comment: str | None
 
+    @property
+    def is_ours(self) -> bool:
+        return self.comment in (COMMENT_OF_ONE_RUN, COMMENT_OF_MANY_RUNS)
 
-class Table(Protocol):
-    """A table that may not exist yet, and what its database does in its own way."""
+
+class ReadTable(Protocol):
+    """A table that may not exist yet."""
 
     name: str
     """Qualified and quoted."""
-    text_type: str
 
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
 
-    def change(self, sql: str) -> int:
-        """Run a statement, and count the rows that it changed."""
+    def quote(self, column: str) -> str: ...
 
     def find(self) -> Found | None: ...
 
     def types(self) -> dict[str, str]:
         """The type of each column that is not generated, as the database spells it."""
+
+
+class Table(ReadTable, Protocol):
+    """One that can be changed in a transaction, and what its database does in its own way."""
+
+    text_type: str
+
+    def change(self, sql: str) -> int:
+        """Run a statement, and count the rows that it changed."""
 
     def cast(self, column: str, given: str, wanted: str) -> str: ...
 
@@ -91,15 +102,15 @@ class Table(Protocol):
         """Refuse if deleting the table's rows would change another table."""
 
 
-def check_table(table: Table, request: Request) -> Found | None:
+def check_table(table: ReadTable, request: Request) -> Found | None:
     """Refuse a name that this mode may not write to, whatever the rows."""
     found = table.find()
     if found and not found.is_table:
         request.refuse("it is not an earlier result, nor a table at all; give a table's name")
-    if found and found.comment != _COMMENT_OF_ONE_RUN and request.mode is Mode.DEFAULT:
+    if found and found.comment != COMMENT_OF_ONE_RUN and request.mode is Mode.DEFAULT:
         problem = (
             "its rows were added by earlier runs, and would be lost"
-            if found.comment == _COMMENT_OF_MANY_RUNS
+            if found.comment == COMMENT_OF_MANY_RUNS
             else "it exists, and is not an earlier result of sqltree's"
         )
         request.refuse(
@@ -117,19 +128,44 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
     if found is None:
         declared = ", ".join(f"{quote_name(name)} {each}" for name, each in new.types.items())
         table.change(f"CREATE TABLE {table.name} ({declared})")
-    is_ours = found is None or found.comment in (_COMMENT_OF_ONE_RUN, _COMMENT_OF_MANY_RUNS)
-    comment = _COMMENT_OF_ONE_RUN if request.replaces_all else _COMMENT_OF_MANY_RUNS
+    is_ours = found is None or found.is_ours
+    comment = COMMENT_OF_ONE_RUN if request.replaces_all else COMMENT_OF_MANY_RUNS
     if is_ours and (found is None or found.comment != comment):
         table.set_comment(comment)
-    filling = _Filling(table, request, new, _compare_columns(table, new, is_ours), is_ours)
     if request.mode is Mode.DEFAULT:
-        filling.check_nothing_lost()
+        check_nothing_lost(table, request, new)
+    filling = _Filling(table, request, new, _compare_columns(table, new, is_ours), is_ours)
     new_rows = filling.fit_columns()  # first, since DuckDB 1.5 cannot alter a table after its rows
     if request.mode is Mode.UPDATE:
         return filling.update(new_rows)
     if request.replaces_all:
         filling.delete()
     return filling.insert(new_rows)
+
+
+def check_nothing_lost(table: ReadTable, request: Request, new: Rows) -> None:
+    """The default mode's refusals, of what would replace one of sqltree's own results."""
+    if _has_rows(table, table.name) and not _has_rows(table, new.sql):
+        raise no_rows_error(request.selection.description)
+    if lost := _find_with_values(table, _compare_columns(table, new, is_ours=True).unwritten):
+        request.refuse(
+            f"the values of {listing(lost)} would be lost, since this result has no such "
+            "column; mode='update' with a key (--mode update --key) keeps them, and "
+            "mode='replace' (--mode replace) gives them up"
+        )
+
+
+def _has_rows(table: ReadTable, rows: str, condition: str = "true") -> bool:
+    return bool(table.query(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1"))
+
+
+def _find_with_values(table: ReadTable, names: Sequence[str], condition: str = "true") -> list[str]:
+    """Those of the table's columns that are not NULL in all of these rows."""
+    if not names:
+        return []
+    counts = ", ".join(f"count({table.quote(name)})" for name in names)
+    [found] = table.query(f"SELECT {counts} FROM {table.name} AS old_rows WHERE {condition}")
+    return [name for name, count in zip(names, found, strict=True) if count]
 
 
 @dataclass(frozen=True)
@@ -145,7 +181,7 @@ class _OldColumns:
     """The other columns that the new rows lack, whose values must not be lost unasked."""
 
 
-def _compare_columns(table: Table, new: Rows, is_ours: bool) -> _OldColumns:
+def _compare_columns(table: ReadTable, new: Rows, is_ours: bool) -> _OldColumns:
     types = table.types()
     spell = name_matcher(types)
     spelling = {name: spell(name) for name in new.types}
@@ -161,7 +197,7 @@ def _compare_columns(table: Table, new: Rows, is_ours: bool) -> _OldColumns:
 
 
 def _find_superseded(
-    table: Table, types: Mapping[str, str], absent: Sequence[str], new: Rows
+    table: ReadTable, types: Mapping[str, str], absent: Sequence[str], new: Rows
 ) -> list[str]:
     """The earlier model's classes, leaves or reasons, where this result has its own."""
     new_series = {_series_of(name) for name in new.types} - {None}
@@ -180,9 +216,9 @@ def _series_of(column: str) -> str | None:
     return match[1] if match else None
 
 
-def _add_up_to_one(table: Table, names: Sequence[str]) -> bool:
+def _add_up_to_one(table: ReadTable, names: Sequence[str]) -> bool:
     """Whether the columns do so on average, in the rows that have a value in any of them."""
-    columns = list(map(quote_name, names))
+    columns = list(map(table.quote, names))
     sums = ", ".join(f"sum({column})" for column in columns)
     [(rows, *totals)] = table.query(
         f"SELECT count(coalesce({', '.join(columns)})), {sums} FROM {table.name} AS old_rows"
@@ -194,7 +230,7 @@ def _probabilities(types: Mapping[str, str]) -> list[str]:
     return [
         name
         for name, each in types.items()
-        if name.startswith("probability_") and each.lower().startswith("double")
+        if name.startswith("probability_") and re.search("double|float64", each.lower())
     ]
 
 
@@ -213,16 +249,6 @@ class _Filling:
         self._spelling = columns.spelling
         self._superseded = columns.superseded
         self._unwritten = columns.unwritten
-
-    def check_nothing_lost(self) -> None:
-        if self._has_rows(self._old_rows) and not self._has_rows(self._new.sql):
-            raise no_rows_error(self._request.selection.description)
-        if lost := self._with_values(self._unwritten):
-            self._request.refuse(
-                f"the values of {listing(lost)} would be lost, since this result has no such "
-                "column; mode='update' with a key (--mode update --key) keeps them, and "
-                "mode='replace' (--mode replace) gives them up"
-            )
 
     def update(self, new_rows: str) -> int:
         """A row is changed in place if its key names just one, so that its other columns stay."""
@@ -363,15 +389,10 @@ class _Filling:
         return self._request.replaces_all and table.retype(column, new_type, "NULL")
 
     def _has_rows(self, rows: str, condition: str = "true") -> bool:
-        return bool(self._table.query(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1"))
+        return _has_rows(self._table, rows, condition)
 
     def _has_repeated_key(self, key: Sequence[str], rows: str, condition: str = "true") -> bool:
         return self._has_rows(rows, f"{condition} GROUP BY {', '.join(key)} HAVING count(*) > 1")
 
-    def _with_values(self, names: Sequence[str], condition: str = "true") -> list[str]:
-        """Those of the table's columns that are not NULL in all of these rows."""
-        if not names:
-            return []
-        counts = ", ".join(f"count({quote_name(name)})" for name in names)
-        [found] = self._table.query(f"SELECT {counts} FROM {self._old_rows} WHERE {condition}")
-        return [name for name, count in zip(names, found, strict=True) if count]
+    def _with_values(self, names: Sequence[str], condition: str) -> list[str]:
+        return _find_with_values(self._table, names, condition)

@@ -42,10 +42,10 @@ _LIMIT_WAIT = """
 def check(spec: SourceSpec, request: Request, kept: Iterable[pa.Field]) -> None:
     """A rehearsal, in a transaction that is rolled back."""
     for field in kept:
-        _check_name(field.name)
+        check_name(field.name)
         plan_transfer(field)
     with connect(spec) as cursor:
-        table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
+        table = PostgresTable(cursor, request, find_full_name(cursor, request.selection))
         cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ()")
         table.wait_for_turn()
         if not check_table(table, request):
@@ -56,13 +56,8 @@ def load(spec: SourceSpec, request: Request, scored: Source) -> int:
     with connect(spec) as cursor:
         # Each statement must see what the writer before this one has committed.
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        table = _PostgresTable(cursor, request, _full_name(cursor, request.selection))
-        rows = _stage(cursor, scored)
-        table.wait_for_turn()
-        if request.mode is not Mode.APPEND and check_table(table, request):
-            # Other programs may read, but not write between the checks and the changes.
-            cursor.execute(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
-        written = fill_table(table, request, rows)
+        table = PostgresTable(cursor, request, find_full_name(cursor, request.selection))
+        written = table.fill(_stage(cursor, scored))
         cursor.execute("COMMIT")
     return written
 
@@ -71,9 +66,10 @@ def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
     if not (isinstance(data, SourceSpec) and is_postgres(data)):
         return False
     with connect(spec) as cursor:
-        name = _full_name(cursor, selection)
-        cursor.execute(f"SELECT oid::bigint FROM ({_WITH_PARTITIONS}) AS tables(oid)", (name,))
-        written = {oid for (oid,) in cursor.fetchall()}
+        request = Request(selection, Mode.DEFAULT, ())
+        written = PostgresTable(
+            cursor, request, find_full_name(cursor, selection)
+        ).list_partitions()
         database = _identify_database(cursor)
     with connect(data) as cursor:
         if _identify_database(cursor) != database:
@@ -89,13 +85,13 @@ def _identify_database(cursor: Any) -> object:
     return cursor.fetchall()
 
 
-def _full_name(cursor: Any, selection: Selection) -> str:
+def find_full_name(cursor: Any, selection: Selection) -> str:
     """The name of the table that a read would find, or else of a new one in the current schema."""
     tables = visible_tables(cursor)
     if found := selection.match_table(tables):
         return tables[found]
     for part in selection.table or ():
-        _check_name(part)
+        check_name(part)
     cursor.execute("SELECT current_schema()::text")
     [(current,)] = cursor.fetchall()
     parts = selection.table or ()
@@ -107,7 +103,7 @@ def _stage(cursor: Any, scored: Source) -> Rows:
     transfers = {field.name: plan_transfer(field) for field in scored.schema}
     declared, restored = [], []
     for at, (name, transfer) in enumerate(transfers.items()):
-        _check_name(name)
+        check_name(name)
         declared.append(f"c{at} {transfer.sent_type_name}")
         restored.append(f"{transfer.restore(f'c{at}')} AS {quote_name(name)}")
     cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({', '.join(declared)}) ON COMMIT DROP")
@@ -123,7 +119,7 @@ def _stage(cursor: Any, scored: Source) -> Rows:
     )
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise InputError(
             f"PostgreSQL would cut the name {name!r} to {_MAX_NAME_BYTES} bytes; "
@@ -131,13 +127,25 @@ def _check_name(name: str) -> None:
         )
 
 
-class _PostgresTable:
+class PostgresTable:
     text_type = "text"
 
     def __init__(self, cursor: Any, request: Request, name: str) -> None:
         self._cursor = cursor
         self._request = request
         self.name = name
+
+    def fill(self, rows: Rows) -> int:
+        self.wait_for_turn()
+        if self._request.mode is not Mode.APPEND and check_table(self, self._request):
+            # Other programs may read, but not write between the checks and the changes.
+            self._cursor.execute(f"LOCK TABLE {self.name} IN SHARE ROW EXCLUSIVE MODE")
+        return fill_table(self, self._request, rows)
+
+    def list_partitions(self) -> set[int]:
+        """The ids of the table and of its partitions."""
+        found = self.query(f"SELECT oid::bigint FROM ({_WITH_PARTITIONS}) AS t(oid)", self.name)
+        return {oid for (oid,) in found}
 
     def wait_for_turn(self) -> None:
         """One call of sqltree's writes a table at a time, even a table that is yet to be made."""
@@ -150,6 +158,9 @@ class _PostgresTable:
     def change(self, sql: str) -> int:
         self._cursor.executemany(sql, None)  # `execute` counts no rows
         return int(self._cursor.rowcount)
+
+    def quote(self, column: str) -> str:
+        return quote_name(column)
 
     def find(self) -> Found | None:
         found = self.query(

@@ -29,7 +29,7 @@ from sqltree.storage.duckdb_filesystem import RemoteFiles
 from sqltree.storage.file_sets import FileSet, find_files
 from sqltree.storage.filesystem import File, locate
 from sqltree.storage.library_errors import reading
-from sqltree.storage.locations import SourceSpec, is_postgres, with_options
+from sqltree.storage.locations import SourceSpec, server_of, with_options
 
 ALIAS = "sqltree_source"
 """What a file is attached as."""
@@ -115,7 +115,7 @@ def tables_read(data: object, database: Path) -> list[Sequence[str]]:
         return _tables_of_relation(data, database)
     if not (isinstance(data, SourceSpec) and isinstance(data.location, str | os.PathLike)):
         return []
-    if is_postgres(data) or not _is_file(locate(data.location).local_path, database):
+    if server_of(data) or not _is_file(locate(data.location).local_path, database):
         return []
     selection = Selection.parse(data, str(database))
     with connect(DuckDBQuery("", database, data.storage_options)) as connection:

@@ -41,20 +41,25 @@ _FORBIDDEN_COLUMNS = """
 _REJECTIONS = ("22", "23", "42")
 
 
+def complete_url(given: str, options: Mapping[str, str]) -> str:
+    """The URL as libpq takes it, with any login in the storage options, and with timeouts."""
+    url = re.sub(r"^[^:]*", "postgresql", given)
+    timeouts = dict(_TIMEOUTS)
+    if "PGCONNECT_TIMEOUT" not in os.environ:
+        timeouts["connect_timeout"] = "10"
+    added = {name: value for name, value in timeouts.items() if f"{name}=" not in url}
+    added |= {name: value for name, value in options.items() if name in ("user", "password")}
+    # The driver takes all text for UTF-8, and does not ask for it. The last value in a URL counts.
+    added["client_encoding"] = "UTF8"
+    return url + ("&" if "?" in url else "?") + urlencode(added, quote_via=quote)
+
+
 @contextmanager
 def connect(spec: SourceSpec) -> Iterator[Any]:
     """A cursor in a transaction, which is rolled back unless the caller commits it."""
     driver = import_extra("adbc_driver_postgresql.dbapi", "postgres", "PostgreSQL")
     remember_password(spec.location)
-    url = re.sub(r"^[^:]*", "postgresql", spec.location)
-    timeouts = dict(_TIMEOUTS)
-    if "PGCONNECT_TIMEOUT" not in os.environ:
-        timeouts["connect_timeout"] = "10"
-    added = {name: value for name, value in timeouts.items() if f"{name}=" not in url}
-    added |= {n: v for n, v in spec.storage_options.items() if n in ("user", "password")}
-    # The driver takes all text for UTF-8, and does not ask for it. The last value in a URL counts.
-    added["client_encoding"] = "UTF8"
-    url += ("&" if "?" in url else "?") + urlencode(added, quote_via=quote)
+    url = complete_url(spec.location, spec.storage_options)
     connection = driver.connect(url, autocommit=True)  # its own transactions allow no savepoint
     try:
         cursor = connection.cursor()
@@ -77,7 +82,7 @@ def attempt(cursor: Any, sql: str) -> list[tuple[Any, ...]] | None:
     cursor.execute("SAVEPOINT attempt")
     try:
         cursor.execute(sql)
-        return list(cursor.fetchall())
+        return list(cursor.fetchall()) if cursor.description else []
     except cursor.connection.Error as error:
         if not (error.sqlstate or "").startswith(_REJECTIONS):
             raise

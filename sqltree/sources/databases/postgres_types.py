@@ -42,10 +42,8 @@ def column_of(sql: str, stored: pa.Field) -> Column:
     """`stored` is what the driver would make of the column."""
     type_name = _type_name(stored)
     if type_name == "numeric":
-        # The precision is in the upper 16 bits and the scale in the lower. None given is negative.
-        modifier = int(stored.metadata.get(b"POSTGRESQL:typmod", -1)) - 4
-        scale = ((modifier & 0x7FF) ^ 0x400) - 0x400  # eleven bits, with a sign
-        declared = _decimal(sql, (modifier >> 16) - scale, scale) if modifier >= 0 else None
+        modifier = int(stored.metadata.get(b"POSTGRESQL:typmod", -1))
+        declared = _as_decimal(sql, declared_decimal(modifier))
         return declared or Column(f"{sql}::float8", pa.float64(), needs_measuring=True)
     if type_name in _CASTS:
         template, arrow_type = _CASTS[type_name]
@@ -67,7 +65,24 @@ def measures(sql: str) -> str:
 def measured_decimal(sql: str, scale: int | None, largest: str | None) -> Column | None:
     """A decimal with room for rows that come later, if one can hold the values."""
     whole = (largest or "").partition(".")[0].lstrip("0")
-    return None if whole == "Infinity" else _decimal(sql, len(whole), scale or 0, spare_digits=2)
+    decimal = fit_decimal(len(whole), scale or 0, spare_digits=2)
+    return None if whole == "Infinity" else _as_decimal(sql, decimal)
+
+
+def declared_decimal(modifier: int) -> pa.DataType | None:
+    """The type of a numeric whose declaration gives its digits, if they are not too many."""
+    # The precision is in the upper 16 bits and the scale in the lower. None given is negative.
+    modifier -= 4
+    scale = ((modifier & 0x7FF) ^ 0x400) - 0x400  # eleven bits, with a sign
+    return fit_decimal((modifier >> 16) - scale, scale) if modifier >= 0 else None
+
+
+def fit_decimal(whole_digits: int, scale: int, spare_digits: int = 0) -> pa.DataType | None:
+    scale = max(scale, 0)
+    digits = max(max(whole_digits, 0) + scale, 1)
+    if digits > _MAX_DIGITS:
+        return None
+    return pa.decimal128(min(digits + spare_digits, _MAX_DIGITS), scale)
 
 
 def convert_fetched(values: pa.Array, target: pa.DataType) -> pa.Array:
@@ -86,13 +101,8 @@ def _type_name(field: pa.Field) -> str:
     return str((field.metadata or {}).get(b"POSTGRESQL:type", b"").decode())
 
 
-def _decimal(sql: str, whole_digits: int, scale: int, spare_digits: int = 0) -> Column | None:
-    scale = max(scale, 0)
-    digits = max(max(whole_digits, 0) + scale, 1)
-    if digits > _MAX_DIGITS:
-        return None
-    digits = min(digits + spare_digits, _MAX_DIGITS)
-    return Column(f"nullif({sql}, 'NaN')", pa.decimal128(digits, scale))
+def _as_decimal(sql: str, decimal: pa.DataType | None) -> Column | None:
+    return Column(f"nullif({sql}, 'NaN')", decimal) if decimal else None
 
 
 def _with_infinities(values: pa.Array) -> pa.Array:

@@ -10,9 +10,12 @@ from sqltree.sql.dialects.record import (
     Quoting,
     TableSyntax,
 )
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 # An escape stands for a byte, and UTF-8 has two for the later control characters.
 _ESCAPES = backslash_escapes(r"\x{:02x}") | by_code(CONTROLS[-32:], r"\xc2\x{:02x}")
+
+_TICKS = "reinterpretAsInt64(toDecimal64({0}, {scale}))"
 
 
 def _trim_zeros(text: str, seconds_end: int) -> str:
@@ -96,5 +99,44 @@ CLICKHOUSE = Dialect(
     tables=TableSyntax(
         create="{verb} TABLE {name} ENGINE = MergeTree ORDER BY tuple() AS\n"
         "SELECT\n{items}\nFROM {source}"
+    ),
+    # A fit's statements run with `cast_keep_nullable`, so a value that cannot be NULL stays plain.
+    training=TrainingSyntax(
+        computed_types={Kind.INTEGER: "Int64", Kind.FLOAT: "Float64", Kind.STRING: "String"},
+        small_integers=(
+            (2**8 - 1, "UInt8"),
+            (2**16 - 1, "UInt16"),
+            (2**31 - 1, "Int32"),
+            (2**63 - 1, "Int64"),
+        ),
+        wide_integer="Nullable(Decimal(38, 0))",
+        decimal_type="Nullable(Decimal({}, {}))",
+        word="UInt64",
+        is_word_signed=False,
+        keys={
+            Kind.STRING: "{0}",
+            Kind.FLOAT: "if(isNaN({0}), NULL, toFloat64({0}) + 0)",  # -0.0 plus zero is 0.0
+            Kind.DECIMAL: "CAST(reinterpretAsInt128(toDecimal128({0}, {scale})) AS {type})",
+            Kind.DATE: "toInt64(toDate32({0}))",
+            Kind.TIME: _TICKS,
+            Kind.TIMESTAMP: _TICKS,
+            Kind.TIMESTAMPTZ: _TICKS,
+        },
+        floor_to_integer="toInt64(floor({}))",
+        quotient="intDiv({0}, {1})",
+        signed_count="toInt64({})",
+        unless_nan="if(isNaN({0}), NULL, {0})",
+        bit_and="bitAnd({0}, {1})",
+        shift_right="bitShiftRight({0}, {1})",
+        bit_count="bitCount({})",
+        flags_type="String",
+        flag_is_set="substring({flags}, {position} + 1, 1) = '1'",
+        array="[{}]",
+        array_type="Array({})",
+        element="arrayElement({array}, {index} + 1)",
+        array_position="toInt64(indexOf({array}, {item}))",
+        json_array="CAST('[{items}]' AS Array({type}))",
+        lead="lead(toNullable({}))",
+        map_lookup="nullIf(transform({key}, {array}, range(1, {size} + 1), 0), 0)",
     ),
 )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sqltree.model.columns import Kind
+from sqltree.model.values import INFINITE_DAYS, INFINITE_TICKS
 from sqltree.sql.dialects.common import (
     CONTROLS,
     DOUBLE_QUOTED,
@@ -19,6 +20,7 @@ from sqltree.sql.dialects.record import (
     Quoting,
     TableSyntax,
 )
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 # One block is one transaction. The old table is refilled, so that its grants, indexes and views
 # stay. DELETE lets readers go on seeing the old rows, which TRUNCATE would not.
@@ -72,6 +74,14 @@ BEGIN
 END
 ${tag}$"""
 
+_TICKS = "(extract(epoch FROM {0}) * {unit})::bigint"
+
+
+def _with_infinities(key: str, infinity: int) -> str:
+    ends = f"WHEN {{0}} = 'infinity' THEN {infinity} WHEN {{0}} = '-infinity' THEN -{infinity}"
+    return f"CASE WHEN isfinite({{0}}) THEN {key} {ends} END"
+
+
 POSTGRES = Dialect(
     name="postgres",
     executed_on="PostgreSQL",
@@ -113,4 +123,26 @@ POSTGRES = Dialect(
         string_lookup="({json}::jsonb ->> ({key}))::integer",
     ),
     tables=TableSyntax(swap=(_SWAP,), drops_columns=True),
+    training=TrainingSyntax(
+        keys={
+            Kind.STRING: '{0} COLLATE "C"',
+            Kind.FLOAT: "nullif({0}::float8 + '0'::float8, 'NaN')",  # -0.0 plus zero is 0.0
+            Kind.BOOLEAN: "{0}::integer::bigint",
+            Kind.DECIMAL: "CAST({0} * {unit} AS {type})",
+            Kind.DATE: _with_infinities("({0} - DATE '1970-01-01')::bigint", INFINITE_DAYS),
+            Kind.TIME: _TICKS,
+            Kind.TIMESTAMP: _with_infinities(_TICKS, INFINITE_TICKS),
+            Kind.TIMESTAMPTZ: _with_infinities(_TICKS, INFINITE_TICKS),
+        },
+        one_if="CAST(CAST({condition} AS INTEGER) AS {type})",
+        bucket="width_bucket({key}, {edges})",
+        bit_count="bit_count(CAST({} AS BIT(64)))",
+        flags_type="VARBIT",
+        flag_is_set="get_bit({flags}, {position}) = 1",
+        hex="upper(encode(convert_to({}, 'UTF8'), 'hex'))",
+        json_array="CAST('{{{items}}}' AS {type}[])",
+        materialized="MATERIALIZED ",
+        fence="OFFSET 0",
+        same_or_both_null="ARRAY[{0}] = ARRAY[{1}]",
+    ),
 )

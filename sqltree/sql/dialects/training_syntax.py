@@ -6,7 +6,10 @@ Each default here is standard SQL, or else what most engines do. Templates are f
 `str.format`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqltree.model.columns import Kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +17,8 @@ class TrainingSyntax:
     """How one engine spells what the statements of a fit need."""
 
     # Types. `Dialect.type_names` has those of 64-bit integers, doubles and text.
+    computed_types: Mapping[Kind, str] = field(default_factory=dict)
+    """Those that formulas use in their place."""
     small_integers: tuple[tuple[int, str], ...] = (
         (2**15 - 1, "SMALLINT"),
         (2**31 - 1, "INTEGER"),
@@ -22,11 +27,18 @@ class TrainingSyntax:
     """Integer types, narrowest first, each after the greatest value that it holds."""
     wide_integer: str = "DECIMAL(38, 0)"
     """The type of an integer that needs over 64 bits."""
+    decimal_type: str = "DECIMAL({}, {})"
     has_wide_sums: bool = False
     """Whether a sum of 64-bit integers has 128 bits at no extra cost."""
     word: str = "BIGINT"
     """The type of a 64-bit mask."""
     is_word_signed: bool = True
+
+    keys: Mapping[Kind, str] = field(default_factory=dict)
+    """For a server: a column as its key, unless a cast to the key's `{type}` makes it that.
+
+    A template may use the column's `{scale}`, and the `{unit}` that is 10 to that power.
+    """
 
     # Numbers
     long_literal: str = "{}"
@@ -40,6 +52,9 @@ class TrainingSyntax:
     """Gives a count or a row's number a signed type, so that it can share a column with others."""
     one_if: str = "CAST({condition} AS {type})"
     """1, 0 or NULL, of an integer type."""
+    unless_nan: str = "nullif({0}, {nan})"
+    bucket: str | None = None
+    """How many of the sorted `{edges}` are at most a `{key}`, if that is quicker than a look-up."""
 
     # Bits
     bit_and: str = "{0} & {1}"
@@ -67,7 +82,7 @@ class TrainingSyntax:
     array_position: str = "array_position({array}, {item})"
     """The first position of an item, counted from 1."""
     json_array: str | None = None
-    """A constant array of a `{type}`, from its `{json}` text.
+    """A constant array of a `{type}`, from its `{json}` text, or its `{items}` between commas.
 
     Without it, a statement gets its constant arrays by joining a table of one row.
     """
@@ -79,12 +94,21 @@ class TrainingSyntax:
     """Follows FROM, and keeps the rows on the left whose keys are on the right. No key is NULL."""
     materialized: str = ""
     """The keyword that makes a CTE run once, however often it is read."""
+    fence: str = ""
+    """Ends a SELECT whose expressions would otherwise be written out wherever they are read."""
+    same_or_both_null: str = "{0} IS NOT DISTINCT FROM {1}"
+    """In a form that a join can hash."""
+    lead: str = "lead({})"
+    """The next row's value in a window, or NULL after the last."""
 
     # Each of these is needed only by one choice in `sqltree.sql.training.strategies`.
     map_lookup: str = ""
     """The position, from 1, of a `{key}` in a constant `{array}` of `{size}` items, or NULL."""
     explode: str = ""
-    """Follows a table, and gives a row of `place` and `value` for each item of an array."""
+    """Follows a table, and gives a row of `place` and `value` for each item of an array.
+
+    Places count from 0 to `{last}`.
+    """
     hash: str = ""
     """A hash of several values, for an engine that groups better when it is the first key."""
     unnest: str = ""

@@ -18,6 +18,16 @@ from sqltree.sql.dialects.record import (
     Quoting,
     TableSyntax,
 )
+from sqltree.sql.dialects.training_syntax import TrainingSyntax
+
+_EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
+
+
+def _count_ticks(clock: str, zero: str) -> str:
+    """No function counts below a millisecond, so the fraction is read from the text."""
+    seconds = f"date_diff('second', {zero}, date_trunc('second', {clock}))"
+    return f"{seconds} * {{unit}} + CAST(substr(CAST({clock} AS VARCHAR), -{{scale}}) AS BIGINT)"
+
 
 TRINO = Dialect(
     name="trino",
@@ -61,5 +71,32 @@ TRINO = Dialect(
     tables=TableSyntax(
         excluding="TABLE(exclude_columns(TABLE(\n{query}\n), DESCRIPTOR({columns})))",
         swap=swap_by_renaming("sql"),
+    ),
+    training=TrainingSyntax(
+        keys={
+            Kind.STRING: "{0}",
+            Kind.FLOAT: "IF(is_nan({0}), NULL, CAST({0} AS DOUBLE) + 0e0)",  # -0.0 + 0 is 0.0
+            Kind.DECIMAL: "CAST(replace(CAST({0} AS VARCHAR), '.', '') AS {type})",
+            Kind.DATE: "date_diff('day', DATE '1970-01-01', {0})",
+            Kind.TIME: _count_ticks("CAST({0} AS TIME({scale}))", "TIME '00:00:00'"),
+            Kind.TIMESTAMP: _count_ticks("CAST({0} AS TIMESTAMP({scale}))", _EPOCH),
+            Kind.TIMESTAMPTZ: _count_ticks(
+                "CAST({0} AT TIME ZONE 'UTC' AS TIMESTAMP({scale}))", _EPOCH
+            ),
+        },
+        unless_nan="IF(is_nan({0}), NULL, {0})",
+        bit_and="bitwise_and({0}, {1})",
+        shift_right="bitwise_right_shift({0}, {1})",
+        bit_count="bit_count({}, 64)",
+        flags_type="VARCHAR",
+        flag_is_set="substr(to_utf8({flags}), {position} + 1, 1) = X'31'",
+        hex="to_hex(to_utf8({}))",
+        first_characters="substr({text}, 1, {count})",
+        last_characters="substr({text}, greatest(length({text}) - {count}, 0) + 1)",
+        array_type="ARRAY({})",
+        json_array="CAST(split('{items}', ',') AS ARRAY({type}))",
+        same_or_both_null="({0} IS NULL) = ({1} IS NULL) AND "
+        "coalesce(CAST({0} AS VARCHAR), '') = coalesce(CAST({1} AS VARCHAR), '')",
+        explode="CROSS JOIN UNNEST({}, sequence(0, {last})) AS items (value, place)",
     ),
 )

@@ -171,7 +171,7 @@ class Cuts:
         # The window has no name, since DuckDB 1.5 lets a statement define each name only once.
         so_far = f"{window} ROWS UNBOUNDED PRECEDING".lstrip()
         sums = {name: a.sum_as_int64(name, f"OVER ({so_far})") for name in self._sums}
-        following = f"lead(position) OVER ({window}) AS next_position"
+        following = f"{a.syntax.lead.format('position')} OVER ({window}) AS next_position"
         return select([*ORDERING, "position", following, *named(sums)], bins)
 
     # Cuts

@@ -80,7 +80,7 @@ def _add_exploded(
     feature = a.column("place")
     if features != list(range(len(features))):
         feature = a.element(a.array(features), feature)
-    exploding = a.syntax.explode.format(a.array(columns.values()))
+    exploding = a.syntax.explode.format(a.array(columns.values()), last=len(columns) - 1)
     query.select("exploded", [f"{feature} AS feature", "value", *carried], source, exploding)
 
 

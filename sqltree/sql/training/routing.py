@@ -78,7 +78,7 @@ class Router(ABC):
             taken = self._count_steps_in_case(route)
             first_steps = replace(route, steps=route.steps[:taken])
             slot = self._write_case_from_roots(first_steps, has_nodes=rows.has_nodes)
-        table = query.select("step0", [f"{slot} AS slot", *columns], table)
+        table = query.select("step0", [f"{slot} AS slot", *columns], table, self.a.syntax.fence)
         if later := route.steps[taken:]:
             return self._add_later_steps(query, table, replace(route, steps=later), columns)
         return table

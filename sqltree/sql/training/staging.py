@@ -51,15 +51,17 @@ def select_codes(
     plan: Plan,
     dictionaries: Mapping[int, str],
     supply: Supply,
+    carried: Sequence[str] = (),
 ) -> str:
     """The kept rows as these features' codes. The first feature brings what the statistics need.
 
     `dictionaries` names the table of each ranked feature. If `fields` are only some of the
-    features, the rows keep the source's order, for `select_side_by_side`.
+    features, the rows keep the source's order, for `select_side_by_side`. An engine that cannot
+    join by order passes the other columns on, as `carried`.
     """
     a, statistics = SqlAlgebra(dialect), plan.statistics
     query = Query(a, keyed=keyed)
-    is_part = len(fields) < len(plan.codings)
+    is_part = len(fields) < len(plan.codings) and not carried
     unnested = {}
     if strategies.unnests_ranks:
         unnested = {feature: dictionaries[feature] for feature in fields if feature in dictionaries}
@@ -74,7 +76,7 @@ def select_codes(
     for feature, field in fields.items():
         coding = plan.codings[feature]
         if isinstance(coding, Bins):
-            code = coder.look_up_bin(feature, coding)
+            code = coder.look_up_bin(feature, coding, key_type(field, dialect))
         elif isinstance(coding, Ranks) and unnested:
             code = unnested_ranks[feature]
         elif isinstance(coding, Ranks):
@@ -91,9 +93,9 @@ def select_codes(
 
     source = query.join_arrays(source, supply)
     is_kept = statistics.weighting.keeps(a)
-    query.select("prepared", ["*", *named(coder.prepared)], source, where(is_kept))
+    query.select("prepared", ["*", *named(coder.prepared)], source, where(is_kept), a.syntax.fence)
     order = "ORDER BY number" if is_part else ""
-    return query.finish(select(named(columns), "prepared", *coder.joins, order))
+    return query.finish(select([*named(columns), *carried], "prepared", *coder.joins, order))
 
 
 def select_side_by_side(a: SqlAlgebra, parts: Sequence[str]) -> str:
@@ -111,8 +113,11 @@ class _Coder:
         """Columns that must be computed before the codes."""
         self.joins: list[str] = []
 
-    def look_up_bin(self, feature: int, bins: Bins) -> Sql:
+    def look_up_bin(self, feature: int, bins: Bins, type_name: str) -> Sql:
         a = self._a
+        if a.syntax.bucket:
+            below = a.count_edges_up_to(a.column(key_name(feature)), bins.lows[1:], type_name)
+            return a.or_else(below + a.constant(MISSING + 1), a.constant(MISSING))
         if bins.lookup:
             return bins.lookup.code(a)
         lookup = build_edge_lookup(key_name(feature), bins)

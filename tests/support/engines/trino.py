@@ -10,7 +10,7 @@ from tests.support.engines.base import Engine, driver, server_address
 from tests.support.engines.literals import as_text
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
-_STATEMENT_CHARACTERS = 900_000
+_STATEMENT_CHARACTERS = 800_000
 
 
 class Trino(Engine):
@@ -21,6 +21,7 @@ class Trino(Engine):
     def __init__(self):
         url = urlsplit(server_address("SQLTREE_TEST_TRINO"))
         self.schema = f"sqltree_{uuid.uuid4().hex}"
+        self.url = f"trino://sqltree@{url.netloc}/memory/{self.schema}"
         self.connection = driver("trino.dbapi").connect(
             host=url.hostname,
             port=url.port,
@@ -45,19 +46,21 @@ class Trino(Engine):
         return list(map(tuple, rows))
 
     def create(self, name, table):
-        """The rows go as one JSON string, since Trino takes minutes to plan a long VALUES."""
-        rows = json.dumps(list(zip(*map(as_text, table.columns), strict=True)))
-        assert len(rows) < _STATEMENT_CHARACTERS
+        """The rows go as JSON strings, since Trino takes minutes to plan a long VALUES."""
+        rows = list(zip(*map(as_text, table.columns), strict=True))
+        parts = 1 + len(json.dumps(rows)) // _STATEMENT_CHARACTERS
         columns = ", ".join(
             f"CAST(cells[{place}] AS {_type_name(field.type)}) AS {self.quote(field.name)}"
             for place, field in enumerate(table.schema, 1)
         )
-        parsed = "json_parse('" + rows.replace("'", "''") + "')"
         self.run(f"DROP TABLE IF EXISTS {self.quote(name)}")
-        self.run(
-            f"CREATE TABLE {self.quote(name)} AS SELECT {columns} "
-            f"FROM UNNEST(CAST({parsed} AS ARRAY(ARRAY(VARCHAR)))) AS loaded (cells)"
-        )
+        for part in range(parts):
+            parsed = "json_parse('" + json.dumps(rows[part::parts]).replace("'", "''") + "')"
+            start = "INSERT INTO {}" if part else "CREATE TABLE {} AS"
+            self.run(
+                f"{start.format(self.quote(name))} SELECT {columns} "
+                f"FROM UNNEST(CAST({parsed} AS ARRAY(ARRAY(VARCHAR)))) AS loaded (cells)"
+            )
 
     def type_of(self, expression, name):
         return self.run(f"SELECT typeof({expression}) FROM {name}")[0][0]

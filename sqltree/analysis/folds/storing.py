@@ -1,10 +1,14 @@
-"""Divides a fit's rows among scratch Parquet files, for holdouts, folds and early stopping."""
+"""Divides a fit's rows for holdouts, folds and early stopping.
 
-from collections.abc import Iterable, Iterator, Sequence
+The folds are scratch Parquet files or, for rows that stay in a server, a scratch table there.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -34,23 +38,13 @@ class Division:
 
 
 @dataclass(frozen=True)
-class FoldFiles:
-    whole: Source
-    """The source that was divided."""
-    names: Sequence[str]
-    """The columns that the fit reads, and any groups and times."""
-    paths: Sequence[Path]
+class Folds:
     sizes: Sequence[int]
-
-    def open(self, folds: Iterable[int]) -> Source:
-        """The rows of these folds. A column with no type was not written, and is added back."""
-        files = open_parquet(find_files([self.paths[fold] for fold in folds if self.sizes[fold]]))
-        types = {field.name: field.type for field in files.schema}
-        schema = pa.schema((name, types.get(name, pa.null())) for name in self.names)
-        return replace(files, schema=schema, owner=self.whole.owner, declared=self.whole.declared)
+    open: Callable[[Sequence[int]], Source]
+    """Gives the rows of some folds: the columns that the fit reads, and any groups and times."""
 
     def open_all(self) -> Source:
-        return self.open(range(len(self.paths)))
+        return self.open(range(len(self.sizes)))
 
 
 def add_keys(
@@ -73,7 +67,7 @@ def add_keys(
 @contextmanager
 def write_folds(
     estimator: Fitter, source: Source, problem: Problem, division: Division
-) -> Iterator[FoldFiles]:
+) -> Iterator[Folds]:
     """Read the source once. A fold has under `MIN_ROWS` only if the rows are too few for it."""
     with _write_once(estimator, source, problem, division) as folds:
         shares = (high - low for low, high in pairwise([0.0, *division.ends, 1.0]))
@@ -90,7 +84,7 @@ def write_folds(
 @contextmanager
 def _write_once(
     estimator: Fitter, source: Source, problem: Problem, division: Division
-) -> Iterator[FoldFiles]:
+) -> Iterator[Folds]:
     # Only these are read, which for a wide table in an object store saves most of the transfer.
     needed = {field.name for field in (*problem.columns, *problem.row_fields.values())}
     needed.update(name for name in (division.groups, division.time) if name is not None)
@@ -107,10 +101,43 @@ def _write_once(
         deals=division.deals,
     )
     check_writable(assignment.names)
-    folds = range(assignment.folds)
+    store = _store_in_server if source.is_in_server else _store_in_files
+    with store(estimator, source, assignment) as (rows, read):
+        labels.check_rows(rows)
+        sizes = [rows.get(fold, 0) for fold in range(assignment.folds)]
+        yield Folds(
+            sizes, lambda folds: read([fold for fold in folds if sizes[fold]], list(fields))
+        )
+
+
+_Stored: TypeAlias = tuple[Mapping[int, int], Callable[[Sequence[int], Sequence[str]], Source]]
+"""The rows of each fold and status, and a way to open some columns of some folds."""
+
+
+@contextmanager
+def _store_in_files(
+    estimator: Fitter, source: Source, assignment: FoldAssignment
+) -> Iterator[_Stored]:
+    def read(folds: Sequence[int], names: Sequence[str]) -> Source:
+        """A column with no type was not written, and is added back."""
+        files = open_parquet(find_files([paths[fold] for fold in folds]))
+        types = {field.name: field.type for field in files.schema}
+        schema = pa.schema((name, types.get(name, pa.null())) for name in names)
+        return replace(files, schema=schema, owner=source.owner, declared=source.declared)
+
     with estimator._resources().scratch_directory() as directory:
-        paths = [Path(directory, f"fold-{fold}.parquet") for fold in folds]
+        paths = [Path(directory, f"fold-{fold}.parquet") for fold in range(assignment.folds)]
         with estimator._engine(source) as engine:
             rows = engine.write_folds(source, assignment, paths)
-        labels.check_rows(rows)
-        yield FoldFiles(source, list(fields), paths, [rows.get(fold, 0) for fold in folds])
+        yield rows, read
+
+
+@contextmanager
+def _store_in_server(
+    estimator: Fitter, source: Source, assignment: FoldAssignment
+) -> Iterator[_Stored]:
+    from sqltree.engines.server.engine import open_server
+
+    with open_server(estimator._resources(), source) as engine:
+        stored = engine.store_folds(source, assignment)
+        yield stored.rows, lambda folds, _: stored.open(folds)
