@@ -59,7 +59,8 @@ def _open_table(context: AnalysisContext, X: object, role: str) -> Iterator[Comp
     names = [column.name for column in model.inputs]
     try:
         # Opened beforehand, so that an empty column is not also reported as it is in scoring.
-        rows = context.open(open_source(context.as_data(X), names, model))
+        opened = open_source(context.as_data(X), names, model)
+        rows = context.open(opened.bring_here("measuring drift"))
         with context.rereadable(rows.source, [each.name for each in rows.model.inputs]) as source:
             yield ComparedTable(rows.with_source(source))
     except InputError as error:

@@ -17,24 +17,25 @@ from sqltree.training.protocol import Capacity
 
 
 def open_preparer(session: ServerSession, source: ServerTable, problem: Problem) -> SqlPreparer:
-    names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
-    return _ServerPreparer(_ServerDatabase(session, session.snapshot(source, names), problem))
+    return _ServerPreparer(_ServerDatabase(session, source, problem))
 
 
 class _ServerPreparer(SqlPreparer):
     _database: "_ServerDatabase"
 
     def _staged_rows(self, plan: Plan, table: str) -> SqlStagedRows:
-        self._database.drop(self._database.snapshot.handle.sql)
+        self._database.drop(self._database.snapshot)
         return super()._staged_rows(plan, table)
 
 
 class _ServerDatabase(Database):
     memory_bytes = 2**29  # the server's own is not known, and it spills or refuses
 
-    def __init__(self, session: ServerSession, snapshot: ServerTable, problem: Problem) -> None:
+    def __init__(self, session: ServerSession, source: ServerTable, problem: Problem) -> None:
         super().__init__(session, session.server.dialect, problem)
-        self.snapshot = snapshot
+        names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))
+        self.snapshot = session.snapshot(source, names)
+        self._source = source.stored_as(self.snapshot, names)
         self.scratch = session.scratch
         self._session = session
         profile = session.profile
@@ -47,7 +48,7 @@ class _ServerDatabase(Database):
         return self._session.stream(sql)
 
     def _select_source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
-        table, columns = self.snapshot.handle
+        table, columns = self._source.handle
         fields = {name: self._fields[name] for name in names}
         keys = {n: write_key(columns[f.name].plain, f, self.a.dialect) for n, f in fields.items()}
         return select(named(keys), table)

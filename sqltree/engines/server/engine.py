@@ -101,7 +101,8 @@ class ServerEngine(SqlScorer):
     def store_folds(self, source: Source, assignment: FoldAssignment) -> "StoredFolds":
         """They last as long as the engine."""
         session = self.session
-        snapshot = session.snapshot(_as_table(source), assignment.names)
+        given, names = _as_table(source), assignment.names
+        snapshot = given.stored_as(session.snapshot(given, names), names)
         table = session.store("folds", self._select_rows_with_folds(snapshot, assignment))
         for spent in session.scratch.list_tables():
             if spent != table:
@@ -142,7 +143,7 @@ class StoredFolds:
 
     def open(self, folds: Sequence[int]) -> Source:
         sql = select(["*"], self._table, where(f"{FOLD} IN ({', '.join(map(str, folds))})"))
-        return self._columns.stored_as(subquery(sql, "folds"), self._columns.schema.names)
+        return self._columns.stored_as(f"({sql})", self._columns.schema.names)
 
 
 def _as_table(source: Source) -> ServerTable:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from sqltree.engines.resources import Resources
-from sqltree.engines.server.profiles import PROFILES
+from sqltree.engines.server.profiles import PROFILES, Profile
 from sqltree.engines.sql.scratch import Scratch
 from sqltree.errors import InputError
 from sqltree.interrupts import exiting_on_sigterm
@@ -33,6 +34,8 @@ class ServerSession:
         self._limits = self.profile.limits(resources)
         self._settings = {**self.profile.settings, **self._limits}
         qualifier = f"{server.quote(self._schema)}." if self._schema else ""
+        # Not a method, which would make a cycle, and so keep a connection open after the call.
+        self.drop_if_exists = partial(_drop_if_exists, server, self.profile)
         self.scratch = Scratch(self.drop_if_exists, qualifier)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -53,16 +56,14 @@ class ServerSession:
         self.create(name, sql, reads_source=reads_source)
         return name
 
-    def snapshot(self, source: ServerTable, names: Sequence[str]) -> ServerTable:
-        """A copy of these columns. One statement makes it, so it is one state of the source."""
+    def snapshot(self, source: ServerTable, names: Sequence[str]) -> str:
+        """A table of these columns. One statement makes it, so it is one state of the source."""
         if len(names) > self.profile.max_columns:
             raise InputError(
                 f"this call reads {len(names):,} columns, and inside {self.server.title} the limit "
                 f"is {self.profile.max_columns:,}; choose fewer features, or use backend 'duckdb'"
             )
-        return source.stored_as(
-            self.store("source", source.select(names), reads_source=True), names
-        )
+        return self.store("source", source.select(names), reads_source=True)
 
     def create(self, name: str, sql: str, *, reads_source: bool = False) -> None:
         template = self.profile.create_in_schema
@@ -78,5 +79,6 @@ class ServerSession:
         if self.profile.analyze:
             self.execute(self.profile.analyze.format(name=name))
 
-    def drop_if_exists(self, name: str) -> None:
-        self.server.execute(self.profile.drop.format(name=name))
+
+def _drop_if_exists(server: Server, profile: Profile, name: str) -> None:
+    server.execute(profile.drop.format(name=name))

@@ -56,10 +56,9 @@ class ServerTable(EngineTable):
         return select(named(items) or ["1 AS nothing"], self.handle.sql, *clauses)
 
     def stored_as(self, item: str, names: Sequence[str]) -> Self:
-        """These columns in another table, or subquery, that has what `select` gave for them."""
-        types = {name: self.handle.columns[name].type for name in names}
-        columns = {n: Column(alias, alias, types[n]) for n, alias in input_names(names).items()}
-        return replace(self, schema=pa.schema(types), handle=Relation(item, columns))
+        """These columns in a table, or a query in parentheses, that has what `select` gave."""
+        schema = pa.schema((name, self.handle.columns[name].type) for name in names)
+        return replace(self, schema=schema, handle=_name_inputs(item, schema))
 
     def derive(self, sql: str, names: Sequence[str]) -> Self:
         """Another query of the same server, with its columns under these names."""
@@ -136,7 +135,7 @@ class ServerTable(EngineTable):
         distinct = (
             f"SELECT DISTINCT in0 FROM {subquery(self.select([name]), 'scanned')} LIMIT {limit}"
         )
-        values = self.stored_as(subquery(distinct, "found"), [name]).copy_out()
+        values = self.stored_as(f"({distinct})", [name]).copy_out()
         return (batch[name] for batch in values.batches([name]))
 
     def _aggregate(
@@ -181,8 +180,7 @@ class ServerTable(EngineTable):
                 for at, field in enumerate(schema)
             }
             selects.append(select(named(items), table.handle.sql))
-        columns = {f.name: Column(f"in{at}", f"in{at}", f.type) for at, f in enumerate(schema)}
-        relation = Relation(subquery(union_all(selects), "stacked"), columns)
+        relation = _name_inputs(f"({union_all(selects)})", schema)
         return cls.from_relation(first.server, relation, description, first.origin)
 
     def _project(self, given: str | float | None, wanted: pa.DataType) -> str:
@@ -205,3 +203,12 @@ class ServerTable(EngineTable):
             if value is None
             else literal(from_python(value, kind), kind, self.server.dialect)
         )
+
+
+def _name_inputs(item: str, schema: pa.Schema) -> Relation:
+    """Qualified, since `in1 AS in0` would change what `in0` means to ClickHouse."""
+    columns = {
+        field.name: Column(f"held.in{at}", f"held.in{at}", field.type)
+        for at, field in enumerate(schema)
+    }
+    return Relation(f"{item} AS held", columns)

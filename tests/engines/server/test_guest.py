@@ -29,7 +29,7 @@ ENDLESS = {
     "postgres": "SELECT 1 AS x, 1 AS y FROM pg_sleep(600)",
     "clickhouse": "SELECT sum(sipHash64(number)) AS x, 1 AS y FROM numbers(10000000000000)",
     "trino": "SELECT sum(sqrt(a + b + c)) AS x, 1 AS y FROM "
-    + ", ".join(f"UNNEST(sequence(1, 10000)) AS {name}s ({name})" for name in "abc"),
+    + ", ".join(f"UNNEST(sequence(1, 10000)) AS all_{name} ({name})" for name in "abc"),
 }
 RUNNING = {
     "postgres": "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'CREATE%pg_sleep%' AND state = 'active'",

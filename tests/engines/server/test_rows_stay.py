@@ -43,9 +43,11 @@ def recording():
         yield received
 
 
-def do_the_job(host, rows, backend="database"):
+def do_the_job(host, rows):
     source = host.load(rows)
-    model = sqltree.GradientBoostingClassifier(backend=backend, n_estimators=1, max_depth=2)
+    # Few bins mean a coarse grid, which even the small table fills.
+    model = sqltree.GradientBoostingClassifier(n_estimators=1, max_depth=2, max_bins=16)
+    model.set_params(backend="database")
     with recording() as received:
         sqltree.holdout(model, source, "y")
         assert model.predict_to(source, host.source(host.fresh_name())) == len(rows)

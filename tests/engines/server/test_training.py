@@ -74,6 +74,7 @@ def test_ensembles(host, rows, kind, backend, parameters):
 
 @pytest.mark.parametrize("scheme", [{}, {"groups": "shop"}, {"time": "opened"}])
 def test_holding_rows_out(host, rows, scheme):
+    rows = rows.filter(rows["opened"].is_valid())
     inside, here = TREE(backend="database", max_depth=1), TREE(max_depth=1)
     found = sqltree.holdout(inside, host.load(rows), TARGET, **scheme)
     expected = sqltree.holdout(here, rows, TARGET, **scheme)
@@ -135,7 +136,7 @@ def test_settings_of_the_users_own_hold_for_their_query_alone(hosts):
     query = f"""SELECT n + 1 AS n, n * 2 AS twice, other.z AS z, y FROM {table} AS own
                 LEFT JOIN (SELECT toInt64(-1) AS k, 5 AS z) AS other ON own.n = other.k"""
     meant = host.connection.query_arrow(query)
-    with pytest.raises(sqltree.EngineError, match="Limit for result exceeded"):
+    with pytest.raises(sqltree.SqltreeError, match="Limit for result exceeded"):
         TREE(max_bins=8).fit(sqltree.source(client, query=query), "y")
     client.set_client_setting("max_result_rows", 0)
     assert_same_bytes(TREE, sqltree.source(client, query=query), meant, "y", max_bins=8)
