@@ -18,6 +18,9 @@ SmallTable: TypeAlias = Mapping[str, tuple[str, Sequence[Any]]]
 Supply: TypeAlias = Callable[[SmallTable], str]
 """Hands a small table to the engine, and returns a query that reads it."""
 
+Store: TypeAlias = Callable[[str, str], str]
+"""Given a stem and a query, keeps the query's rows in a table, and returns the table's name."""
+
 
 class Query:
     """A queue of CTEs."""
@@ -32,12 +35,17 @@ class Query:
 
     def add(self, name: str, select: str, *, shared: bool = False) -> str:
         """Add a CTE and return its name, numbered if it was taken. A `shared` one is run once."""
-        self._uses[name] += 1
-        if self._uses[name] > 1:
-            name += f"_{self._uses[name]}"
-        keyword = self.a.syntax.materialized if shared else ""
-        self._steps.append(f"{name} AS {keyword}({_NEW_CLAUSE}{select}\n)")
-        return name
+        return self._append(name, select, self.a.syntax.materialized if shared else "")
+
+    def add_scan(self, name: str, select: str) -> str:
+        """Add a CTE that has many readers, and does little more than read a table."""
+        return self._append(name, select, self.a.syntax.shared_scan)
+
+    def store(self, name: str, select: str, store: Store) -> str:
+        """Add a CTE whose rows are stored now. No earlier CTE can be read afterwards."""
+        table = store(name, self.finish(select))
+        self._steps.clear()
+        return self.add_scan(name, f"SELECT * FROM {table}")
 
     def select(
         self, name: str, items: Iterable[object], source: str, *clauses: str, shared: bool = False
@@ -67,6 +75,13 @@ class Query:
         if not self._steps:
             return select
         return "WITH " + ",\n".join(self._steps) + _NEW_CLAUSE + select
+
+    def _append(self, name: str, select: str, keyword: str) -> str:
+        self._uses[name] += 1
+        if self._uses[name] > 1:
+            name += f"_{self._uses[name]}"
+        self._steps.append(f"{name} AS {keyword}({_NEW_CLAUSE}{select}\n)")
+        return name
 
 
 # Select items

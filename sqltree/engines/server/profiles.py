@@ -35,6 +35,9 @@ class Profile:
     """Those that sqltree's own statements are written for. A user's query never runs under them."""
 
 
+_CLICKHOUSE_WRITERS = 8  # or its `max_threads`, if that is lower
+
+
 def _limit_postgres(resources: Resources) -> Settings:
     limits: dict[str, object] = {}
     if resources.memory_limit:  # each sort and each hash table may take that much
@@ -46,7 +49,8 @@ def _limit_postgres(resources: Resources) -> Settings:
 
 def _limit_clickhouse(resources: Resources) -> Settings:
     limits = {"max_memory_usage": resources.memory_limit, "max_threads": resources.threads}
-    return {name: value for name, value in limits.items() if value}
+    writers = {"max_insert_threads": resources.threads or _CLICKHOUSE_WRITERS}
+    return {name: value for name, value in limits.items() if value} | writers
 
 
 _POSTGRES = Profile(
@@ -55,6 +59,7 @@ _POSTGRES = Profile(
         aggregation=UnionAll(),
         router=partial(JoinRouter, case_depth=12, splits_per_lookup=sys.maxsize),
         reuses_ctes=True,
+        stores_routed_rows=True,
     ),
     features_at_once=32,
     joins_at_once=32,
@@ -70,15 +75,22 @@ _POSTGRES = Profile(
         "enable_nestloop": "off",
         "enable_mergejoin": "off",
         "join_collapse_limit": 1,
+        "parallel_tuple_cost": 0.001,  # or a statement that stores many rows gets no workers
     },
 )
 
-_ON_DISK = "{name} ENGINE = MergeTree ORDER BY tuple() AS\n{query}"
+# Merges, compression and statistics would each cost more than they save in a table's short life.
+_ON_DISK = """{name} ENGINE = MergeTree ORDER BY tuple()
+SETTINGS max_bytes_to_merge_at_max_space_in_pool = 0, default_compression_codec = 'NONE',
+    auto_statistics_types = '', ratio_of_defaults_for_sparse_serialization = 1,
+    index_granularity = 65536, parts_to_delay_insert = 100000, parts_to_throw_insert = 100000
+AS\n{query}"""
 _CLICKHOUSE = Profile(
     strategies=Strategies(
         aggregation=GroupingSets(),
-        router=partial(JoinRouter, case_depth=5, splits_per_lookup=2),
+        router=partial(JoinRouter, case_depth=9, splits_per_lookup=0),
         reuses_ctes=False,
+        stores_counts=True,
         maps_categories=True,
     ),
     features_at_once=32,
@@ -116,6 +128,7 @@ _TRINO = Profile(
         aggregation=Explode(scans_grids_apart=lambda rows: False),
         router=partial(JoinRouter, case_depth=6, splits_per_lookup=4),
         reuses_ctes=False,
+        stores_counts=True,
     ),
     features_at_once=100,
     joins_at_once=24,

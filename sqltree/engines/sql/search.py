@@ -41,6 +41,7 @@ class SqlSearch:
         self._router = database.strategies.router(self._a, plan, database.supply)
         self._roots: list[GrowingNode] = []
         self._kept_by_level: defaultdict[int, list[_KeptHistograms]] = defaultdict(list)
+        self._tables_of_batch: list[str] = []
         self._stored_at: set[GrowingNode] = set()
         """The nodes whose numbers are stored beside the rows. Routes start there, if any are."""
 
@@ -54,6 +55,7 @@ class SqlSearch:
         self, batch: NodeBatch, limits: LeafLimits
     ) -> Mapping[int, Sequence[Candidate]]:
         self._drop_histograms_of_level(batch.level - 2)
+        self._drop_tables_of_batch()
         pairs = batch.allowed_pairs
         if pairs == []:  # no node may split on these features
             if batch.kept:
@@ -75,6 +77,7 @@ class SqlSearch:
         return [TargetSummary(low, high, tuple(squares)) for _, low, high, *squares in rows]
 
     def drop_histograms(self) -> None:
+        self._drop_tables_of_batch()
         for level in list(self._kept_by_level):
             self._drop_histograms_of_level(level)
 
@@ -84,10 +87,19 @@ class SqlSearch:
 
     def _add_histograms(self, query: Query, batch: NodeBatch) -> str:
         route = self._prepare_route(batch.scanned)
-        counts = select_counts(query, self._router, self._strategies, self._rows, route, batch)
+        store = self._store_for_batch
+        counts = select_counts(
+            query, self._router, self._strategies, self._rows, route, batch, store
+        )
+        if batch.derived and self._strategies.stores_counts:
+            counts = select(["*"], query.store("counts", counts, store))
         level_before = self._kept_by_level[batch.level - 1]
         parents = [kept.table for kept in level_before if kept.features == batch.features]
         return add_histogram(query, self._router, counts, batch, parents)
+
+    def _store_for_batch(self, stem: str, sql: str) -> str:
+        self._tables_of_batch.append(self._database.store(stem, sql))
+        return self._tables_of_batch[-1]
 
     def _store_histograms(self, batch: NodeBatch) -> str:
         query = Query(self._a)
@@ -150,6 +162,10 @@ class SqlSearch:
     def _drop_rows(self) -> None:
         if not isinstance(self._rows, SampledRows):
             self._database.drop(self._rows.table)
+
+    def _drop_tables_of_batch(self) -> None:
+        while self._tables_of_batch:
+            self._database.drop(self._tables_of_batch.pop())
 
     def _drop_histograms_of_level(self, level: int) -> None:
         for kept in self._kept_by_level.pop(level, ()):

@@ -116,6 +116,7 @@ DUCKDB = Dialect(
         element_at_double="{array}[CAST({index} + 1e0 AS BIGINT)]",
         semi_join="{left} SEMI JOIN {right} USING ({keys})",
         materialized="MATERIALIZED ",
+        shared_scan="MATERIALIZED ",
         unnest="unnest({})",
         sorted_array="list({value} ORDER BY {key})",
         positional_join="POSITIONAL JOIN",

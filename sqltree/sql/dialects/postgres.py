@@ -142,6 +142,7 @@ POSTGRES = Dialect(
         hex="upper(encode(convert_to({}, 'UTF8'), 'hex'))",
         json_array="CAST('{{{items}}}' AS {type}[])",
         materialized="MATERIALIZED ",
+        shared_scan="NOT MATERIALIZED ",  # parallel workers cannot read a materialized one
         fence="OFFSET 0",
         same_or_both_null="ARRAY[{0}] = ARRAY[{1}]",
     ),

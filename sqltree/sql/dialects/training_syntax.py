@@ -94,6 +94,8 @@ class TrainingSyntax:
     """Follows FROM, and keeps the rows on the left whose keys are on the right. No key is NULL."""
     materialized: str = ""
     """The keyword that makes a CTE run once, however often it is read."""
+    shared_scan: str = ""
+    """The keyword for a CTE with many readers that does little more than read a table."""
     fence: str = ""
     """Ends a SELECT whose expressions would otherwise be written out wherever they are read."""
     same_or_both_null: str = "{0} IS NOT DISTINCT FROM {1}"

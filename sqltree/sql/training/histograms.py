@@ -9,7 +9,16 @@ smaller key than the node's number, which is joined to the cells afterwards.
 from collections.abc import Sequence
 
 from sqltree.sql.algebra import SqlAlgebra
-from sqltree.sql.query import Query, SmallTable, group_by, integer_table, named, select, union_all
+from sqltree.sql.query import (
+    Query,
+    SmallTable,
+    Store,
+    group_by,
+    integer_table,
+    named,
+    select,
+    union_all,
+)
 from sqltree.sql.training.cell_sums import choose_cell_sums
 from sqltree.sql.training.routing import Router, slot_table
 from sqltree.sql.training.rows import Rows
@@ -25,7 +34,13 @@ _MIN_NODES_TO_SORT = 16
 
 
 def select_counts(
-    query: Query, router: Router, strategies: Strategies, rows: Rows, route: Route, batch: NodeBatch
+    query: Query,
+    router: Router,
+    strategies: Strategies,
+    rows: Rows,
+    route: Route,
+    batch: NodeBatch,
+    store: Store,
 ) -> str:
     """A SELECT of node, feature, code and the sums, for the scanned nodes' cells that have rows."""
     a, statistics, nodes = router.a, router.plan.statistics, batch.scanned
@@ -49,7 +64,10 @@ def select_counts(
     # The remainder changes nothing, but shows the engine how small a table can hold the cells.
     slot = f"{slot} % {slot_count}"
     items = [f"{a.narrow(slot, slot_count)} AS slot", *codes, *named(sums.addends)]
-    query.select("routed", items, arrived, order, shared=True)
+    if strategies.stores_routed_rows:
+        query.store("routed", select(items, arrived, order), store)
+    else:
+        query.select("routed", items, arrived, order, shared=True)
     cells = strategies.aggregation.select_histogram_cells(query, router.plan, batch, sums)
     query.add("cells", cells)
     query.add("slots", router.supply(slots))

@@ -93,7 +93,8 @@ def select_codes(
 
     source = query.join_arrays(source, supply)
     is_kept = statistics.weighting.keeps(a)
-    query.select("prepared", ["*", *named(coder.prepared)], source, where(is_kept), a.syntax.fence)
+    fence = a.syntax.fence if coder.prepared else ""  # it would keep parallel workers out
+    query.select("prepared", ["*", *named(coder.prepared)], source, where(is_kept), fence)
     order = "ORDER BY number" if is_part else ""
     return query.finish(select([*named(columns), *carried], "prepared", *coder.joins, order))
 

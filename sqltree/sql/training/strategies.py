@@ -49,6 +49,10 @@ class Strategies:
     router: Callable[[SqlAlgebra, Plan, Supply], Router]
     reuses_ctes: bool
     """Whether a CTE that is read twice runs once. If not, it is stored or read only once."""
+    stores_routed_rows: bool = False
+    """Whether a level's rows are stored before they are counted, for parallel workers to read."""
+    stores_counts: bool = False
+    """Whether its counts are stored before subtraction, which would have them counted twice."""
     maps_categories: bool = False
     """Whether staging looks a category up in a constant map, and does not join it to a table."""
     unnests_ranks: bool = False

@@ -44,7 +44,7 @@ def start_with_kept_rows(
 ) -> Query:
     """Start a query with the CTE `kept`: the rows that have a target and a positive weight."""
     query = Query(a, keyed=keyed)
-    query.select("kept", items, "keyed", where(weighting.keeps(a)), shared=True)
+    query.add_scan("kept", select(items, "keyed", where(weighting.keeps(a))))
     return query
 
 
