@@ -107,7 +107,7 @@ def in_duckdb(sql: str) -> Iterator[Scorer]:
 
 @contextmanager
 def spark(training: Path) -> Iterator[Scorer]:
-    from spark import start
+    from spark_costs import start
 
     sql = our_model(training).to_sql(dialect="spark", **SELECT)
 

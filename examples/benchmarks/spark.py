@@ -3,50 +3,27 @@
     python examples/benchmarks/spark.py standard-10000000.parquet
 
 The file is the standard table that run.py writes. The trainers start from it in turn, after a
-warm-up on a file of a few of its rows. The costs are those of the last fit, from the event log,
-where Spark records every task. "Results" is what tasks sent to the driver, each with a few kB of
-metrics.
+warm-up on a file of a few of its rows. The costs are those of the last fit.
 """
 
 import argparse
-import json
-import logging
-import os
 import statistics
 import tempfile
 import time
-from collections import Counter, defaultdict
 from pathlib import Path
 
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import DecisionTreeClassifier
 from pyspark.ml.feature import StringIndexer, VectorAssembler
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 import sqltree
+from spark_costs import Phases, costs, print_costs, start
 
 DEPTH = 8
 BINS = 255
 WARM_UP_ROWS = 20_000
 BELOW_EVERY_VALUE = -1.0  # MLlib has no missing values
-MEASURES = ("Passes", "Tasks", "Shuffled MB", "Stored MB", "Results kB")
-
-
-class Phases(logging.Handler):
-    """When each phase of a fit ended, in milliseconds, and how long it took."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ends: dict[str, float] = {}
-        self.seconds: dict[str, float] = {}
-
-    def emit(self, record: logging.LogRecord) -> None:
-        phase, _, seconds = record.getMessage().partition(": ")
-        self.ends[phase] = record.created * 1000
-        self.seconds[phase] = float(seconds.removesuffix(" s"))
-
-    def at(self, moment: float) -> str | None:
-        return next((phase for phase, end in self.ends.items() if moment <= end), None)
 
 
 def fit_sqltree(frame: DataFrame) -> None:
@@ -68,24 +45,6 @@ def fit_mllib(frame: DataFrame) -> None:
     cached.unpersist()
 
 
-def start(events: str, memory: str) -> SparkSession:
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": memory,
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "OFF",
-        "spark.eventLog.enabled": "true",
-        "spark.eventLog.dir": events,
-        "spark.eventLog.compress": "false",
-        "spark.eventLog.rolling.enabled": "false",
-        "spark.eventLog.logBlockUpdates.enabled": "true",
-    }
-    return SparkSession.builder.master("local[*]").config(map={**settings}).getOrCreate()
-
-
 FITS = {"sqltree": fit_sqltree, "MLlib": fit_mllib}
 
 
@@ -93,41 +52,6 @@ def seconds_to_fit(name: str, frame: DataFrame) -> float:
     started = time.perf_counter()
     FITS[name](frame)
     return time.perf_counter() - started
-
-
-def costs(log: Path, phases: Phases, since: float, rows: int) -> dict[str, Counter[str]]:
-    """By phase. A pass is a scan that gives as many rows as the table has."""
-    totals: dict[str, Counter[str]] = defaultdict(Counter)
-    phase = None
-    for event in map(json.loads, log.read_text().splitlines()):
-        if event["Event"] == "SparkListenerJobStart":
-            moment = event["Submission Time"]
-            phase = phases.at(moment) if moment >= since else None
-        elif phase and event["Event"] == "SparkListenerTaskEnd":
-            task = event["Task Metrics"]
-            shuffled = task["Shuffle Write Metrics"]["Shuffle Bytes Written"]
-            totals[phase].update({"Shuffled MB": shuffled / 1e6})
-            totals[phase].update({"Tasks": 1, "Results kB": task["Result Size"] / 1e3})
-        elif phase and event["Event"] == "SparkListenerStageCompleted":
-            sums = event["Stage Info"]["Accumulables"]
-            sizes = {int(s["Value"]) for s in sums if s.get("Name") == "number of output rows"}
-            totals[phase]["Passes"] += rows in sizes
-        elif phase and event["Event"] == "SparkListenerBlockUpdated":
-            block = event["Block Updated Info"]
-            level = block["Storage Level"]
-            if block["Block ID"].startswith("rdd") and (level["Use Memory"] or level["Use Disk"]):
-                stored = block["Memory Size"] + block["Disk Size"]
-                totals[phase].update({"Stored MB": stored / 1e6})
-    return totals
-
-
-def print_costs(totals: dict[str, Counter[str]], phases: Phases) -> None:
-    totals["In all"] = sum(totals.values(), Counter())
-    seconds = phases.seconds | {"In all": sum(phases.seconds.values())}
-    print("\n| Phase | Seconds |", " | ".join(MEASURES), "|\n|---|" + "--:|" * (len(MEASURES) + 1))
-    for phase, total in totals.items():
-        figures = (f"{round(total[measure], 1):,}" for measure in MEASURES)
-        print(f"| {phase} | {seconds[phase]:.1f} |", " | ".join(figures), "|")
 
 
 def main() -> None:
@@ -139,7 +63,7 @@ def main() -> None:
     parser.add_argument("--cold", action="store_true", help="skip the warm-up")
     arguments = parser.parse_args()
     names = [arguments.only] if arguments.only else list(FITS)
-    phases, logger = Phases(), logging.getLogger("sqltree.fit")
+    phases = Phases()
     with tempfile.TemporaryDirectory() as events:
         with start(events, arguments.memory) as spark:
             frame = spark.read.parquet(arguments.table).drop("r")
@@ -150,8 +74,7 @@ def main() -> None:
                 frame.limit(WARM_UP_ROWS).write.parquet(few)
                 for name in names:
                     FITS[name](spark.read.parquet(few))
-            logger.setLevel(logging.INFO)
-            logger.addHandler(phases)
+            phases.listen()
             runs: dict[str, list[float]] = {name: [] for name in names}
             for _ in range(arguments.repeats):
                 since = time.time() * 1000

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from sqltree.engines.folds import FOLD, FoldAssignment
 from sqltree.engines.resources import Resources
-from sqltree.engines.spark.database import open_preparer
 from sqltree.engines.spark.keys import key_of
 from sqltree.engines.spark.output import list_parts, write_directory, write_file, write_parts
+from sqltree.engines.spark.preparer import open_preparer
 from sqltree.engines.spark.scan import ORDER, scan
 from sqltree.engines.spark.session import ANSI_SETTINGS, BorrowedSession
 from sqltree.engines.sql.scorer import SqlScorer

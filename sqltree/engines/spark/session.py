@@ -48,7 +48,7 @@ class BorrowedSession:
     """Private scratch space."""
 
     def __init__(self, resources: Resources, spark: "SparkSession | None" = None) -> None:
-        self._resources = resources
+        self.resources = resources
         self.spark = find_session(spark, resources)
         self._tag = f"sqltree_{secrets.token_hex(8)}"
         self._names = (f"{self._tag}_{number}" for number in itertools.count())
@@ -61,7 +61,7 @@ class BorrowedSession:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             self._cleanup = cleanup
-            self.directory = Path(cleanup.enter_context(self._resources.scratch_directory()))
+            self.directory = Path(cleanup.enter_context(self.resources.scratch_directory()))
             self._runner = cleanup.enter_context(ThreadPoolExecutor(1, "sqltree"))
             self.run(self._tag_runner_thread)
             self.on_exit(lambda: self._set(self._original))
@@ -202,7 +202,7 @@ def _translate(report: str, sql: str | None) -> SqltreeError:
         )
     if "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND" in report:
         return LostRowsError(
-            "Spark lost an executor, and with it rows that this fit cannot rebuild; "
+            "Spark keeps losing executors, and with them the rows that this fit rebuilds; "
             "set spark.checkpoint.dir to a shared directory when the session starts"
         )
     if unseen := re.search(r"\[(PATH_NOT_FOUND|FAILED_READ_FILE.FILE_NOT_EXIST)\].*", report):

@@ -30,7 +30,7 @@ PATIENCE = 300
 pytestmark = pytest.mark.long
 
 LOSING_AN_EXECUTOR = """
-import logging, os, time
+import logging, os, sys, time
 import psutil, sqltree
 from pyspark.sql import SparkSession
 
@@ -44,25 +44,25 @@ while spark._jsc.sc().getExecutorIds().size() < 2:
     time.sleep(0.1)
 
 class Ender(logging.Handler):
-    searches = 0
+    seen = 0
 
     def emit(self, record):
-        if "finalists" in record.getMessage():
-            self.searches += 1
-            # First one, and later all, so that a histogram is certain to be lost.
-            for executor in executors()[: {1: 1, 3: None}.get(self.searches, 0)]:
+        if sys.argv[2] in record.getMessage():
+            self.seen += 1
+            # First one, and later all, so that a checkpoint is certain to be lost.
+            for executor in executors()[: {1: 1, 3: None}.get(self.seen, 0)]:
                 executor.kill()
 
 logging.getLogger("sqltree.sql").addHandler(ender := Ender())
 logging.getLogger("sqltree.sql").setLevel(logging.DEBUG)
 frame = spark.read.parquet("rows").repartition(4)
-sqltree.load("duckdb.json").fit(frame, "y").save("spark.json")
-assert ender.searches > 3
+sqltree.load("duckdb.json").set_params(backend=sys.argv[1]).fit(frame, "y").save("spark.json")
+assert ender.seen > 3
 """
 
 OVER_CONNECT = """
 import sys
-import sqltree
+import sqltree, sqltree.engines.spark.database
 from pyspark.sql import SparkSession
 
 spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
@@ -76,6 +76,10 @@ expected = model.predict("rows").tolist()
 model.set_params(backend="spark").predict_to("rows", "scored.parquet")
 assert [row.prediction for row in spark.read.parquet("scored.parquet").collect()] == expected
 assert sorted(row[0] for row in frame.select(model.to_spark()).collect()) == sorted(expected)
+
+sqltree.engines.spark.database._MAX_FETCHED_BYTES = 20_000  # so that a sample comes in parts
+boosted = sqltree.GradientBoostingClassifier(n_estimators=3, max_samples=0.3, learning_rate=0.5)
+assert boosted.fit(frame, "y").model_ == boosted.fit("rows", "y").model_
 assert spark.conf.getAll == before and not spark.catalog.listTables()
 """
 
@@ -119,8 +123,18 @@ def run(*command):
 
 def test_a_cluster_that_loses_an_executor(submit, expected):
     Path("fit.py").write_text(LOSING_AN_EXECUTOR)
-    run(*submit, "--master", "local-cluster[2,1,1024]", "fit.py")
+    run(*submit, "--master", "local-cluster[2,1,1024]", "fit.py", "auto", "finalists")
     assert Path("spark.json").read_bytes() == expected
+
+
+def test_boosting_rebuilds_the_scores_that_its_executors_held(submit, expected):
+    """They end just before a sample is fetched."""
+    sampled = {"max_samples": 0.3, "learning_rate": 0.5, "n_estimators": 7}
+    boosted = sqltree.GradientBoostingClassifier(max_depth=2, max_bins=16, **sampled)
+    boosted.fit("rows", "y").save("duckdb.json")
+    Path("fit.py").write_text(LOSING_AN_EXECUTOR)
+    run(*submit, "--master", "local-cluster[2,1,1024]", "fit.py", "auto", "WHERE taken")
+    assert Path("spark.json").read_bytes() == Path("duckdb.json").read_bytes()
 
 
 def test_an_ensemble_outlives_its_executors_with_a_checkpoint_directory(submit, expected, tmp_path):
@@ -128,7 +142,8 @@ def test_an_ensemble_outlives_its_executors_with_a_checkpoint_directory(submit, 
     boosted.fit("rows", "y").save("duckdb.json")
     Path("fit.py").write_text(LOSING_AN_EXECUTOR)
     directory = f"spark.checkpoint.dir={tmp_path / 'checkpoints'}"
-    run(*submit, "--master", "local-cluster[2,1,1024]", "--conf", directory, "fit.py")
+    cluster = ["--master", "local-cluster[2,1,1024]", "--conf", directory]
+    run(*submit, *cluster, "fit.py", "spark", "finalists")
     assert Path("spark.json").read_bytes() == Path("duckdb.json").read_bytes()
 
 

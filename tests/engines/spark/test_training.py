@@ -22,7 +22,7 @@ from tests.support.hard_tables import FEW_VALUES, MANY_VALUES, WEIGHTS, hard_pro
 from tests.support.pair_tables import TABLES as PAIR_TABLES
 from tests.support.random_tables import draw, skewed_names, with_target
 from tests.support.shared import shared_data
-from tests.support.spark import state_of
+from tests.support.spark import lose_stored_blocks, state_of
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning"),
@@ -241,8 +241,7 @@ def test_histograms_that_are_lost_are_counted_again(spark, caplog):
             return True
         searches.append(record)
         if len(searches) == 2:
-            for rdd in list(spark._jsc.getPersistentRDDs()):
-                spark._jsc.sc().unpersistRDD(rdd, True)
+            lose_stored_blocks(spark)
         return True
 
     expected = fit("duckdb", "gini", table, max_bins=4, max_depth=3)
