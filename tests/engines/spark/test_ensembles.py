@@ -8,10 +8,18 @@ import pytest
 
 import sqltree
 from sqltree.engines.spark import database
+from sqltree.engines.spark.bit_packing import BitPacking
+from sqltree.engines.spark.leaves import write_leaf
 from sqltree.engines.spark.session import BorrowedSession
 from sqltree.model.format import dumps
+from sqltree.sql.algebra import SqlAlgebra
+from sqltree.sql.dialects import SPARK
+from sqltree.sql.training.routing import FoldRouter
 from sqltree.training import preparation
 from sqltree.training.binning import sampling
+from sqltree.training.binning.codings import Ranks
+from sqltree.training.nodes import CutRule, Fork, GrowingNode, SetRule
+from sqltree.training.plan import Plan
 from tests.support.ensembles import noisy_table
 from tests.support.spark import lose_stored_blocks, state_of
 
@@ -114,3 +122,23 @@ def test_quantiles_in_sql_give_the_bins_of_a_sample(spark, monkeypatch):
     table = pa.table(columns | {"y": normal + chance > 0})
     fit_alike(spark, BOOSTING, table, max_bins=8)
     assert found[0] == found[1] and len(found[0]) == len(columns)
+
+
+@pytest.mark.parametrize("depth", [50, 150])
+def test_leaves_of_deep_trees_and_of_sets_of_many_categories(spark, depth):
+    """Each split sends one code left, as a cut or as a set. The last takes the missing ones."""
+    codings = [Ranks(200)]
+    root = node = GrowingNode(0, ())
+    first = 200 - depth
+    for level, code in enumerate(range(first + 1, 201), start=1):
+        rule = SetRule(0, False, frozenset([code]), True)
+        if code % 2 == 0:
+            rule = CutRule(0, level == depth, code, code + 1)
+        node.fork = Fork(rule, GrowingNode(0, (), level), GrowingNode(0, (), level))
+        node = node.fork.right
+    router = FoldRouter(SqlAlgebra(SPARK), Plan(codings, None, None), None, 1, 1)
+    packing = BitPacking.for_codes(router.plan)
+    rows = f"SELECT id AS c0, {list(packing.pack())[1]} FROM (SELECT id, id AS c0 FROM range(201))"
+    leaves = spark.sql(f"SELECT {write_leaf(router, packing, root)} FROM ({rows}) ORDER BY c0")
+    expected = [depth - 1, *[1] * first, *range(depth)]  # the first cut takes all lower codes
+    assert [leaf for (leaf,) in leaves.collect()] == expected
