@@ -64,7 +64,7 @@ def hosts(connect):
 
 @pytest.fixture(params=SERVERS)
 def host(request, hosts):
-    """A server in which sqltree trains. A test that takes it runs on each, and leaves no scratch."""
+    """A server in which sqltree trains. A test that takes it runs on each, and leaves no table."""
     server = hosts(request.param)
     yield server
     assert server.scratch_tables() == set()

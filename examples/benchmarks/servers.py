@@ -21,11 +21,11 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+import sqltree
 from contenders import digest_saved_model, fit_sqltree
 from run import positive
 from shapes import SHAPES
-
-import sqltree
 
 SHAPE = SHAPES["classification"]
 TABLE = "sqltree_benchmark"
@@ -91,8 +91,10 @@ def in_trino(path: Path, url: str) -> Iterator[Contenders]:
 
     address, rows = urlsplit(url), pq.read_table(path)
     _, catalog, schema = address.path.split("/")
-    login = {"user": address.username, "catalog": catalog, "schema": schema}
-    cursor = trino.dbapi.connect(address.hostname, address.port, **login).cursor()
+    connection = trino.dbapi.Connection(
+        str(address.hostname), address.port, address.username, catalog=catalog, schema=schema
+    )
+    cursor = connection.cursor()
     types = [_TRINO_TYPES[str(field.type)] for field in rows.schema]
     declared = ", ".join(f"{n} {t}" for n, t in zip(rows.column_names, types, strict=True))
     cursor.execute(f"CREATE TABLE {TABLE} ({declared})").fetchall()

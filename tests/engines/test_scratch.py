@@ -14,6 +14,7 @@ from sqltree.engines.resources import Resources
 from sqltree.errors import EngineError
 from sqltree.model.format import dumps
 from sqltree.training.tree import grower
+from tests.support.hosts import SERVERS
 from tests.support.spark import stored_rdds
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning")
@@ -42,8 +43,11 @@ def open_one_session(backend, monkeypatch):
 
 
 @pytest.fixture
-def stored(backend, monkeypatch):
-    yield from open_one_session(backend, monkeypatch)
+def stored(backend, request, monkeypatch):
+    if backend in SERVERS:
+        yield request.getfixturevalue("hosts")(backend).scratch_tables
+    else:
+        yield from open_one_session(backend, monkeypatch)
 
 
 @pytest.fixture

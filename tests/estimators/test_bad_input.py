@@ -14,6 +14,7 @@ import pytest
 import sqltree
 from sqltree import InputError, ResourceError
 from tests.support.disk import full_disk
+from tests.support.hosts import SERVERS
 
 
 @pytest.fixture
@@ -171,7 +172,9 @@ def test_a_full_disk_under_a_model(fitted, scratch):
         fitted.save(scratch / "model.json")
 
 
-def test_a_full_disk_under_a_fit(regressor, noise, scratch):
+def test_a_full_disk_under_a_fit(backend, regressor, noise, scratch):
+    if backend in SERVERS:
+        pytest.xfail("a server's disk is its own; see tests/engines/server/test_guest.py")
     with pytest.raises(ResourceError, match="space"), full_disk(100_000):
         regressor(temp_directory=scratch).fit(noise.to_reader(50_000), "y")
 

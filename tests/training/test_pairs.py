@@ -32,6 +32,8 @@ def names_of(estimator):
 @pytest.mark.parametrize("max_bins", [None, 16])
 @pytest.mark.parametrize("name", TABLES)
 def test_a_pair_is_as_a_column_of_its_values(backend, name, max_bins):
+    if (backend, name) == ("postgres", "extremes"):
+        pytest.xfail("a sum that overflows is an error there, as the docs say")
     table = TABLES[name]
     sums, differences = (pa.array(paired(table, "a", sign, "b"), pa.float64()) for sign in "+-")
     target = np.sign(sums.fill_null(0)) + 3 * np.sign(differences.fill_null(1))

@@ -48,9 +48,17 @@ def _limit_postgres(resources: Resources) -> Settings:
 
 
 def _limit_clickhouse(resources: Resources) -> Settings:
-    limits = {"max_memory_usage": resources.memory_limit, "max_threads": resources.threads}
-    writers = {"max_insert_threads": resources.threads or _CLICKHOUSE_WRITERS}
-    return {name: value for name, value in limits.items() if value} | writers
+    writers = resources.threads or _CLICKHOUSE_WRITERS
+    limits = {"max_insert_threads": writers}
+    if resources.threads:
+        limits["max_threads"] = resources.threads
+    if resources.memory_limit:
+        limits["max_memory_usage"] = resources.memory_limit
+        # Each writer gathers rows for a part, 256 MB of them by default, and copies them twice.
+        limits["min_insert_block_size_bytes"] = resources.memory_limit // writers // 8
+        limits["max_bytes_before_external_group_by"] = resources.memory_limit // 4
+        limits["max_bytes_before_external_sort"] = resources.memory_limit // 4
+    return limits
 
 
 _POSTGRES = Profile(

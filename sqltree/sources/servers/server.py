@@ -70,7 +70,7 @@ _ERRORS: Mapping[Cause, tuple[type[SqltreeError], str]] = {
     ),
     Cause.TIMEOUT: (EngineError, "raise this user's time limit, or fit fewer rows"),
     Cause.DISK: (DiskFullError, "free some space there, or name another scratch_schema"),
-    Cause.MEMORY: (ResourceError, "raise this user's limit there, or fit fewer rows or columns"),
+    Cause.MEMORY: (ResourceError, "raise memory_limit or this user's limit, or fit fewer columns"),
     Cause.CONNECTION: (EngineError, "any table that this leaves has a name that starts sqltree_"),
 }
 

@@ -116,7 +116,8 @@ CLICKHOUSE = Dialect(
         keys={
             Kind.STRING: "{0}",
             Kind.FLOAT: "if(isNaN({0}), NULL, toFloat64({0}) + 0)",  # -0.0 plus zero is 0.0
-            Kind.DECIMAL: "CAST(reinterpretAsInt128(toDecimal128({0}, {scale})) AS {type})",
+            Kind.DECIMAL: "CAST(reinterpret(toDecimal128({0}, {scale}), 'Decimal(38, 0)') "
+            "AS {type})",
             Kind.DATE: "toInt64(toDate32({0}))",
             Kind.TIME: _TICKS,
             Kind.TIMESTAMP: _TICKS,

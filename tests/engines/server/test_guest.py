@@ -32,9 +32,11 @@ ENDLESS = {
     + ", ".join(f"UNNEST(sequence(1, 10000)) AS all_{name} ({name})" for name in "abc"),
 }
 RUNNING = {
-    "postgres": "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'CREATE%pg_sleep%' AND state = 'active'",
+    "postgres": "SELECT 1 FROM pg_stat_activity "
+    "WHERE query LIKE 'CREATE%pg_sleep%' AND state = 'active'",
     "clickhouse": "SELECT 1 FROM system.processes WHERE query LIKE 'CREATE%sipHash64%'",
-    "trino": "SELECT 1 FROM system.runtime.queries WHERE query LIKE 'CREATE%sqrt(a%' AND state = 'RUNNING'",
+    "trino": "SELECT 1 FROM system.runtime.queries "
+    "WHERE query LIKE 'CREATE%sqrt(a%' AND state = 'RUNNING'",
 }
 
 
@@ -97,8 +99,8 @@ def test_sigterm_drops_the_tables(hosts, server):
     script = f"""
 import sqltree
 rows = sqltree.source({host.url!r}, table={host.load(ROWS).table!r})
-model = sqltree.GradientBoostingClassifier(backend="database", n_estimators=10_000, min_samples_leaf=1)
-model.set_params(scratch_schema={host.engine.schema!r}).fit(rows, "y")
+model = sqltree.GradientBoostingClassifier(n_estimators=10_000, min_samples_leaf=1)
+model.set_params(backend="database", scratch_schema={host.engine.schema!r}).fit(rows, "y")
 """
     with subprocess.Popen([sys.executable, "-W", "ignore", "-c", script]) as process:
         wait_until(
@@ -156,7 +158,8 @@ def test_the_users_transaction_and_settings_are_left_alone(postgres_host):
 
     with psycopg.connect(postgres_host.url, row_factory=psycopg.rows.dict_row) as connection:
         connection.execute(
-            "CREATE TEMPORARY TABLE mine AS SELECT n AS x, n / 30 AS y FROM generate_series(0, 49) n"
+            "CREATE TEMPORARY TABLE mine AS "
+            "SELECT n AS x, n / 30 AS y FROM generate_series(0, 49) n"
         )
         connection.execute("SET work_mem = '5MB'")
         source = sqltree.source(connection, table="mine")

@@ -15,6 +15,7 @@ import sqltree
 from sqltree import InputError, source
 from sqltree.engines.duckdb import database
 from sqltree.sources import open_source
+from tests.support.hosts import SERVERS
 from tests.support.stores import expected_bytes, loans, model_bytes, rows_of
 
 JOIN = "FROM 'left.parquet' JOIN read_parquet(['right.parquet']) USING (id); -- both halves"
@@ -44,7 +45,7 @@ def test_a_table_and_a_join_give_the_model_of_the_same_rows(backend, statements)
     assert model_bytes(source("the bank.db", table="staged1"), backend) == expected_bytes()
     assert model_bytes(source(query=JOIN), backend) == expected_bytes()
     assert "_query_rows" not in statements()
-    assert ("JOIN read_parquet" in statements()) == (backend != "polars")
+    assert ("JOIN read_parquet" in statements()) == (backend not in ("polars", *SERVERS))
     assert Path("the bank.db").read_bytes() == before
 
 
