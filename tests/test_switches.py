@@ -295,7 +295,7 @@ NOT_SWITCHES = {
         engines.spark.keys._MAX_DIGITS engines.spark.launch._MIN_MEMORY training.keys._FIRST_DAY
         training.preparation._MAX_MAGNITUDE engines.folds.MIN_ROWS""",
     "bounds on arithmetic": """
-        engines.spark.bit_packing._BITS sql.training.bitmask_routing.BITS training.draws.PRIME
+        sql.training.bitmask_routing.BITS training.draws.PRIME
         training.binning.grid._TOO_LARGE_TO_ROUND training.objectives.base._ALWAYS_SAFE_STEP
         training.objectives.log_loss._MIN_HESSIAN training.statistics._BITS_OF_SPREAD
         training.statistics._BITS_OF_TYPICAL_GAP training.weighting._MAX_BITS
@@ -310,7 +310,7 @@ NOT_SWITCHES = {
         training.binning.sampling.SAMPLE_ROWS training.ensemble.quantiles._MIN_SLICES
         training.ensemble.quantiles._SLICES_IN_A_PASS training.tree.builder._MIN_TREES
         engines.native.budgets._BYTES_PER_VALUE engines.native.numbering._COPIES_IN_A_SORT
-        engines.native.numbering._BYTES_PER_HASH""",
+        engines.native.numbering._BYTES_PER_HASH engines.spark.database._FETCHES_IN_MEMORY""",
     "rules of warnings": """
         training.leak_checks._ALMOST_ALL training.leak_checks._MAX_MEAN_GAP
         training.leak_checks._MIN_ROWS""",

@@ -101,8 +101,8 @@ class Destination:
         if self.needs_server:
             raise InputError(
                 f"cannot write {self.table!r}: it takes only rows that are scored in its server; "
-                "name them by the same URL or connection, with backend 'auto' or 'database' and "
-                "no reasons, or else write to a file and load that"
+                "name them by the same URL or connection, with backend 'auto' or 'database', "
+                "or else write to a file and load that"
             )
         resolved = self
         if source.is_in_engine:

@@ -95,5 +95,23 @@ def test_an_ensemble_on_defaults_and_what_cannot_be_written(host):
     assert host.read(scored, "id", "prediction") == list(enumerate(model.predict(ROWS)))
     with pytest.raises(sqltree.InputError, match="only rows that are scored in its server"):
         model.predict_to(ROWS, scored)
-    with pytest.raises(sqltree.InputError, match="computing reasons needs rows"):
-        model.set_params(backend="database").predict_to(source, scored, reasons=1)
+    with pytest.raises(sqltree.InputError, match=r"reasons.*in this process"):
+        model.predict_to(source, scored, reasons=1)
+
+
+@pytest.mark.parametrize("backend", ["auto", "database"])
+def test_a_table_that_a_function_reads_is_not_replaced(hosts, model, backend):
+    host = hosts("postgres")
+    name = host.load(ROWS.append_column("prediction", ROWS["y"])).table
+    host.engine.run(
+        f"CREATE FUNCTION all_{name}() RETURNS SETOF {name} LANGUAGE plpgsql STABLE "
+        f"AS 'BEGIN RETURN QUERY SELECT * FROM {name}; END'"
+    )
+    source = sqltree.source(host.url, query=f"SELECT * FROM all_{name}()")
+    own, other = (sqltree.source(host.url, table=each) for each in (name, host.fresh_name()))
+    model.set_params(backend=backend)
+    with pytest.raises(sqltree.InputError, match="read"):
+        model.predict_to(source, own, "replace", keep=["id"])
+    assert host.read(own, "id", "y") == expected()
+    for _ in range(2):
+        assert model.predict_to(source, other, "replace", keep=["id"]) == 6

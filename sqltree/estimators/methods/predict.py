@@ -97,6 +97,11 @@ class PredictMethods(EstimatorState):
         by = parse_names(() if partition_by is None else partition_by, "partition_by")
         key = parse_names(() if key is None else key, "key")
         result = Destination.parse(path, mode, by, key, for_spreadsheet=for_spreadsheet)
+        if last and result.needs_server:
+            raise InputError(
+                f"cannot write reasons to {result.table!r}: they are computed in this process; "
+                "write them to a file with backend 'duckdb', and load that"
+            )
         stays = result.is_beside(X) and not last
         backend = (
             "database" if stays and result.needs_server and self.backend == "auto" else self.backend

@@ -27,6 +27,8 @@ class Request:
     selection: Selection
     mode: Mode
     key: Sequence[str]
+    can_update: bool = True
+    """Whether the server has the transactions that `Mode.UPDATE` needs."""
 
     @property
     def replaces_all(self) -> bool:
@@ -113,9 +115,10 @@ def check_table(table: ReadTable, request: Request) -> Found | None:
             if found.comment == COMMENT_OF_MANY_RUNS
             else "it exists, and is not an earlier result of sqltree's"
         )
+        modes = "'replace', 'append' or 'update'" if request.can_update else "'replace' or 'append'"
         request.refuse(
             f"{problem}; give another name, or say what becomes of its rows with mode (--mode): "
-            "'replace', 'append' or 'update'"
+            f"{modes}"
         )
     return found
 
@@ -148,10 +151,12 @@ def check_nothing_lost(table: ReadTable, request: Request, new: Rows) -> None:
     if _has_rows(table, table.name) and not _has_rows(table, new.sql):
         raise no_rows_error(request.selection.description)
     if lost := _find_with_values(table, _compare_columns(table, new, is_ours=True).unwritten):
+        remedy = "mode='replace' (--mode replace) gives them up"
+        if request.can_update:
+            remedy = f"mode='update' with a key (--mode update --key) keeps them, and {remedy}"
         request.refuse(
             f"the values of {listing(lost)} would be lost, since this result has no such "
-            "column; mode='update' with a key (--mode update --key) keeps them, and "
-            "mode='replace' (--mode replace) gives them up"
+            f"column; {remedy}"
         )
 
 

@@ -1,6 +1,7 @@
 """Scoring a server's rows into a table of the same server. No row leaves it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqltree.engines.outputs import check_writable
@@ -42,7 +43,7 @@ def _open_table(
             check_name(name)
         return _PostgresResult(session.server, request)
     kind = ClickHouseTable if session.server.dialect.name == "clickhouse" else TrinoTable
-    return kind(session, request)
+    return kind(session, replace(request, can_update=False))
 
 
 class _PsycopgTable(PostgresTable):
@@ -73,7 +74,7 @@ class _PostgresResult:
             [(plan,)] = table.query(f"EXPLAIN (VERBOSE, FORMAT JSON) SELECT 1 FROM {source}")
             find_id = "SELECT to_regclass($1)::oid::bigint"
             read = {table.query(find_id, name)[0][0] for name in _list_scanned(plan[0]["Plan"])}
-            if read & table.list_partitions():
+            if read & table.list_partitions() or table.is_read_by_function(source):
                 self._request.refuse("the rows to score are read from it; write to another table")
 
     def _fill(self, scored: str, names: Sequence[str]) -> int:

@@ -11,7 +11,7 @@ from sqltree.results.modes import Mode
 from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
 from sqltree.results.tables.postgres_types import plan_transfer
 from sqltree.sources import Source
-from sqltree.sources.databases.postgres import attempt, connect, relations_read, visible_tables
+from sqltree.sources.databases.postgres import attempt, connect, from_item, visible_tables
 from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.storage.credentials import shown
 from sqltree.storage.locations import SourceSpec, is_postgres
@@ -25,6 +25,9 @@ _COLUMNS = """
     ORDER BY attnum"""
 _WITH_PARTITIONS = """
     SELECT to_regclass($1)::oid UNION SELECT relid::oid FROM pg_partition_tree(to_regclass($1))"""
+_SCANS_SO_FAR = f"""
+    SELECT sum(seq_scan + coalesce(idx_scan, 0))::bigint FROM pg_stat_xact_all_tables
+    WHERE relid IN ({_WITH_PARTITIONS})"""
 _DEPENDENT_TABLES = f"""
     SELECT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid IN ({_WITH_PARTITIONS}) AND confdeltype IN ('c', 'n', 'd')
@@ -67,16 +70,27 @@ def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
         return False
     with connect(spec) as cursor:
         request = Request(selection, Mode.DEFAULT, ())
-        written = PostgresTable(
-            cursor, request, find_full_name(cursor, selection)
-        ).list_partitions()
+        name = find_full_name(cursor, selection)
+        written = PostgresTable(cursor, request, name).list_partitions()
         database = _identify_database(cursor)
     with connect(data) as cursor:
         if _identify_database(cursor) != database:
             return False
-        return not written.isdisjoint(
-            relations_read(cursor, Selection.parse(data, shown(data.location)))
-        )
+        cursor.execute("SET TRANSACTION READ ONLY")
+        source = f"{from_item(cursor, Selection.parse(data, shown(data.location)))} AS rows"
+        if not written.isdisjoint(_list_planned(cursor, source)):
+            return True
+        return PostgresTable(cursor, request, name).is_read_by_function(source)
+
+
+def _list_planned(cursor: Any, source: str) -> set[int]:
+    """The ids of the tables behind a FROM item. Planning it locks each, even through views."""
+    cursor.execute(f"SELECT 1 FROM {source} LIMIT 0")
+    cursor.fetchall()
+    cursor.execute(
+        "SELECT relation::bigint FROM pg_locks WHERE pid = pg_backend_pid() AND relation > 0"
+    )
+    return {oid for (oid,) in cursor.fetchall()}
 
 
 def _identify_database(cursor: Any) -> object:
@@ -146,6 +160,16 @@ class PostgresTable:
         """The ids of the table and of its partitions."""
         found = self.query(f"SELECT oid::bigint FROM ({_WITH_PARTITIONS}) AS t(oid)", self.name)
         return {oid for (oid,) in found}
+
+    def is_read_by_function(self, source: str) -> bool:
+        """No plan shows what a function in FROM reads, so the source's first row is fetched."""
+        # Without a parameter, ADBC would wrap EXPLAIN in a COPY, which cannot take it.
+        first_row = f"SELECT 1 FROM {source} LIMIT $1::text::integer"
+        if not any("Function Scan" in line for (line,) in self.query(f"EXPLAIN {first_row}", "1")):
+            return False
+        before = self.query(_SCANS_SO_FAR, self.name)
+        self.query(first_row, "1")
+        return self.query(_SCANS_SO_FAR, self.name) != before
 
     def wait_for_turn(self) -> None:
         """One call of sqltree's writes a table at a time, even a table that is yet to be made."""

@@ -57,7 +57,7 @@ def plan_transfer(field: pa.Field) -> Transfer:
     if item is None:
         raise InputError(
             f"cannot write column {field.name!r}, of type {field.type}, to PostgreSQL; "
-            "leave it out of keep"
+            "leave it out of keep, or, if the rows are in that server, use backend 'database'"
         )
     if not is_list:
         return item

@@ -101,24 +101,13 @@ def visible_tables(cursor: Any) -> dict[tuple[str, ...], str]:
     return tables
 
 
-def relations_read(cursor: Any, selection: Selection) -> set[int]:
-    """The ids of the tables behind a selection. Planning it locks each, even through views."""
-    cursor.execute("SET TRANSACTION READ ONLY")
-    cursor.execute(f"SELECT 1 FROM {_from_item(cursor, selection)} AS rows LIMIT 0")
-    cursor.fetchall()
-    cursor.execute(
-        "SELECT relation::bigint FROM pg_locks WHERE pid = pg_backend_pid() AND relation > 0"
-    )
-    return {oid for (oid,) in cursor.fetchall()}
-
-
 def open_postgres(
     spec: SourceSpec, selection: Selection, is_copied: Callable[[str], bool] = lambda _: False
 ) -> ArrowStream:
     """A column that `is_copied` only passes to a result, so it is better as text than rounded."""
     description = selection.description
     with reading(description), _read_only(spec) as cursor:
-        item = _from_item(cursor, selection)
+        item = from_item(cursor, selection)
         stored = cursor.adbc_execute_schema(f"SELECT * FROM {item} AS rows")
         check_names(stored.names, description)
         # No statement that runs says *, which would need a grant on every column.
@@ -160,7 +149,7 @@ def _read_only(spec: SourceSpec) -> Iterator[Any]:
         yield cursor
 
 
-def _from_item(cursor: Any, selection: Selection) -> str:
+def from_item(cursor: Any, selection: Selection) -> str:
     if selection.query:
         return f"(\n{selection.query}\n)"
     tables = visible_tables(cursor)

@@ -67,6 +67,7 @@ _CAUSES = {
     "394": Cause.TIMEOUT,
     "243": Cause.DISK,
     "241": Cause.MEMORY,
+    "81": Cause.SCHEMA,
     "209": Cause.CONNECTION,
     "210": Cause.CONNECTION,
 }
@@ -160,11 +161,13 @@ def _column_of(stored: str, type_name: str, trained: Kind | None) -> Column:
         return Column(stored, stored, pa.decimal128(*digits))
     unit = "ns" if digits and digits[0] > _MICROSECOND_DIGITS else "us"
     if family in ("Time", "Time64"):
-        return Column(stored, stored, pa.time64(unit))
+        with_ticks = stored if family == "Time64" else f"toTime64({stored}, 0)"
+        return Column(stored, with_ticks, pa.time64(unit))
     if family not in ("DateTime", "DateTime64"):
         return Column(stored, f"toString({stored})", unusable_type(type_name, "ClickHouse"))
     if trained is not Kind.TIMESTAMP:  # ClickHouse has only instants
-        return Column(stored, stored, pa.timestamp(unit, "UTC"))
+        with_ticks = stored if family == "DateTime64" else f"toDateTime64({stored}, 0)"
+        return Column(stored, with_ticks, pa.timestamp(unit, "UTC"))
     # As in exported SQL, a timestamp that had no zone in training is read on the column's clock.
     on_its_clock = f"toDateTime64(toString({stored}), {9 if unit == 'ns' else 6}, 'UTC')"
     return Column(stored, on_its_clock, pa.timestamp(unit))

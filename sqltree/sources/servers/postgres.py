@@ -55,6 +55,8 @@ _CAUSES = {
     "53100": Cause.DISK,
     "53400": Cause.DISK,  # temp_file_limit
     "53200": Cause.MEMORY,
+    "3F000": Cause.SCHEMA,
+    "54": Cause.SIZE,
     "57": Cause.CONNECTION,
     "08": Cause.CONNECTION,
 }

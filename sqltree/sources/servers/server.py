@@ -54,6 +54,8 @@ class Cause(Enum):
     TIMEOUT = "stopped a statement that took too long, or was cancelled there"
     DISK = "has no room for a table or a sort"
     MEMORY = "has too little memory for a statement"
+    SCHEMA = "has no such schema"
+    SIZE = "cannot take a row or a statement of this size"
     CONNECTION = "cannot be reached, or the connection was lost"
     OTHER = "failed"
 
@@ -71,6 +73,8 @@ _ERRORS: Mapping[Cause, tuple[type[SqltreeError], str]] = {
     Cause.TIMEOUT: (EngineError, "raise this user's time limit, or fit fewer rows"),
     Cause.DISK: (DiskFullError, "free some space there, or name another scratch_schema"),
     Cause.MEMORY: (ResourceError, "raise memory_limit or this user's limit, or fit fewer columns"),
+    Cause.SCHEMA: (InputError, "check the table's name, and scratch_schema (--scratch-schema)"),
+    Cause.SIZE: (ResourceError, "use fewer columns or trees, or copy with backend 'duckdb'"),
     Cause.CONNECTION: (EngineError, "any table that this leaves has a name that starts sqltree_"),
 }
 

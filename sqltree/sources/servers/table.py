@@ -77,8 +77,9 @@ class ServerTable(EngineTable):
         need = f"{subject} needs rows of {self.description} in this process"
         if self.server.spec.backend == DATABASE:
             raise InputError(
-                f"{need}, and backend {DATABASE!r} lets none leave {self.server.title}; score "
-                "into a table there with predict_to, or use backend 'duckdb' to copy them"
+                f"{need}, and backend {DATABASE!r} lets none leave {self.server.title}; "
+                "only fitting, evaluating and scoring into a table there work without rows, and "
+                "backend 'duckdb' copies them"
             )
         warn(f"{need}, so they are copied; backend 'duckdb' does that without this warning")
         return self.copy_out()
@@ -100,7 +101,7 @@ class ServerTable(EngineTable):
     def sample(self, names: Sequence[str], limit: int) -> tuple[pa.Table, int]:
         from sqltree.sources.sampling import sample
 
-        return sample(self.bring_here("a sample"), names, limit)
+        return sample(self.bring_here("a report or a partial dependence"), names, limit)
 
     def _read(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
         return self.bring_here("this call").batches(names)  # type: ignore[no-any-return]

@@ -135,7 +135,7 @@ def test_mistakes_in_names(host):
         tree().fit(host.source(name + "s"), "y")
     with pytest.raises(sqltree.InputError, match=r"cannot read the query.*nothing"):
         tree().fit(host.source(query=f"SELECT nothing FROM {name}"), "y")
-    with pytest.raises(sqltree.SqltreeError, match="nowhere"):
+    with pytest.raises(sqltree.InputError, match=r"nowhere.*scratch_schema"):
         tree(scratch_schema="nowhere").fit(host.source(name), "y")
     with pytest.raises(sqltree.InputError, match="no rows"):
         tree().fit(host.source(query=f"SELECT * FROM {name} WHERE x < 0"), "y")
@@ -201,6 +201,13 @@ def test_a_timeout_and_a_full_disk(postgres_host):
     query = "SELECT n AS x, n % 2 AS y FROM generate_series(1, 100000) n"
     with pytest.raises(sqltree.ResourceError, match="has no room"):
         tree().fit(sqltree.source(url, query=query), "y")
+
+
+def test_a_row_that_does_not_fit_a_page(postgres_host):
+    texts = ", ".join(f"md5(n::text) AS c{at}" for at in range(500))
+    query = f"SELECT n % 2 AS y, {texts} FROM generate_series(1, 9) n"
+    with pytest.raises(sqltree.ResourceError, match=r"row is too big.*backend 'duckdb'"):
+        tree().fit(postgres_host.source(query=query), "y")
 
 
 def test_a_lost_connection_is_one_error_and_leaves_no_table(postgres_host):

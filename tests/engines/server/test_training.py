@@ -1,5 +1,6 @@
 """A fit inside a server gives DuckDB's bytes, and the rest of the job DuckDB's numbers."""
 
+import re
 from unittest import mock
 
 import numpy as np
@@ -140,6 +141,41 @@ def test_settings_of_the_users_own_hold_for_their_query_alone(hosts):
         TREE(max_bins=8).fit(sqltree.source(client, query=query), "y")
     client.set_client_setting("max_result_rows", 0)
     assert_same_bytes(TREE, sqltree.source(client, query=query), meant, "y", max_bins=8)
+
+
+# Each server's own types, which Arrow's do not lead to. `n` counts from 0 to 39.
+OWN_TYPES = {
+    "clickhouse": (
+        "(SELECT number AS n FROM numbers(40))",
+        """toDateTime(n * 1000); toNullable(toDateTime(n * 1000, 'Asia/Tokyo')); toDate(n)
+        toDateTime64(n / 8, 3); CAST(n AS Time); toDecimal32(n / 4, 2); toUInt8(n); n >= 20
+        toLowCardinality(toString(n >= 20)); toFixedString(toString(n >= 20), 1)
+        CAST(n >= 20 AS Enum('b' = 0, 'a' = 1)); toIPv4(toUInt32(n >= 20))""",
+    ),
+    "postgres": (
+        "generate_series(0, 39) AS n",
+        """n::money; n::oid; n / 4.0; (n >= 20)::text::char(9); md5((n / 20)::text)::uuid
+        timetz '01:00+03' + n * interval '1 s'; to_jsonb(n >= 20)""",
+    ),
+    "trino": (
+        "UNNEST(sequence(0, 39)) AS counted (n)",
+        """CAST(CAST(n / 20 AS VARCHAR) AS CHAR(3)); from_unixtime(n * 1000, 'Asia/Tokyo')
+        CAST(IF(n < 20, '::1', '10.0.0.1') AS IPADDRESS)""",
+    ),
+}
+
+
+def test_a_servers_own_types(host):
+    numbers, written = OWN_TYPES[host.name]
+    terms = re.split(r"; |\n +", written)
+    items = ", ".join(f"{term} AS c{at}" for at, term in enumerate(terms))
+    source = host.source(query=f"SELECT {items}, n >= 20 AS y FROM {numbers}")
+    inside = TREE(backend="database").fit(source, "y")
+    assert dumps(inside.model_) == dumps(TREE(backend="duckdb").fit(source, "y").model_)
+    for at in range(len(terms)):
+        model = TREE(backend="duckdb", features=[f"c{at}"]).fit(source, "y")
+        assert model.get_depth() == 1, terms[at]
+        assert model.set_params(backend="database").score(source, "y") == 1, terms[at]
 
 
 REAL_TABLES = {
