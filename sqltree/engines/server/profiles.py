@@ -127,6 +127,7 @@ _CLICKHOUSE = Profile(
         "compile_expressions": 0,
         "optimize_arithmetic_operations_in_aggregate_functions": 0,
         "max_subquery_depth": 1_000,
+        "group_by_two_level_threshold": 10**6,  # its many small blocks would slow a later sort
     },
 )
 
