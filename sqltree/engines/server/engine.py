@@ -26,7 +26,7 @@ from sqltree.model.columns import Field
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output
 from sqltree.sources import Source
-from sqltree.sources.servers.table import ServerTable
+from sqltree.sources.servers.table import ServerTable, as_server_table
 from sqltree.sql.query import group_by, named, select, subquery, where
 from sqltree.sql.relation import SqlRelation
 from sqltree.sql.training.keys import input_names, write_key
@@ -37,7 +37,7 @@ from sqltree.training.protocol import RowPreparer
 
 @contextmanager
 def open_server(resources: Resources, source: Source) -> Iterator["ServerEngine"]:
-    with open_session(_as_table(source).server, resources) as session:
+    with open_session(as_server_table(source).server, resources) as session:
         yield ServerEngine(session)
 
 
@@ -50,7 +50,7 @@ class ServerEngine(SqlScorer):
 
     def preparer(self, source: Source, problem: Problem, progress: Progress) -> RowPreparer:
         progress("Copying columns within the server", 0.0)
-        return open_preparer(self.session, _as_table(source), problem)
+        return open_preparer(self.session, as_server_table(source), problem)
 
     def numbers(self, rows: MatchedRows, outputs: Sequence[Output]) -> NDArray[Any]:
         raise AssertionError("callers bring the rows here first")
@@ -59,7 +59,7 @@ class ServerEngine(SqlScorer):
         self, rows: MatchedRows, kept: Sequence[str], outputs: Mapping[str, Output]
     ) -> str:
         """A query for the `kept` columns in their own types, and the outputs, as out0 and so on."""
-        table, columns = _as_table(rows.source).handle
+        table, columns = as_server_table(rows.source).handle
         inputs = input_names(rows.names_to_scan())
         copies = {f"kept{at}": columns[name].stored for at, name in enumerate(kept)}
         scan = {alias: columns[name].plain for name, alias in inputs.items()} | copies
@@ -81,7 +81,7 @@ class ServerEngine(SqlScorer):
     ) -> None:
         """As Parquet, for `sqltree.check`. A result for a file is otherwise scored here."""
         names, sql = [*kept, *outputs], self.select_predictions(rows, kept, outputs)
-        scored = _as_table(rows.source).derive(sql, names).copy_out()
+        scored = as_server_table(rows.source).derive(sql, names).copy_out()
         with pq.ParquetWriter(path, scored.schema) as writer:
             for batch in scored.batches(names):
                 writer.write_batch(batch)
@@ -101,7 +101,7 @@ class ServerEngine(SqlScorer):
     def store_folds(self, source: Source, assignment: FoldAssignment) -> "StoredFolds":
         """They last as long as the engine."""
         session = self.session
-        given, names = _as_table(source), assignment.names
+        given, names = as_server_table(source), assignment.names
         snapshot = given.stored_as(session.snapshot(given, names), names)
         table = session.store("folds", self._select_rows_with_folds(snapshot, assignment))
         for spent in session.scratch.list_tables():
@@ -114,7 +114,7 @@ class ServerEngine(SqlScorer):
         return select(["*"], self.session.store("stored", sql))
 
     def _scan(self, source: Source, names: Sequence[str], *, ordered: bool = False) -> str:
-        return _as_table(source).select(names)
+        return as_server_table(source).select(names)
 
     def _key(self, column: str, field: Field) -> str:
         return write_key(column, field, self.dialect)
@@ -144,8 +144,3 @@ class StoredFolds:
     def open(self, folds: Sequence[int]) -> Source:
         sql = select(["*"], self._table, where(f"{FOLD} IN ({', '.join(map(str, folds))})"))
         return self._columns.stored_as(f"({sql})", self._columns.schema.names)
-
-
-def _as_table(source: Source) -> ServerTable:
-    assert isinstance(source, ServerTable)
-    return source

@@ -16,7 +16,7 @@ from sqltree.results.tables.postgres import PostgresTable, check_name, find_full
 from sqltree.results.tables.swapping import ClickHouseTable, SwappedTable, TrinoTable
 from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.servers.postgres import PostgresServer
-from sqltree.sources.servers.table import ServerTable
+from sqltree.sources.servers.table import as_server_table
 from sqltree.storage.locations import SourceSpec
 
 
@@ -24,13 +24,12 @@ def write_in_server(
     spec: SourceSpec, mode: Mode, rows: MatchedRows, columns: ResultColumns, resources: Resources
 ) -> int:
     """Score into a scratch table, fill the result from that, and count the rows written."""
-    assert isinstance(rows.source, ServerTable)
     request = Request(Selection.parse(spec, spec.place), mode, columns.key)
     names = [*columns.kept, *columns.added]
     check_writable(names)
     with open_server(resources, rows.source) as engine:
         table = _open_table(engine.session, request, names)
-        table.check(rows.source.handle.sql)
+        table.check(as_server_table(rows.source).handle.sql)
         sql = engine.select_predictions(rows, columns.kept, columns.added)
         return table.fill(engine.session.store("scored", sql, reads_source=True), names)
 

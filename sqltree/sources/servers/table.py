@@ -206,6 +206,12 @@ class ServerTable(EngineTable):
         )
 
 
+def as_server_table(source: Source) -> ServerTable:
+    """For a source that `is_in_server`."""
+    assert isinstance(source, ServerTable)
+    return source
+
+
 def _name_inputs(item: str, schema: pa.Schema) -> Relation:
     """Qualified, since `in1 AS in0` would change what `in0` means to ClickHouse."""
     columns = {
