@@ -197,6 +197,7 @@ def test_from_a_join_in_postgres_to_a_scored_table_there(tmp_path, hosts):
 def test_the_python_in_the_page_on_warehouses_runs(tmp_path, hosts):
     host = hosts("postgres")
     loans = runpy.run_path(EXAMPLES / "quickstart.py")["make_loans"](300, seed=0)
+    host.engine.run("DROP TABLE IF EXISTS scored")  # tests of exports leave one
     host.engine.load("loans", loans.append_column("id", [range(300)]))
     code = blocks("python", "docs/warehouses.md")[0].replace("postgresql://me@db/bank", host.url)
     run("-c", code, cwd=tmp_path)
