@@ -3,7 +3,8 @@
     python .ci/check_skips.py REPORT.xml DATA_DIRECTORY
 
 The data sets may not be redistributed, so a bare clone has none. Where their directory exists,
-any skip is a failure, but for a library that this Python is too old for.
+any skip is a failure, but for a library that this Python is too old for. An expected failure is
+listed too, and is no skip: it ran, and met a stated limit of its engine.
 """
 
 import sys
@@ -16,8 +17,12 @@ NEWER_PYTHON = "needs scikit-learn 1.10"  # which needs Python 3.12
 
 
 def main(report: str, data_directory: str) -> None:
-    skips = ElementTree.parse(report).iter("skipped")
-    reasons = Counter(skip.get("message", "") for skip in skips)
+    reasons: Counter[str] = Counter()
+    for skip in ElementTree.parse(report).iter("skipped"):
+        if skip.get("type") == "pytest.xfail":
+            print(f"Expected to fail: {skip.get('message')}")
+        else:
+            reasons[skip.get("message", "")] += 1
     for reason, count in sorted(reasons.items()):
         print(f"Skipped {count}: {reason}")
     has_data = Path(data_directory).exists()
