@@ -21,7 +21,7 @@ from sqltree.storage.library_errors import reading
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 500
-_MAX_LINE_BYTES = 2_000_000  # DuckDB's limit
+MAX_LINE_BYTES = 2_000_000  # DuckDB's limit
 # A number or a date, unless it is a year, which may well name a column.
 _DATA = re.compile(r"(?!(19|20)\d\d$)[-+.]?\d[-\d.,;|/:\s]*")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
@@ -141,8 +141,8 @@ def check_ending(layout: CsvLayout) -> None:
     compressed file is cut short.
     """
     with open_text(layout.file, layout.encoding) as text:
-        while block := text.read(_MAX_LINE_BYTES + 1):
-            if len(block) > _MAX_LINE_BYTES and "\n" not in block and "\r" not in block:
+        while block := text.read(MAX_LINE_BYTES + 1):
+            if len(block) > MAX_LINE_BYTES and "\n" not in block and "\r" not in block:
                 check_lines(layout)
 
 
@@ -184,8 +184,8 @@ def open_text(file: File, encoding: str) -> io.TextIOWrapper:
 
 
 def _lines(text: io.TextIOWrapper, file: File) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_BYTES + 1), ""), 1):
-        if len(line.encode(errors="replace")) > _MAX_LINE_BYTES:
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+        if len(line.encode(errors="replace")) > MAX_LINE_BYTES:
             raise InputError(
                 f"line {number:,} of '{file}' is longer than 2 MB, the limit for CSV; "
                 "shorten it, or save the data as Parquet"
@@ -196,7 +196,7 @@ def _lines(text: io.TextIOWrapper, file: File) -> Iterator[str]:
 @contextmanager
 def _long_fields() -> Iterator[None]:
     """Python's parser stops at a field of 128 KB, by a setting that the whole process shares."""
-    previous = csv.field_size_limit(_MAX_LINE_BYTES)
+    previous = csv.field_size_limit(MAX_LINE_BYTES)
     try:
         yield
     finally:

@@ -22,6 +22,7 @@ from sqltree.errors import warn
 from sqltree.sources.csv.column_types import Conversion, FormatCount
 from sqltree.sources.csv.formats import ValueFormat, cleaned, count_query, literal
 from sqltree.sources.csv.layout import (
+    MAX_LINE_BYTES,
     CsvLayout,
     check_ending,
     check_lines,
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from sqltree.storage.duckdb_filesystem import RemoteFiles
 
 _BATCH_VALUES = 2**20  # enough to outweigh the planning of a query for each batch
+# A compressed file's buffers cannot be evicted, and six of DuckDB's own size fill the memory limit.
+_BUFFER_BYTES = 8_000_000
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 
 
@@ -172,7 +175,8 @@ def _text_query(
             columns = {dict.fromkeys(columns.values(), "VARCHAR")},
             nullstr = {literal(null)}, allow_quoted_nulls = {bool(marker) and layout.quotes_all},
             strict_mode = {layout.is_regular}, parallel = {layout.is_regular},
-            null_padding = {not layout.is_regular})
+            null_padding = {not layout.is_regular},
+            buffer_size = {_BUFFER_BYTES}, max_line_size = {MAX_LINE_BYTES})
         WHERE {is_kept} OR regexp_matches(concat(*COLUMNS(*)), '\\P{{Zs}}')"""
 
 
