@@ -10,6 +10,8 @@ from sqltree.storage.credentials import redact_secrets
 _LONGEST_MESSAGE = 500
 # ADBC puts sqltree's whole statement before PostgreSQL's reason.
 _STATEMENT = re.compile(r"\A\w+: \[libpq\] Failed to execute query '.*?': ERROR: +", re.DOTALL)
+# As DuckDB reports it, during a query and while it calls Python.
+_CTRL_C = re.compile(r"\AQuery interrupted\Z|failed: KeyboardInterrupt:")
 _ADVICE = {
     r"ACCESS_DENIED|AccessDenied|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|403 Forbidden|ExpiredToken"
     r"|PERMISSION_DENIED|UNAUTHENTICATED|AuthenticationFailed|AuthorizationFailure": (
@@ -39,7 +41,7 @@ def _translate_errors(action: str) -> Iterator[None]:
     except MemoryError as error:
         raise ResourceError(f"there is too little memory to {action}") from error
     except Exception as error:
-        if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
+        if _CTRL_C.search(str(error)):
             raise KeyboardInterrupt from None
         text = redact_secrets(_STATEMENT.sub("", str(error)))
         cause = text.split("\n\n")[0].strip()  # what follows is advice about other APIs

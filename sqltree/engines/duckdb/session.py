@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -96,10 +97,7 @@ class Session:
         if isinstance(data, pa.RecordBatchReader):
             data = self._keep_failures_of(data)
         name = next(self._names)
-        try:
-            self._connection.register(name, data)
-        except duckdb.Error as error:
-            raise self._translate(error, None) from None
+        self._wait_for(None, lambda: self._connection.register(name, data))
         return name
 
     def store(self, sql: str) -> str:
@@ -145,7 +143,8 @@ class Session:
     def define(self, function: Callable[..., pa.Array], result_type: str) -> str:
         """Give a function of Arrow columns, NULLs included, a fresh name in SQL."""
         name = next(self._names)
-        self._connection.create_function(
+        create = partial(
+            self._connection.create_function,
             name,
             function,
             return_type=duckdb.sqltype(result_type),
@@ -153,13 +152,15 @@ class Session:
             null_handling=FunctionNullHandling.SPECIAL,
             side_effects=True,  # or the optimizer may call it once for each use of its result
         )
+        self._wait_for(None, create)
         return name
 
     def _run(self, sql: str, run: Callable[[], _Result]) -> _Result:
         log_statement(sql)
         return self._wait_for(sql, run)
 
-    def _wait_for(self, sql: str, run: Callable[[], _Result]) -> _Result:
+    def _wait_for(self, sql: str | None, run: Callable[[], _Result]) -> _Result:
+        """Call DuckDB from another thread. In this one it would turn Ctrl-C into its own error."""
         try:
             return wait_or_cancel(self._runner.submit(run), self._connection.interrupt)
         except (duckdb.Error, OSError, MemoryError) as error:

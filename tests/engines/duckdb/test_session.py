@@ -127,3 +127,17 @@ def test_every_release_keeps_nanoseconds(tmp_path, arrow_type):
     for data in (table, path):
         tree = sqltree.DecisionTreeClassifier().fit(data, "y")
         assert tree.predict(data).tolist() == table["y"].to_pylist()
+
+
+def test_ctrl_c_while_duckdb_reads_a_schema_is_not_an_engine_error(tmp_path):
+    class Interrupted:
+        def __arrow_c_stream__(self, requested_schema=None):
+            if not sent:
+                sent.append(True)
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.2)
+            return pa.table({"x": [1]}).__arrow_c_stream__(requested_schema)
+
+    sent = []
+    with Session(Resources(32_000_000, 1, tmp_path)) as session, pytest.raises(KeyboardInterrupt):
+        session.register(Interrupted())
