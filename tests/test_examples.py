@@ -136,6 +136,32 @@ def test_the_python_in_the_readme_and_the_task_pages_runs(tmp_path):
     assert pq.read_metadata(tmp_path / "scored.parquet").num_rows == 300
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_the_page_on_other_tools_prunes_logs_and_plots(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tmp_path.as_uri() + "/runs")
+    pytest.importorskip("matplotlib").use("agg")
+    for module in ("mlflow", "optuna", "shap"):
+        pytest.importorskip(module, reason="it needs the extra `tools`")
+    write_loans(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("".join(blocks("python", "docs/tools.md")), names)
+    assert {trial.state.name for trial in names["study"].trials} == {"COMPLETE", "PRUNED"}
+    model, mlflow = names["model"], names["mlflow"]
+    rows = pyarrow.csv.read_csv("new_loans.csv").to_pandas()
+    for load in (mlflow.sklearn.load_model, mlflow.pyfunc.load_model):
+        assert (
+            load(names["logged"].model_uri).predict(rows).tolist() == model.predict(rows).tolist()
+        )
+    first = names["explanation"][0]
+    assert first.feature_names == model.feature_names_in_.tolist()
+    assert first.base_values + first.values.sum() == pytest.approx(model.decision_function(rows)[0])
+    sys.modules["matplotlib.pyplot"].close("all")
+
+
 # Spark's example needs a session with a table, and the other two pages have no Python.
 REFERENCE_PAGES = sorted(
     path.name

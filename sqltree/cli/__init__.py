@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 import sqltree
 from sqltree.cli.analyse import dependence, drift, explain, report
+from sqltree.cli.calibrate import calibrate
 from sqltree.cli.check import check
 from sqltree.cli.export import export
 from sqltree.cli.flags import StrictCommand, expand_groups
@@ -58,7 +59,9 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain text, so that brackets in a user's words are never markup
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, evaluate, predict, export, show, explain, dependence, drift, report, check):
+for command in (
+    train, evaluate, calibrate, predict, export, show, explain, dependence, drift, report, check
+):  # fmt: skip
     app.command(cls=StrictCommand)(each_warning_once()(expand_groups(command)))
 app.command("import", cls=StrictCommand)(expand_groups(import_model))
 

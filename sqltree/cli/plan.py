@@ -26,12 +26,16 @@ class Plan:
     flags: dict[str, Any]
     validation: object
     """The rows that early stopping watches, or None."""
+    init_model: object
+    """The estimator to continue, or None."""
 
     def check(self) -> None:
         """Refuse flags that contradict each other, or that would have no effect."""
         from sqltree.analysis.folds.validation import check_fraction
 
         has_folds = self.chooses_alpha or self.cv is not None
+        if self.init_model is not None:
+            self._check_can_continue()
         if self.holdout is not None:
             if has_folds:
                 raise InputError(
@@ -43,6 +47,15 @@ class Plan:
             raise InputError("--ccp-alpha cv needs --model tree; compare ensembles with --cv")
         if self.holdout is None and not has_folds:
             self._check_split_has_effect()
+
+    def _check_can_continue(self) -> None:
+        if self.goal.model is not Method.BOOSTING:
+            raise InputError("--init-model needs --model boosting")
+        if self.holdout is not None or self.cv is not None:
+            raise InputError(
+                "--init-model cannot go with --holdout or --cv, since that model may have seen the "
+                "held-out rows; score the result on later ones with `sqltree evaluate`"
+            )
 
     def _check_split_has_effect(self) -> None:
         for name in self.split.given():
@@ -78,9 +91,24 @@ class Plan:
         target, weight, split = self.goal.target, self.goal.sample_weight, self.split
         assessment = self._assess_first(estimator, source, say, must_assess=must_assess)
         if self.validation is not None:
-            estimator.fit(source, target, weight, X_val=self.validation, sample_weight_val=weight)
+            estimator.fit(
+                source,
+                target,
+                weight,
+                X_val=self.validation,
+                sample_weight_val=weight,
+                init_model=self.init_model,
+            )
         elif self.refits:
-            fit_on_all_rows(estimator, source, target, weight, groups=split.groups, time=split.time)
+            fit_on_all_rows(
+                estimator,
+                source,
+                target,
+                weight,
+                groups=split.groups,
+                time=split.time,
+                init_model=self.init_model,
+            )
         if assessment or not must_assess:
             return assessment
         if self.validation is None:

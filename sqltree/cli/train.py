@@ -2,10 +2,12 @@
 
 import json
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
+import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.flags import AllParameters
 from sqltree.cli.jobs import Assessment, job_record, noting_warnings
@@ -26,6 +28,8 @@ _HISTORY_TITLES = {
     "oob_score": "Out-of-bag score",
     "train_loss": "Training loss",
     "validation_loss": "Validation loss",
+    "validation_auc": "Validation AUC",
+    "validation_average_precision": "Validation average precision",
 }
 
 
@@ -50,6 +54,9 @@ def train(
         str | None,
         Option(metavar="NAME", help="Boosting: that table, in --validation's or DATA's database."),
     ] = None,
+    init_model: Annotated[
+        str | None, Option(metavar="FILE", help="Boosting: add the rounds to this saved model.")
+    ] = None,
     require: Annotated[
         list[str] | None,
         Option(metavar="BOUND", help="Save only if this holds, such as 'auc>=0.85'. Repeatable."),
@@ -66,7 +73,10 @@ def train(
     if validation or validation_table:
         _check_validation(goal.model, parameters, refits=holdout is not None or cv is not None)
         watched = reader.other_source(validation or data, validation_table)
-    plan = Plan(goal, holdout, cv, split, parameters, watched)
+    earlier = None if init_model is None else sqltree.load(reader.at(init_model))
+    if earlier and goal.task is None:
+        goal = replace(goal, task=earlier.model_.task)
+    plan = Plan(goal, holdout, cv, split, parameters, watched, earlier)
     plan.check()
     inputs = reader.inputs(*(data or ()), *(validation or ()))
     check_destination(reader.at(out), inputs, rows, watched)
@@ -91,8 +101,9 @@ def train(
     if not shortfalls:
         estimator.save(reader.at(out))
 
-    for name, values in model.history.items():
-        say(f"{_HISTORY_TITLES[name]}: {values[-1]:.6g}")
+    for name, title in _HISTORY_TITLES.items():
+        if name in model.history:
+            say(f"{title}: {model.history[name][-1]:.6g}")
     say(plan.describe_rows(model, assessment))
     say(f"{summary(model)}; not saved" if shortfalls else f"{summary(model)}; saved to {out}")
     if as_json and assessment:

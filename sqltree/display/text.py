@@ -17,7 +17,7 @@ from sqltree.display.phrases import (
 )
 from sqltree.errors import InputError
 from sqltree.model.columns import Kind
-from sqltree.model.links import LOG
+from sqltree.model.links import IDENTITY, LOG
 from sqltree.model.model import Library, Method, Model
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 from sqltree.parameters.values import is_whole
@@ -40,6 +40,8 @@ def to_text(model: Model, max_depth: int | None = None, tree: int | None = None)
     if model.link is LOG:
         factors = (f"{visible(f.name)} * " for f in model.features if f.is_exposure)
         lines.append(f"prediction = {''.join(factors)}exp(baseline + what the trees add)")
+    if model.is_calibrated:
+        lines.append("the trees give the score from before calibration")
     for feature in (model.features[index] for index in model.used_columns):
         if feature.missing_range:
             middle = feature.missing_range[0] / 2 + feature.missing_range[1] / 2
@@ -65,7 +67,7 @@ def one_tree(model: Model, tree: int | None) -> Model:
             f"pictures and rules are of one tree; give tree (--tree), from 0 to {last}"
         )
     chosen = model.trees[_checked_tree(model, 0 if tree is None else tree)]
-    return replace(model.with_method(Method.TREE), trees=(chosen,), ensemble_rows=0)
+    return replace(model.with_method(Method.TREE), trees=(chosen,), ensemble_rows=0, link=IDENTITY)
 
 
 def _checked_tree(model: Model, tree: object) -> int:
@@ -86,6 +88,8 @@ def summary(model: Model) -> str:
     depth = max(max(tree.depths) for tree in model.trees)
     origin = f" from {model.imported_from}" if model.imported_from else ""
     line = f"{model.estimator}{target}{origin}: {size}, {leaves}, depth {depth}"
+    if model.is_calibrated:
+        line += f", {model.link.name} calibration"
     named = _named_class(model)
     if named is None:
         return line

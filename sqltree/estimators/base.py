@@ -1,10 +1,12 @@
 """The base of all six estimators, and what a classifier and a regressor each add to it."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sqltree.analysis.calibration.calibrate import calibrate
 from sqltree.errors import InputError
 from sqltree.estimators.methods.analyse import AnalysisMethods
 from sqltree.estimators.methods.export import ExportMethods
@@ -59,6 +61,22 @@ class Classifier(Estimator):
         model = self._fitted
         classes = range(len(model.target.classes))
         return self._compute(X, [probability_output(model, index) for index in classes])
+
+    def calibrated(
+        self, X: object, y: object = None, method: str = "sigmoid", *, sample_weight: object = None
+    ) -> Self:
+        """Return a new estimator of two classes, whose probabilities are calibrated on `X`.
+
+        Args:
+            X: Rows that the model was not trained on, in any form that `fit` takes.
+            y: Their targets: a column's name or an array. By default, the column of the fit.
+            method: "sigmoid" fits a logistic curve to the score. "isotonic" fits any curve that
+                rises, and needs some thousands of rows.
+            sample_weight: The weight of each row. By default each counts once.
+        """
+        estimator = copy.copy(self)
+        estimator.model_ = calibrate(self._analysis, X, y, method, sample_weight)
+        return estimator
 
 
 class Regressor(Estimator):

@@ -1,5 +1,7 @@
 """The two gradient boosting estimators."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,7 +11,7 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import with_parameters
-from sqltree.model.model import Method
+from sqltree.model.model import AFTER_BEST, Method
 from sqltree.parameters.catalog import (
     PARAMETERS,
     BoostingParameters,
@@ -34,6 +36,8 @@ class GradientBoosting(Ensemble, BoostingParameters):
         X_val: object = None,
         y_val: object = None,
         sample_weight_val: object = None,
+        callback: Callable[[int, float, float | None], object] | None = None,
+        init_model: object = None,
     ) -> Self:
         """Train the model, and return the estimator. A fit that fails leaves it as it was.
 
@@ -48,9 +52,16 @@ class GradientBoosting(Ensemble, BoostingParameters):
             X_val: The rows on which early stopping measures the loss, instead of a share of `X`.
             y_val: Their targets. By default, the column that `y` names.
             sample_weight_val: Their weights. By default each row counts once.
+            callback: Called after each round with its number, from 1, the training loss and the
+                held-out loss or None. If it returns a true value, no more rounds are run.
+            init_model: A boosted model, fitted here or imported, or its file. The result holds its
+                rounds, and then `n_estimators` more that are fitted on these rows.
         """
         from sqltree.estimators.validation import ValidationTable
 
+        if callback is not None and not callable(callback):
+            raise InputError(f"callback must be a function of three arguments; got {callback!r}")
+        fit = partial(self._fit, X, y, sample_weight, callback=callback, init_model=init_model)
         ways = {"groups": groups, "time": time, "X_val": X_val}
         given = [name for name, argument in ways.items() if argument is not None]
         if given and self.n_iter_no_change is None:
@@ -60,7 +71,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
         if X_val is None:
             if y_val is not None or sample_weight_val is not None:
                 raise InputError("y_val and sample_weight_val need X_val, the validation table")
-            return self._fit(X, y, sample_weight, groups=groups, time=time)
+            return fit(groups=groups, time=time)
         if self.validation_fraction != PARAMETERS["validation_fraction"].default:
             given.insert(0, "validation_fraction")
         if len(given) > 1:
@@ -68,7 +79,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
                 f"X_val and {given[0]} both choose the rows that early stopping watches; "
                 "give one of them"
             )
-        return self._fit(X, y, sample_weight, ValidationTable(X_val, y_val, sample_weight_val))
+        return fit(ValidationTable(X_val, y_val, sample_weight_val))
 
     @property
     def n_estimators_(self) -> int:
@@ -87,6 +98,20 @@ class GradientBoosting(Ensemble, BoostingParameters):
         It needs a fit with `n_iter_no_change`.
         """
         return self._history("validation_loss", needs="n_iter_no_change")
+
+    @property
+    def history_(self) -> dict[str, NDArray[np.float64]]:
+        """What was measured after each round, including those that early stopping did not keep.
+
+        It has `train_loss` and, with early stopping, `validation_loss` and any `validation_auc` or
+        `validation_average_precision`.
+        """
+        history = self._fitted.history
+        return {
+            name: np.array([*kept, *history.get(AFTER_BEST + name, ())])
+            for name, kept in history.items()
+            if not name.startswith(AFTER_BEST)
+        }
 
 
 @with_parameters

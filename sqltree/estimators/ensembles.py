@@ -9,6 +9,7 @@ from sqltree.analysis.records import read_record
 from sqltree.errors import InputError
 from sqltree.estimators.base import Estimator
 from sqltree.model.classes import named_class
+from sqltree.model.model import AFTER_BEST
 from sqltree.parameters.catalog import EnsembleParameters
 from sqltree.parameters.values import is_whole
 
@@ -43,9 +44,18 @@ class Ensemble(Estimator, EnsembleParameters):
             )
         if n == size:
             return copy.copy(self)
+        if model.is_calibrated:
+            raise InputError(
+                "the calibration holds for all the trees; truncate, and then calibrate"
+            )
         changes: dict[str, object] = {"n_estimators": int(n)}
-        history = {name: by_round[:n] for name, by_round in model.history.items()}
-        if history.pop("oob_score", None):
+        removed = size - int(n)  # counted from the end, as a continued model's history begins late
+        history = {
+            name: by_round[:-removed]
+            for name, by_round in model.history.items()
+            if not name.startswith(AFTER_BEST) and len(by_round) > removed
+        }
+        if "oob_score" in model.history:
             changes["oob_score"] = False
         estimator = copy.copy(self).set_params(**changes)
         estimator.model_ = replace(

@@ -6,9 +6,7 @@ from sqltree.analysis.folds.fitter import adopt_model
 from sqltree.errors import each_warning_once
 from sqltree.estimators.base import Estimator
 from sqltree.estimators.boosting import GradientBoosting
-from sqltree.parameters.catalog import PARAMETERS
-
-_EARLY_STOPPING = ("n_iter_no_change", "validation_fraction", "tol")
+from sqltree.parameters.catalog import EARLY_STOPPING_PARAMETERS, PARAMETERS
 
 
 @each_warning_once()
@@ -20,14 +18,18 @@ def fit_on_all_rows(
     *,
     groups: object = None,
     time: object = None,
+    init_model: object = None,
 ) -> None:
     """Fit in place, as the model of a fold is fitted. `X` may be read twice.
 
     Early stopping by `time` learns nothing from the latest rows, so it only chooses the rounds.
     """
-    fitted = copy.copy(estimator)._fit(X, y, sample_weight, groups=groups, time=time)
+    fitted = copy.copy(estimator)._fit(
+        X, y, sample_weight, groups=groups, time=time, init_model=init_model
+    )
     if time is not None and isinstance(fitted, GradientBoosting) and fitted.n_iter_no_change:
-        defaults = {name: PARAMETERS[name].default for name in _EARLY_STOPPING}
-        fitted.set_params(n_estimators=fitted.n_estimators_, **defaults)
-        fitted._fit(X, y, sample_weight, groups=groups)
+        defaults = {name: PARAMETERS[name].default for name in EARLY_STOPPING_PARAMETERS}
+        added = len(fitted.train_loss_)  # `n_estimators_` also counts those of an `init_model`
+        fitted.set_params(n_estimators=added, n_iter_no_change=None, **defaults)
+        fitted._fit(X, y, sample_weight, groups=groups, init_model=init_model)
     adopt_model(estimator, fitted)

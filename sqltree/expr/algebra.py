@@ -14,6 +14,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol, Self, TypeAlias, TypeVar
 
 if TYPE_CHECKING:  # `sqltree --help` imports this module, and should not wait for NumPy
@@ -101,6 +102,14 @@ class Algebra(Arithmetic[T], Protocol[T]):
         """`table[index]`. A NumPy array is taken to hold codes, and gives a narrow integer."""
 
 
+class Branching(Protocol[T]):
+    """The part of an algebra that chooses between terms."""
+
+    def constant(self, value: Key) -> T: ...
+
+    def where(self, condition: T, then: T, otherwise: T) -> T: ...
+
+
 class Formula(Protocol):
     """One value for each row, in any algebra."""
 
@@ -167,7 +176,7 @@ def step(a: Algebra[T], term: T, edges: Sequence[Key], values: Sequence[Key]) ->
     return choose_by(a, term, edges, [a.constant(value) for value in values])
 
 
-def choose_by(a: Algebra[T], term: T, edges: Sequence[Key], values: Sequence[T]) -> T:
+def choose_by(a: Branching[T], term: T, edges: Sequence[Key], values: Sequence[T]) -> T:
     """A `step` whose values are terms, found by binary search. NULL gives the last."""
     if not edges:
         return values[0]
@@ -177,6 +186,15 @@ def choose_by(a: Algebra[T], term: T, edges: Sequence[Key], values: Sequence[T])
         choose_by(a, term, edges[:middle], values[: middle + 1]),
         choose_by(a, term, edges[middle + 1 :], values[middle + 1 :]),
     )
+
+
+def interpolate(a: Branching[T], term: T, xs: Sequence[float], ys: Sequence[float]) -> T:
+    """NumPy's `interp`, with its very arithmetic."""
+    pieces = [a.constant(ys[0])]
+    for (x0, x1), (y0, y1) in zip(pairwise(xs), pairwise(ys), strict=True):
+        rise = a.constant((y1 - y0) / (x1 - x0)) * (term - a.constant(x0))
+        pieces.append(a.constant(y0) if y0 == y1 else rise + a.constant(y0))
+    return choose_by(a, term, xs, [*pieces, a.constant(ys[-1])])
 
 
 def at_most(a: Algebra[T], real: T, bound: float) -> T:

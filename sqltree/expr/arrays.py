@@ -72,3 +72,6 @@ class ArrayAlgebra:
 
     def unless_negative(self, term: Any) -> Any:
         return np.where(term >= 0, term, np.nan)
+
+    def interpolate(self, term: Any, xs: Sequence[float], ys: Sequence[float]) -> Any:
+        return np.interp(term, xs, ys)

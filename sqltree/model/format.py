@@ -53,7 +53,9 @@ def dumps(model: Model) -> str:
         members["class_weights"] = _json(list(map(_double, model.class_weights)))
     if model.ensemble_rows:
         members["training_rows"] = _json(model.ensemble_rows)
-    if model.link is not model.implied_link:
+    if model.is_calibrated:
+        members["calibration"] = _json({"method": model.link.name, **vars(model.link)})
+    elif model.link is not model.implied_link:
         members["link"] = _json(model.link.name)
     if model.exposure is not None:
         exposure = model.features[model.exposure]
@@ -87,7 +89,9 @@ def read(file: TextIO, name: str) -> Model:
 
 def _earliest_version(model: Model) -> int:
     sets_boosted_samples = model.method is Method.BOOSTING and "max_samples" in model.parameters
-    if "pos_label" in model.parameters or model.trees[0].nodes[0].cover or sets_boosted_samples:
+    has_covers = any(tree.nodes[0].cover for tree in model.trees)
+    has_new_parameter = sets_boosted_samples or model.parameters.keys() & {"pos_label", "scoring"}
+    if has_new_parameter or has_covers or model.is_calibrated:
         return 3
     if model.link is not model.implied_link or model.imported_from:
         return 2

@@ -41,6 +41,9 @@ class Doubles(Protocol[N]):
     def unless_negative(self, term: N) -> N:
         """The term, which is missing where it is below zero."""
 
+    def interpolate(self, term: N, xs: Sequence[float], ys: Sequence[float]) -> N:
+        """As NumPy's `interp`."""
+
 
 @dataclass(frozen=True)
 class Scores(Generic[N]):
@@ -62,6 +65,8 @@ class Link(ABC):
     name: ClassVar[str]
     threshold: ClassVar[float] = 0.0
     """Of two classes, the second wins if the one score is above this."""
+    rereads_score: ClassVar[bool] = False
+    """Whether the inverse names one score many times, so that SQL must compute it beforehand."""
 
     @abstractmethod
     def inverse(self, scores: Scores[N], label: int | None) -> N:
@@ -71,12 +76,16 @@ class Link(ABC):
         """The same for any label, where all are wanted. What they have in common is stored."""
         return partial(self.inverse, scores)
 
+
+class _FixedLink(Link):
+    """A link with no parameters, of which there is one instance."""
+
     def __reduce__(self) -> str:
         """Pickled by name, so that an unpickled model has the very same link."""
         return self.name.upper()
 
 
-class _Identity(Link):
+class _Identity(_FixedLink):
     """The scores are the predictions, or the shares of the classes."""
 
     name = "identity"
@@ -88,7 +97,7 @@ class _Identity(Link):
         return scores.doubles.constant(1.0) - scores.score(0) if label == 0 else scores.score(0)
 
 
-class _Logit(Link):
+class _Logit(_FixedLink):
     """The logistic function of one score, or the softmax of several."""
 
     name = "logit"
@@ -114,7 +123,7 @@ class _Logit(Link):
         return lambda label: powers[label] / denominator
 
 
-class _Log(Link):
+class _Log(_FixedLink):
     """The score is the logarithm of a prediction that must be positive."""
 
     name = "log"

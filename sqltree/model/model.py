@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
+from sqltree.model.calibration import Calibration
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.links import IDENTITY, LOGIT, Link
 from sqltree.model.tree import ThresholdSplit, Tree
 
 SCORE_UNIT = 2.0**-32
 """A boosted classifier's baselines and steps are multiples of it, so that their sums are exact."""
+AFTER_BEST = "later_"
+"""Begins the name of a history's rounds that early stopping did not keep."""
 
 
 class Method(StrEnum):
@@ -118,6 +121,11 @@ class Model:
     def implied_link(self) -> Link:
         """The link of a model whose file names none."""
         return LOGIT if self.method is Method.BOOSTING and self.is_classifier else IDENTITY
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its link is a calibration. A single tree's is in its nodes instead."""
+        return isinstance(self.link, Calibration)
 
     @property
     def is_classifier(self) -> bool:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NoReturn, TypeVar
 
 from sqltree.errors import InputError, listing
+from sqltree.model.calibration import MAX_POINTS, Isotonic, Sigmoid
 from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
 from sqltree.model.links import LOG, LOGIT, Link
 from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
@@ -128,6 +129,8 @@ def read_model(document: dict[str, object]) -> Model:
     model = replace(model, link=model.implied_link)
     if "link" in document:
         model = replace(model, link=_link(root["link"], model))
+    if "calibration" in document:
+        model = replace(model, link=_calibration(root["calibration"], model))
     if "unshared_settings" in document:
         unshared = tuple(item.text() for item in root["unshared_settings"].items())
         model = replace(model, unshared_settings=unshared)
@@ -154,6 +157,20 @@ def _link(entry: _Entry, model: Model) -> Link:
         allowed += [LOG, LOGIT]
     by_name = {link.name: link for link in allowed}
     return by_name[entry.choice(by_name)]
+
+
+def _calibration(entry: _Entry, model: Model) -> Link:
+    if model.method is Method.TREE or len(model.target.classes) != 2:
+        entry.refuse("none, since this is no ensemble of two classes")
+    if entry["method"].choice([Sigmoid.name, Isotonic.name]) == Sigmoid.name:
+        return Sigmoid(entry["slope"].number(0), entry["intercept"].number())
+    scores = tuple(item.number() for item in entry["scores"].items())
+    if not 1 <= len(scores) <= MAX_POINTS or any(low >= high for low, high in pairwise(scores)):
+        entry["scores"].refuse(f"1 to {MAX_POINTS} distinct numbers in ascending order")
+    chances = tuple(item.number(0) for item in entry["probabilities"].items())
+    if len(chances) != len(scores) or any(low > high for low, high in pairwise([*chances, 1.0])):
+        entry["probabilities"].refuse("one for each score, in ascending order up to 1")
+    return Isotonic(scores, chances)
 
 
 def _exposure(entry: _Entry, model: Model) -> Feature:

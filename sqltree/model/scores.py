@@ -25,7 +25,7 @@ class Combination:
     """The arithmetic of one model. A single tree is a forest of one.
 
     With more than two classes, each has a score, and the first of the greatest wins. Any other
-    model has one score. Of two classes, the second wins if that score is above `threshold`.
+    model has one score. Of two classes, the second wins if that score is above a `cutoff`.
     """
 
     def __init__(self, model: Model) -> None:
@@ -35,7 +35,6 @@ class Combination:
         """Whether a score is the mean of the trees, and not a baseline plus their sum."""
         self.count = self._classes if self._classes > 2 else 1
         """The number of scores."""
-        self.threshold = model.link.threshold
 
     def trees(self, score: int) -> range:
         """The trees that add to a score."""
@@ -123,7 +122,7 @@ class Combination:
         `predict_proba` also where the threshold is one of its results.
         """
         if threshold is None:
-            return self.threshold
+            return _even_cutoff(self._model)
         low, high = -2 * MAX_EXPONENT, 2 * MAX_EXPONENT
         with np.errstate(over="ignore"):
             while True:
@@ -141,10 +140,18 @@ class Combination:
     def votes(self, scores: Floats, cutoff: float | None = None) -> NDArray[np.intp]:
         """The index of each row's class. Of two, the second wins above the `cutoff`."""
         if self._classes == 2:
-            cutoff = self.threshold if cutoff is None else cutoff
+            cutoff = self.cutoff(None) if cutoff is None else cutoff
             return (scores[:, 0] > cutoff).astype(np.intp)
         votes: NDArray[np.intp] = scores.argmax(axis=1)
         return votes
+
+
+@once_per_model
+def _even_cutoff(model: Model) -> float:
+    """The greatest score at which the second class is not the likelier."""
+    if model.is_calibrated:
+        return Combination(model).cutoff(Threshold(0.5, 1))
+    return model.link.threshold
 
 
 @once_per_model

@@ -36,7 +36,7 @@ LOSSES = ("squared_error", "absolute_error", "quantile", "poisson", "gamma", "tw
 LOSSES_WITH_EXPOSURE = ("poisson", "gamma", "tweedie")
 LOSS_OF_PARAMETER = {"quantile": "quantile", "tweedie_power": "tweedie"}
 """The parameters that only one loss reads."""
-EARLY_STOPPING_PARAMETERS = ("tol", "validation_fraction")
+EARLY_STOPPING_PARAMETERS = ("scoring", "tol", "validation_fraction")
 """The parameters that have no effect without `n_iter_no_change`."""
 
 
@@ -259,6 +259,14 @@ class BoostingParameters:
         Count(1),
         Nothing(),
     )
+    scoring: str = parameter(
+        "loss",
+        "What early stopping watches: the loss or, with two classes, how well they are ranked.",
+        Word("loss"),
+        Word("auc", Task.CLASSIFICATION),
+        Word("average_precision", Task.CLASSIFICATION),
+        saves_default=False,
+    )
     validation_fraction: float = parameter(
         0.1,
         "The share of the rows, and of each class, that early stopping holds out unless it has a "
@@ -266,7 +274,10 @@ class BoostingParameters:
         Share(below_one=True),
     )
     tol: float = parameter(
-        1e-4, "The least fall that early stopping counts, as a share of the loss.", Number()
+        1e-4,
+        "The least gain that early stopping counts, as a share of the loss, or of 1 less the AUC "
+        "or the average precision.",
+        Number(),
     )
 
 

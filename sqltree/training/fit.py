@@ -12,10 +12,12 @@ from dataclasses import replace
 
 from sqltree.errors import DiskFullError, SqltreeError
 from sqltree.model.columns import Feature
+from sqltree.model.continuation import join_models
 from sqltree.model.model import Model
 from sqltree.parameters.settings import Settings
 from sqltree.training.binning.codings import Ranks
 from sqltree.training.constant_models import warn_of_constant
+from sqltree.training.ensemble.boosting import Callback
 from sqltree.training.keys import Problem
 from sqltree.training.leak_checks import warn_of_identifiers
 from sqltree.training.plan import Plan
@@ -31,13 +33,18 @@ _BYTES_PER_RANK = 64  # its dictionary entry, and its histogram cell in a sort
 
 
 def fit_model(
-    estimator: str, preparer: RowPreparer, problem: Problem, settings: Settings, progress: Progress
+    estimator: str,
+    preparer: RowPreparer,
+    problem: Problem,
+    settings: Settings,
+    progress: Progress,
+    callback: Callback | None = None,
 ) -> Model:
     """Fit a model for the public class named `estimator`, and close the preparer.
 
     The model's `parameters` hold only what the fit chose for an "auto". The caller adds the rest.
     """
-    trainer = choose_trainer(problem, settings)
+    trainer = choose_trainer(problem, settings, callback)
     progress = _log_phases(progress)
     # A large table takes about two thirds of one tree's time to survey and to stage.
     preparing = 2 / (2 + 3 * trainer.rounds)
@@ -48,6 +55,7 @@ def fit_model(
     with _closing(preparer):
         progress("Surveying columns", 0.0)
         target, plan = prepare(preparer, problem, settings)
+        trainer.check_target(target)
         warn_of_identifiers(preparer, problem.features, plan)
         added = trainer.count_added_columns(target)
         plan = replace(plan, added_columns=added, is_one_sample=trainer.is_one_sample(plan))
@@ -63,12 +71,13 @@ def fit_model(
                 model, settings = trainer.train(staged, model, report_growth)
 
     progress("Done", 1.0)
-    warn_of_constant(model.trees, problem.features, staged.plan, settings)
+    if not problem.init_model:
+        warn_of_constant(model.trees, problem.features, staged.plan, settings)
     trainer.review(model)
     if problem.exposure:
         exposure = Feature(problem.exposure.name, problem.exposure.usable_kind, is_exposure=True)
         model = replace(model, features=(*model.features, exposure))
-    return model
+    return join_models(problem.init_model, model) if problem.init_model else model
 
 
 def _features(problem: Problem) -> tuple[Feature, ...]:

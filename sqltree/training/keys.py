@@ -27,6 +27,7 @@ from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Key, T
 from sqltree.expr.relation import RowAlgebra
 from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind, Pair, Value
+from sqltree.model.model import Model
 
 TARGET = "y"
 WEIGHT = "w"
@@ -59,11 +60,16 @@ class Problem:
     set_aside: Field | None = None
     """Such a column for a held-out part of the training data, which still shapes the bins."""
     exposure: Field | None = None
+    init_model: Model | None = None
+    """A boosted model that the fit continues."""
+    initial_scores: tuple[Field, ...] = ()
+    """The columns that hold its scores."""
 
     @property
     def carried(self) -> dict[str, Field]:
         """The key columns that are staged as they are, for boosting to read."""
         fields = {HELD_OUT: self.held_out or self.set_aside, EXPOSURE: self.exposure}
+        fields |= {initial_name(index): field for index, field in enumerate(self.initial_scores)}
         return {name: field for name, field in fields.items() if field}
 
     @property
@@ -78,6 +84,26 @@ class Problem:
     def columns(self) -> tuple[Field, ...]:
         """The features that are not pairs."""
         return self.features[: len(self.features) - len(self.pairs)]
+
+    def with_fields(self, fields: Mapping[str, Field]) -> "Problem":
+        """The same problem in a copy of the source, which may store these columns otherwise."""
+
+        def find(field: Field | None) -> Field | None:
+            return field and fields.get(field.name, field)
+
+        return dataclasses.replace(
+            self,
+            features=tuple(fields.get(field.name, field) for field in self.features),
+            target=fields.get(self.target.name, self.target),
+            weight=find(self.weight),
+            held_out=find(self.held_out),
+            set_aside=find(self.set_aside),
+            exposure=find(self.exposure),
+        )
+
+
+def initial_name(score: int) -> str:
+    return f"initial{score}"
 
 
 def key_name(feature: int) -> str:

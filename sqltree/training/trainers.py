@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
+from sqltree.errors import InputError
+from sqltree.model.classes import class_index
 from sqltree.model.model import Model, Target
 from sqltree.parameters.settings import (
     BoostingSettings,
@@ -12,8 +14,9 @@ from sqltree.parameters.settings import (
     auto_sample_size,
 )
 from sqltree.training.ensemble.booster import Booster
-from sqltree.training.ensemble.boosting import boost
+from sqltree.training.ensemble.boosting import Callback, boost
 from sqltree.training.ensemble.boosting_plan import plan_boosting, takes_samples
+from sqltree.training.ensemble.continuing import check_can_continue
 from sqltree.training.ensemble.forest import grow_forest
 from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.ensemble.sampling import add_draws
@@ -34,6 +37,9 @@ class Trainer(ABC):
     def rounds(self) -> int:
         """How many trees, or rounds of boosting, are asked for."""
         return 1
+
+    def check_target(self, target: Target) -> None:  # noqa: B027
+        """Refuse settings that do not suit the target, before the rows are staged."""
 
     def count_added_columns(self, target: Target) -> int:
         """How many columns the staged rows will gain, so that an engine can budget for them."""
@@ -106,6 +112,17 @@ class ForestTrainer(_EnsembleTrainer):
 @dataclass(frozen=True)
 class BoostingTrainer(_EnsembleTrainer):
     settings: BoostingSettings
+    callback: Callback | None
+
+    def check_target(self, target: Target) -> None:
+        scoring, classes = self.settings.scoring, len(target.classes)
+        if scoring != "loss" and classes != 2:
+            raise InputError(
+                f"scoring {scoring!r} needs two classes, and the target has {classes}; "
+                "use scoring 'loss'"
+            )
+        if self.problem.init_model:
+            check_can_continue(self.problem.init_model, target, self.settings)
 
     def is_one_sample(self, plan: Plan) -> bool:
         rows, wanted = plan.statistics.weighting.rows, self.settings.max_samples
@@ -125,8 +142,13 @@ class BoostingTrainer(_EnsembleTrainer):
         plan = plan_boosting(staged, problem, self.settings)
         builder = TreeBuilder(staged, plan.settings, problem.features)
         kind = Booster if plan.settings.max_samples is None else SampledBooster
-        booster = kind(staged, plan, builder)
-        trees, history = boost(booster, plan.settings, progress)
+        # A continued model draws the rows and features that one longer fit would.
+        earlier = problem.init_model
+        first_sample = len(earlier.trees) // len(earlier.baselines) if earlier else 0
+        booster = kind(staged, plan, builder, first_sample)
+        pos_label = self.settings.pos_label
+        label = 1 if pos_label is None else class_index(model.target, pos_label, "pos_label")
+        trees, history = boost(booster, plan.settings, label, progress, self.callback)
         # Rows that early stopping holds out of the training data count. A validation table's don't.
         rows = plan.rows.count if problem.held_out else staged.plan.statistics.weighting.rows
         boosted = replace(
@@ -141,10 +163,10 @@ class BoostingTrainer(_EnsembleTrainer):
         return boosted, plan.settings
 
 
-def choose_trainer(problem: Problem, settings: Settings) -> Trainer:
+def choose_trainer(problem: Problem, settings: Settings, callback: Callback | None) -> Trainer:
     match settings:
         case BoostingSettings():
-            return BoostingTrainer(problem, settings)
+            return BoostingTrainer(problem, settings, callback)
         case ForestSettings():
             return ForestTrainer(problem, settings)
         case _:

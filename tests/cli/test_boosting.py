@@ -57,3 +57,21 @@ def test_the_groups_are_no_feature_and_the_rows_are_stated(invoke, flags, said):
     train = f"train data.parquet --target bad --out model.json --groups w {flags}"
     assert said in invoke(*train.split())
     assert "w" not in sqltree.load("model.json").feature_names_in_
+
+
+def test_a_model_is_continued_in_place_and_then_calibrated(invoke):
+    train = "train data.parquet --target bad --model boosting --out model.json --n-estimators 2"
+    train = [*train.split(), "--min-samples-leaf", "5"]
+    invoke(*train)
+    watching = ["--n-iter-no-change", "2", "--scoring", "auc", "--validation", "data.parquet"]
+    assert "Validation AUC" in invoke(*train, "--init-model", "model.json", *watching)
+    model = sqltree.load("model.json")
+    assert model.n_estimators_ == 2 + len(model.train_loss_)
+    with pytest.raises(sqltree.InputError, match="--init-model cannot go with --holdout"):
+        invoke(*train, "--init-model", "model.json", "--holdout", "0.2")
+    calibrate = ["calibrate", "model.json", "data.parquet", "--method", "isotonic", "--out"]
+    assert "isotonic calibration; saved to" in invoke(*calibrate, "calibrated.json")
+    expected = model.calibrated("data.parquet", method="isotonic")
+    assert sqltree.load("calibrated.json").model_ == expected.model_
+    with pytest.raises(sqltree.InputError, match=r"model\.json"):
+        invoke(*calibrate, "model.json")

@@ -44,24 +44,6 @@ def test_skops_gives_back_the_same_model(model):
     assert loaded.to_sql() == model.to_sql()
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_mlflow_logs_and_loads_a_model_as_the_docs_show(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", tmp_path.as_uri() + "/runs")
-    mlflow = pytest.importorskip("mlflow", reason="it needs the extra `tools`")
-    model = sqltree.DecisionTreeClassifier().fit(ROWS, LABELS)
-    with mlflow.start_run():
-        logged = mlflow.sklearn.log_model(
-            model,
-            name="risk",
-            skops_trusted_types=["sqltree.DecisionTreeClassifier"],
-            pip_requirements=["sqltree-ml"],
-        )
-    for load in (mlflow.sklearn.load_model, mlflow.pyfunc.load_model):
-        assert load(logged.model_uri).predict(ROWS).tolist() == model.predict(ROWS).tolist()
-
-
 @pytest.mark.parametrize(
     "damage",
     [

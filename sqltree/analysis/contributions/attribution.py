@@ -162,6 +162,8 @@ def _scale(model: Model, label: int) -> str:
         noun = "probability"
         if is_boosted:
             noun = "log odds" if len(model.target.classes) <= 2 else "score"
+        if model.is_calibrated:
+            noun = f"uncalibrated {noun}"
         return f"{noun} of {phrases.spell(model.target.classes[label], model.target.kind)}"
     if is_boosted and model.link is LOG:
         return "log prediction" if model.exposure is None else "log rate"

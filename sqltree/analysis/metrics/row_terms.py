@@ -54,7 +54,7 @@ def keep_row_terms(rows: Relation, model: Model, labels: Labels, *, has_groups: 
     else:
         rows = probabilities.with_scores(rows, model)
         terms |= {LEAF: a.column(probabilities.VOTE), LABEL: a.column(TARGET)}
-        terms[ACTUAL] = _class_index(a, model, labels.target)
+        terms[ACTUAL] = true_class(a, model, labels.target)
         terms |= {name: a.column(name) for name in probabilities.score_columns(model)}
     terms[GROUP_KEY] = a.column(GROUP_KEY) if has_groups else a.constant(0)
     return rows.with_columns(terms).select(*terms)
@@ -131,7 +131,7 @@ def _regression_aggregates(a: RowAlgebra[T], model: Model) -> Aggregates[T]:
     return aggregates | {"min_target": ("min", target), "max_target": ("max", target)}
 
 
-def _class_index(a: Algebra[T], model: Model, target: Field) -> T:
+def true_class(a: Algebra[T], model: Model, target: Field) -> T:
     """A binary search among the classes' keys, which ends in a test for the one that it found."""
     indexes: dict[Key, int] = {}
     for index, label in enumerate(model.target.classes):

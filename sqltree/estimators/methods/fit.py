@@ -1,5 +1,6 @@
 """The method that trains a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -23,6 +24,7 @@ from sqltree.training.keys import Problem
 if TYPE_CHECKING:
     from sqltree.estimators.inputs import TrainingData
     from sqltree.estimators.validation import ValidationTable
+    from sqltree.training.ensemble.boosting import Callback
 
 
 class FitMethods(EstimatorState):
@@ -47,23 +49,36 @@ class FitMethods(EstimatorState):
         *,
         groups: object = None,
         time: object = None,
+        callback: "Callback | None" = None,
+        init_model: object = None,
     ) -> Self:
         """Early stopping, if it is on, holds rows out by `groups` and `time`."""
         from sqltree.estimators.held_out import rows_to_fit
+        from sqltree.estimators.init_model import (
+            inherit_class,
+            list_categorical_columns,
+            open_init_model,
+            with_initial_scores,
+        )
         from sqltree.training.fit import fit_model
 
         shows_progress = PARAMETERS["progress"].check(self.progress)
-        settings, data, problem = self._open_problem(X, y, sample_weight, groups)
+        earlier = None if init_model is None else open_init_model(init_model, self._task)
+        categorical = list_categorical_columns(earlier) if earlier else []
+        settings, data, problem = self._open_problem(X, y, sample_weight, groups, categorical)
+        if earlier:
+            settings = inherit_class(settings, earlier)
         self._warn_of_lost_settings()
         with (
             rows_to_fit(self, settings, data, problem, table, groups, time) as (source, problem),
+            with_initial_scores(self, source, problem, earlier) as (source, problem),
             progress_bar(shows_progress) as report,
             open_preparer(
                 self.backend, self._resources(), source, problem, self._method, report
             ) as preparer,
         ):
             name = ESTIMATOR_NAMES[self._method, self._task]
-            model = fit_model(name, preparer, problem, settings, report)
+            model = fit_model(name, preparer, problem, settings, report, callback)
         taken = self.get_params()
         own = {name: value for name, value in vars(settings).items() if name in taken}
         saved = parameters_to_json(own, model.target)
@@ -72,12 +87,19 @@ class FitMethods(EstimatorState):
         model = replace(model, parameters=saved, weight_column=weight)
         if problem.directions:
             warn_of_assumed_class(model, None, "monotonic_cst", takes_label=False)
+        if saved.get("scoring") == "average_precision":
+            warn_of_assumed_class(model, None, "the average precision", takes_label=False)
         self.model_ = model
         self._array_width = data.array_width
         return self
 
     def _open_problem(
-        self, X: object, y: object, sample_weight: object, groups: object = None
+        self,
+        X: object,
+        y: object,
+        sample_weight: object,
+        groups: object = None,
+        categorical: Sequence[str] = (),
     ) -> tuple[Settings, "TrainingData", Problem]:
         """Check every parameter, and only then open the data and choose its columns."""
         from sqltree.estimators.inputs import open_training_data
@@ -86,6 +108,7 @@ class FitMethods(EstimatorState):
         given = parse_settings(self._method, self._task, self.get_params())
         given.check_all_have_effect()
         choice = self._choose_columns(given, groups)
+        choice = replace(choice, categorical=(*choice.categorical, *categorical))
         self._resources()  # a mistake in these shows before the data is read
         data = open_training_data(for_backend(X, self.backend), y, sample_weight, choice)
         settings, problem = resolve(given, data, self._task)

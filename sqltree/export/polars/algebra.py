@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqltree.expr import relation
-from sqltree.expr.algebra import Key, Layer
+from sqltree.expr.algebra import Key, Layer, interpolate
 
 
 class _Double(pl.Expr):
@@ -108,6 +108,9 @@ class PolarsAlgebra:
 
     def unless_negative(self, term: pl.Expr) -> pl.Expr:
         return pl.when((term >= 0) & term.is_not_nan()).then(term)
+
+    def interpolate(self, term: pl.Expr, xs: Sequence[float], ys: Sequence[float]) -> pl.Expr:
+        return interpolate(self, term, xs, ys)
 
 
 POLARS = PolarsAlgebra()

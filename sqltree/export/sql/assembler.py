@@ -36,7 +36,9 @@ _SHORTER = (
 def assemble(outputs: Sequence[Output], scope: Scope) -> list[str]:
     """The SQL of each output, which may read values that this stores in the scope."""
     from_scores = [output for output in outputs if output.reading is not OutputKind.LEAF]
-    if len(from_scores) > 1 or scope.always_stores_scores:
+    has_response = any(output.reading is OutputKind.RESPONSE for output in outputs)
+    rereads_score = has_response and scope.model.link.rereads_score
+    if len(from_scores) > 1 or rereads_score or scope.always_stores_scores:
         sums = scope.open()
 
         def store(binding: Binding) -> Sql:

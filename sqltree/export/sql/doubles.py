@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqltree.expr.algebra import Key, interpolate
 from sqltree.model.columns import Kind
 from sqltree.model.links import in_groups
 from sqltree.sql.algebra import Sql
@@ -18,7 +19,7 @@ class SqlDoubles:
 
     dialect: Dialect
 
-    def constant(self, value: float) -> Sql:
+    def constant(self, value: Key) -> Sql:
         return Sql(literal(value, Kind.FLOAT, self.dialect))
 
     def exp(self, term: Sql) -> Sql:
@@ -40,3 +41,9 @@ class SqlDoubles:
         if self.dialect.has_nan:
             test += f" AND {self.dialect.not_nan.format(term)}"
         return Sql(f"(CASE WHEN {test} THEN {term} END)")
+
+    def where(self, condition: Sql, then: Sql, otherwise: Sql) -> Sql:
+        return Sql(f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END")
+
+    def interpolate(self, term: Sql, xs: Sequence[float], ys: Sequence[float]) -> Sql:
+        return interpolate(self, term, xs, ys)

@@ -19,7 +19,7 @@ from sqltree.expr.algebra import (
     scaled,
 )
 from sqltree.expr.limbs import Limbs
-from sqltree.training.ensemble.quantiles import find_quantiles
+from sqltree.training.ensemble.quantiles import find_quantiles, weigh_groups
 from sqltree.training.keys import EXPOSURE, HELD_OUT
 from sqltree.training.protocol import ROW_GROUP, ROW_VALUE, StagedRows
 from sqltree.training.statistics import UNITS, Side, Sums
@@ -151,6 +151,15 @@ class BoostedRows:
             yield {ROW_GROUP: group, ROW_VALUE: value(a)}
 
         return find_quantiles(self._staged, layers, {0: share}, self._weighting)[0]
+
+    def largest(self, value: Formula) -> float:
+        """The greatest value in any row, also of those that are held out."""
+
+        def layers(a: Algebra[T]) -> Iterator[Layer[T]]:
+            yield {ROW_GROUP: a.constant(0), ROW_VALUE: value(a)}
+
+        summaries, _ = weigh_groups(self._staged, layers, 1, self._weighting)
+        return float(summaries.highest[0])
 
     def _sum_parts(self, addends: Layers) -> list[Sums]:
         return _sum_parts(self._staged, addends, holds_out=self._holds_out)

@@ -10,6 +10,7 @@ from sqltree.model.tree import Node, Tree
 from sqltree.training.draws import TAKEN, draw_threshold, redraw
 from sqltree.training.ensemble.boosting_plan import BoostingPlan
 from sqltree.training.ensemble.covers import add_covers, estimate_rows
+from sqltree.training.ensemble.held_out_ranking import measure_ranking
 from sqltree.training.ensemble.leaf_refit import LEAF, refit_leaves
 from sqltree.training.ensemble.strata import REPEAT_BITS
 from sqltree.training.monotonic import make_monotonic
@@ -68,6 +69,9 @@ class Booster:
     def measure_losses(self) -> Losses:
         objective = self._objective
         return Losses(*self._rows.means(LOSS, objective.loss_exponent, objective.loss_bits))
+
+    def measure_ranking(self, label: int) -> float:
+        return measure_ranking(self._staged, self._plan.settings.scoring, label)
 
     def _grow_on_sample(self, sample: int) -> list[GrownTree]:
         scores, at_once = range(self._objective.scores), self._builder.trees_at_once

@@ -1,5 +1,10 @@
 """Gradient boosting: how many rounds to run and to keep. A booster does the work of each."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeAlias
+
+from sqltree.model.model import AFTER_BEST
 from sqltree.model.tree import Tree
 from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.ensemble.booster import Booster
@@ -7,29 +12,44 @@ from sqltree.training.ensemble.early_stopping import has_stalled
 from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.progress import Progress
 
+Callback: TypeAlias = Callable[[int, float, float | None], object]
+"""Takes the rounds so far, the training loss and any held-out loss. A true result ends the fit."""
+
 
 def boost(
-    booster: Booster | SampledBooster, settings: BoostingSettings, progress: Progress
+    booster: Booster | SampledBooster,
+    settings: BoostingSettings,
+    label: int,
+    progress: Progress,
+    callback: Callback | None,
 ) -> tuple[list[Tree], dict[str, tuple[float, ...]]]:
-    """The trees, and the model's history. Early stopping ends both at the best round."""
-    wanted, patience = settings.n_estimators, settings.n_iter_no_change
+    """The trees, and the model's history. `label` is the index of any class of interest."""
+    wanted, patience, scoring = settings.n_estimators, settings.n_iter_no_change, settings.scoring
     rounds: list[list[Tree]] = []
-    training_losses: list[float] = []
-    held_out_losses: list[float] = []
+    measured: defaultdict[str, list[float]] = defaultdict(list)
+    watched: list[float] = []  # the lower the better
     booster.start()
     losses = booster.measure_losses()
     for done in range(wanted):
         progress(f"Round {done + 1} of {wanted}, {losses}", done / wanted)
         rounds.append([grown.tree for grown in booster.grow_round()])
         losses = booster.measure_losses()
-        training_losses.append(losses.training)
+        measured["train_loss"].append(losses.training)
         if losses.held_out is not None:
-            held_out_losses.append(losses.held_out)
-        if patience and has_stalled(held_out_losses, patience, settings.tol):
+            measured["validation_loss"].append(losses.held_out)
+            if scoring == "loss":
+                watched.append(losses.held_out)
+            else:
+                metric = booster.measure_ranking(label)
+                measured[f"validation_{scoring}"].append(metric)
+                watched.append(1 - metric)
+        if callback and callback(len(rounds), losses.training, losses.held_out):
+            break
+        if patience and has_stalled(watched, patience, settings.tol):
             break
 
-    kept = held_out_losses.index(min(held_out_losses)) + 1 if patience else wanted
-    history = {"train_loss": tuple(training_losses[:kept])}
-    if patience:
-        history["validation_loss"] = tuple(held_out_losses[:kept])
+    kept = watched.index(min(watched)) + 1 if patience else len(rounds)
+    history = {name: tuple(values[:kept]) for name, values in measured.items()}
+    if kept < len(rounds):
+        history |= {AFTER_BEST + name: tuple(values[kept:]) for name, values in measured.items()}
     return [tree for trees in rounds[:kept] for tree in trees], history

@@ -36,14 +36,17 @@ class SampledBooster:
     _booster: Booster
     _sample: StagedRows
 
-    def __init__(self, table: StagedRows, plan: BoostingPlan, builder: TreeBuilder) -> None:
+    def __init__(
+        self, table: StagedRows, plan: BoostingPlan, builder: TreeBuilder, first_sample: int
+    ) -> None:
         self._table = table
         self._plan = plan
         self._builder = builder
         self._objective = plan.objective
         self._weighting = plan.rows.statistics.weighting
         self._rounds_per_sample = math.floor(1 / plan.settings.learning_rate + 1e-9)
-        self._draws = count()
+        self._first_sample = first_sample
+        self._draws = count(math.ceil(first_sample / self._rounds_per_sample))
         self._new_trees: list[GrownTree] = []
         """Those that the sample's scores include, and the table's do not yet."""
         self._state = [*plan.score_columns, *self._objective.constant_columns]
@@ -52,7 +55,7 @@ class SampledBooster:
         kept = [*self._plan.fixed_columns, *self._state]
         self._table.update_rows(RowUpdate(self._objective.start, kept))
         self._table.update_rows(RowUpdate(self._assign_strata, [*kept, STRATUM]))
-        self._take_sample(first_round=0)
+        self._take_sample(self._first_sample)
 
     def grow_round(self) -> list[GrownTree]:
         if len(self._new_trees) == self._rounds_per_sample * self._objective.scores:
@@ -65,6 +68,9 @@ class SampledBooster:
 
     def measure_losses(self) -> Losses:
         return self._booster.measure_losses()
+
+    def measure_ranking(self, label: int) -> float:
+        return self._booster.measure_ranking(label)
 
     def _add_new_trees(self) -> None:
         """Bring the table's scores up to date, and with them its strata."""

@@ -10,6 +10,7 @@ from sqltree.expr.algebra import Algebra, Exact, Formula, Layer, T
 from sqltree.model.links import Link
 from sqltree.model.model import SCORE_UNIT
 from sqltree.model.tree import Tree
+from sqltree.training.keys import initial_name
 from sqltree.training.statistics import Side, Statistics
 from sqltree.training.target_range import TargetRange
 
@@ -45,6 +46,9 @@ class TrainingRows(Protocol):
     def quantile(self, value: Formula, share: Fraction) -> float:
         """The value that has this share of their weight below it."""
 
+    def largest(self, value: Formula) -> float:
+        """The greatest value in any row, also of those that are held out."""
+
 
 class Objective(ABC):
     """A loss with its gradient, hessian, baseline and link.
@@ -61,6 +65,8 @@ class Objective(ABC):
     """How many scores a row has. Each round grows a tree for each."""
     baselines: tuple[float, ...]
     """The constant scores that minimise the loss of the training rows."""
+    continues = False
+    """Whether the rows start from another model's scores instead. It is set before `adapt_to`."""
     exponent: int
     bits: int
     """A gradient is at most `2 ** bits` units of `2 ** exponent`."""
@@ -88,7 +94,12 @@ class Objective(ABC):
 
     def start(self, a: Algebra[T]) -> Iterator[Layer[T]]:
         """Computes each row's first scores, and the `constant_columns`."""
-        yield {score_name(index): a.constant(score) for index, score in enumerate(self.baselines)}
+        yield {
+            score_name(index): a.column(initial_name(index))
+            if self.continues
+            else a.constant(score)
+            for index, score in enumerate(self.baselines)
+        }
 
     @abstractmethod
     def layers(self, a: Algebra[T]) -> Iterator[Layer[T]]:

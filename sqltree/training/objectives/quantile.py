@@ -24,7 +24,7 @@ from sqltree.training.objectives.base import (
     score_name,
 )
 from sqltree.training.objectives.squared_error import residual_units
-from sqltree.training.statistics import OUTCOME, MeanStatistics
+from sqltree.training.statistics import OUTCOME
 
 _FINER_BITS = 8  # of a loss, which is a fraction of a residual
 
@@ -43,9 +43,8 @@ class QuantileLoss(Objective):
         """The distance from the score within which the gradient is softened."""
 
     def adapt_to(self, rows: TrainingRows) -> None:
-        assert isinstance(rows.statistics, MeanStatistics)
         self.baselines = (rows.quantile(lambda a: a.column(OUTCOME), self.leaf_quantile),)
-        exponent, bits = residual_units(rows.statistics)
+        exponent, bits = residual_units(rows, continues=self.continues)
         self.loss_exponent, self.loss_bits = exponent - _FINER_BITS, bits + _FINER_BITS
 
     def note_quantiles(self, tree: Tree) -> None:

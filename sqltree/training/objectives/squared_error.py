@@ -1,9 +1,11 @@
 """Squared error, whose gradient is the residual."""
 
+import math
 from collections.abc import Iterator
 
-from sqltree.expr.algebra import Algebra, Layer, T, nearest, scaled
+from sqltree.expr.algebra import Algebra, Layer, T, absolute, nearest, scaled
 from sqltree.model.links import IDENTITY
+from sqltree.training.keys import initial_name
 from sqltree.training.objectives.base import (
     LOSS,
     Objective,
@@ -26,7 +28,7 @@ class SquaredErrorLoss(Objective):
         statistics = rows.statistics
         assert isinstance(statistics, MeanStatistics)
         self.baselines = (statistics.mean(rows.totals),)
-        self.exponent, self.bits = residual_units(statistics)
+        self.exponent, self.bits = residual_units(rows, continues=self.continues)
         self.loss_exponent, self.loss_bits = 2 * self.exponent, 2 * self.bits
 
     def layers(self, a: Algebra[T]) -> Iterator[Layer[T]]:
@@ -35,10 +37,15 @@ class SquaredErrorLoss(Objective):
         yield {LOSS: a.column(gradient_name(0)) * a.column(gradient_name(0))}
 
 
-def residual_units(statistics: MeanStatistics) -> tuple[int, int]:
+def residual_units(rows: TrainingRows, *, continues: bool) -> tuple[int, int]:
     """The exponent and the bits in which to count a residual."""
+    statistics = rows.statistics
+    assert isinstance(statistics, MeanStatistics)
     # Residuals have fractions even if targets do not, and may outgrow the targets' spread.
     top = statistics.exponent + statistics.bits
+    if continues:  # the other model's scores may lie anywhere
+        farthest = rows.largest(lambda a: absolute(a.column(OUTCOME) - a.column(initial_name(0))))
+        top = max(top, math.frexp(farthest)[1])
     wanted = min(statistics.exponent, top - _BITS_OF_SPREAD, _MAX_EXPONENT)
     exponent = max(wanted, statistics.exponent - _MAX_FINER_BITS, _MIN_EXPONENT)
     return exponent, max(top - exponent, 0) + _SPARE_BITS

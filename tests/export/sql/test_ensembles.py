@@ -1,5 +1,6 @@
 """Exported ensembles give what `predict` gives, on real engines and with default settings."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -9,6 +10,7 @@ import sqlglot
 
 from sqltree import InputError
 from sqltree.export.sql.forms import to_sql
+from sqltree.model.calibration import MAX_POINTS, Isotonic, Sigmoid
 from sqltree.model.columns import Kind
 from sqltree.model.model import Target
 from sqltree.model.tree import CategorySplit, ThresholdSplit
@@ -75,6 +77,18 @@ def test_a_select_and_the_expressions_agree_with_predict(engine, group):
     for model in HARD.get(group) or [random_ensemble(kind, depth=2) for kind in KINDS]:
         assert_select_agrees(engine, estimator_of(model))
         assert_expressions_agree(engine, estimator_of(model))
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_a_calibrated_model_agrees_with_predict(engine, method):
+    engine.load_numbered("scored", TABLE)
+    scores = np.linspace(-3, 3, MAX_POINTS).tolist()
+    chances = np.sort(np.random.default_rng(0).random(MAX_POINTS // 2)).repeat(2).tolist()
+    link = Sigmoid(1.7, -0.6) if method == "sigmoid" else Isotonic(tuple(scores), tuple(chances))
+    for kind in ("forest-binary", "boosting-binary"):
+        estimator = estimator_of(replace(random_ensemble(kind, trees=5, depth=2), link=link))
+        assert_select_agrees(engine, estimator)
+        assert_expressions_agree(engine, estimator)
 
 
 def test_a_forests_shares_keep_every_bit_so_that_its_ties_stay_ties(engine):

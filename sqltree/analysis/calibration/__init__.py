@@ -1,0 +1,1 @@
+"""Calibrating the probabilities of a model of two classes on labelled rows."""

@@ -1,0 +1,77 @@
+"""Joins a boosted model and the rounds that continue it into one model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqltree.expr.names import unused_name
+from sqltree.model.columns import Feature, Kind
+from sqltree.model.model import Model
+from sqltree.model.tree import CategorySplit, Split, ThresholdSplit, Tree
+
+
+def join_models(first: Model, second: Model) -> Model:
+    """`second` has every column that `first` uses, and its trees start from `first`'s scores."""
+    features = _join_columns(first, second)
+    columns = {column.name: index for index, column in enumerate(features)}
+    trees: list[Tree] = []
+    for model in (first, second):
+        places = {}
+        for index in model.used_features:
+            feature = model.features[index]
+            if feature.pair:
+                left, right = (columns[model.features[side].name] for side in feature.pair.sides)
+                pair = replace(feature.pair, left=left, right=right)
+                places[index] = _find_or_add_pair(features, replace(feature, pair=pair))
+            else:
+                places[index] = columns[feature.name]
+        trees += (_move_splits(tree, places, features) for tree in model.trees)
+    features += (feature for feature in second.features if feature.is_exposure)
+    return replace(
+        second,
+        features=tuple(features),
+        trees=tuple(trees),
+        baselines=first.baselines,
+        imported_from=first.imported_from,
+    )
+
+
+def _join_columns(first: Model, second: Model) -> list[Feature]:
+    """A column that the two split as different kinds of number is a float."""
+    earlier = {first.features[index].name: first.features[index] for index in first.used_columns}
+    columns = []
+    for index, column in enumerate(second.columns):
+        other = earlier.get(column.name, column)
+        if index not in second.used_columns:
+            columns.append(other)
+        elif other.kind is column.kind:
+            columns.append(column)
+        else:
+            columns.append(replace(column, kind=Kind.FLOAT))
+    return columns
+
+
+def _find_or_add_pair(features: list[Feature], wanted: Feature) -> int:
+    for index, feature in enumerate(features):
+        if feature.pair == wanted.pair:
+            return index
+    name = unused_name(wanted.name, [feature.name for feature in features])
+    features.append(replace(wanted, name=name))
+    return len(features) - 1
+
+
+def _move_splits(tree: Tree, places: Mapping[int, int], features: Sequence[Feature]) -> Tree:
+    """The tree with its splits on the `features`. `places` has their indexes by the old ones."""
+
+    def move(split: Split) -> Split:
+        split = replace(split, feature=places[split.feature])
+        if features[split.feature].kind is not Kind.FLOAT:
+            return split
+        if isinstance(split, ThresholdSplit):
+            return replace(split, threshold=float(split.threshold))
+        if isinstance(split, CategorySplit):
+            return replace(split, categories=tuple(sorted(set(map(float, split.categories)))))
+        return split
+
+    return Tree(
+        tuple(replace(node, split=move(node.split)) if node.split else node for node in tree.nodes)
+    )

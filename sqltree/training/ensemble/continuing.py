@@ -1,0 +1,41 @@
+"""What the scores of an `init_model` must mean, if new rounds are to add to them."""
+
+from collections.abc import Mapping
+
+from sqltree.errors import InputError, listing
+from sqltree.model.classes import class_index, class_names, class_of_interest
+from sqltree.model.model import Model, Target
+from sqltree.parameters.settings import BoostingSettings
+from sqltree.training.objectives import make_objective
+
+
+def check_can_continue(model: Model, target: Target, settings: BoostingSettings) -> None:
+    if model.target.classes != target.classes:
+        raise InputError(
+            f"init_model has the classes {listing(class_names(model.target))}, and these rows have "
+            f"{listing(class_names(target))}; they must be the same"
+        )
+    link = make_objective(settings).link
+    if model.link is not link:
+        raise InputError(
+            f"init_model has the link {model.link.name!r}, and loss {settings.loss!r} has "
+            f"{link.name!r}; continue it with the loss that fitted it"
+        )
+    if isinstance(settings.monotonic_cst, Mapping):
+        _check_directions(model, target, settings.monotonic_cst, settings.pos_label)
+
+
+def _check_directions(
+    model: Model, target: Target, wanted: Mapping[str, int], pos_label: object
+) -> None:
+    """New trees cannot undo an old one's step in the wrong direction."""
+    kept = model.parameters.get("monotonic_cst")
+    label = 1 if pos_label is None else class_index(target, pos_label, "pos_label")
+    sign = -1 if target.classes and label != class_of_interest(model) else 1
+    used = {model.features[index].name for index in model.used_columns}
+    for name, direction in wanted.items():
+        if name in used and not (isinstance(kept, Mapping) and kept.get(name) == sign * direction):
+            raise InputError(
+                f"init_model was not fitted with this monotonic_cst on {name!r}, so the result "
+                "could break it; remove the constraint, or fit from the start"
+            )
