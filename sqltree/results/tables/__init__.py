@@ -1,6 +1,7 @@
 """Loading scored rows into a table of DuckDB or PostgreSQL, in one transaction.
 
-`filling.py` has the rules, which are the same for both. A table is never dropped.
+`checking.py` and `filling.py` have the rules, which are the same for both. A table is never
+dropped. `in_server.py` writes rows that stay in their server.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from sqltree.engines.resources import Resources
 from sqltree.errors import InputError
 from sqltree.results.modes import Mode
 from sqltree.results.tables import duckdb, postgres
-from sqltree.results.tables.filling import Request
+from sqltree.results.tables.checking import Request
 from sqltree.sources import Source, open_source
 from sqltree.sources.databases.selection import Selection
 from sqltree.storage.credentials import shown

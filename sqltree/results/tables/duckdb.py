@@ -12,7 +12,8 @@ from sqltree.engines.duckdb.nanoseconds import for_writing
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.resources import Resources
 from sqltree.errors import EngineError
-from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
+from sqltree.results.tables.checking import Found, Request, Rows, check_table
+from sqltree.results.tables.filling import fill_table
 from sqltree.sources import Source
 from sqltree.sources.databases.duckdb import tables_read
 from sqltree.sources.databases.selection import Selection, quote_name

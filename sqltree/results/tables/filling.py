@@ -1,79 +1,27 @@
-"""What each mode does to a table, and what it refuses. All runs in the caller's transaction."""
+"""What each mode does to a table's rows and columns. All runs in the caller's transaction."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
-from sqltree.errors import InputError, listing
-from sqltree.model.matching import name_matcher
-from sqltree.results.modes import Mode, no_rows_error
-from sqltree.sources.databases.selection import Selection, quote_name
+from sqltree.errors import listing
+from sqltree.results.modes import Mode
+from sqltree.results.tables.checking import (
+    DETAILS,
+    OldColumns,
+    ReadTable,
+    Request,
+    Rows,
+    check_nothing_lost,
+    check_table,
+    compare_columns,
+    find_with_values,
+    has_rows,
+)
+from sqltree.sources.databases.selection import quote_name
 
-# The comments of the tables that sqltree made, which are the only ones whose columns it alters.
-COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
-COMMENT_OF_MANY_RUNS = "Predictions gathered by sqltree"  # by appending or updating
-
-# The columns that describe a prediction, and that would be false beside another one.
-_DETAILS = re.compile(r"probability_.*|leaf(_\d+)?|(reason|contribution)_\d+", re.DOTALL)
-_NUMBERED = re.compile(r"(leaf|reason|contribution)(?:_\d+)?")
 # The types that spell a value otherwise than its text may: 1 as 1.0, or a day with a clock.
 _RESPELLING = re.compile(r"double|float|real|decimal|numeric|time", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Request:
-    selection: Selection
-    mode: Mode
-    key: Sequence[str]
-    can_update: bool = True
-    """Whether the server has the transactions that `Mode.UPDATE` needs."""
-
-    @property
-    def replaces_all(self) -> bool:
-        return self.mode in (Mode.DEFAULT, Mode.REPLACE)
-
-    def refuse(self, reason: str) -> NoReturn:
-        raise InputError(f"cannot write {self.selection.description}: {reason}")
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A table, or the rows that are to go into one."""
-
-    sql: str
-    """What follows FROM."""
-    types: Mapping[str, str]
-    """By column, as the database spells them. Generated columns are left out."""
-
-
-@dataclass(frozen=True)
-class Found:
-    """What has the table's name already."""
-
-    is_table: bool
-    comment: str | None
-
-    @property
-    def is_ours(self) -> bool:
-        return self.comment in (COMMENT_OF_ONE_RUN, COMMENT_OF_MANY_RUNS)
-
-
-class ReadTable(Protocol):
-    """A table that may not exist yet."""
-
-    name: str
-    """Qualified and quoted."""
-
-    def query(self, sql: str) -> list[tuple[Any, ...]]: ...
-
-    def quote(self, column: str) -> str: ...
-
-    def find(self) -> Found | None: ...
-
-    def types(self) -> dict[str, str]:
-        """The type of each column that is not generated, as the database spells it."""
 
 
 class Table(ReadTable, Protocol):
@@ -104,25 +52,6 @@ class Table(ReadTable, Protocol):
         """Refuse if deleting the table's rows would change another table."""
 
 
-def check_table(table: ReadTable, request: Request) -> Found | None:
-    """Refuse a name that this mode may not write to, whatever the rows."""
-    found = table.find()
-    if found and not found.is_table:
-        request.refuse("it is not an earlier result, nor a table at all; give a table's name")
-    if found and found.comment != COMMENT_OF_ONE_RUN and request.mode is Mode.DEFAULT:
-        problem = (
-            "its rows were added by earlier runs, and would be lost"
-            if found.comment == COMMENT_OF_MANY_RUNS
-            else "it exists, and is not an earlier result of sqltree's"
-        )
-        modes = "'replace', 'append' or 'update'" if request.can_update else "'replace' or 'append'"
-        request.refuse(
-            f"{problem}; give another name, or say what becomes of its rows with mode (--mode): "
-            f"{modes}"
-        )
-    return found
-
-
 def fill_table(table: Table, request: Request, new: Rows) -> int:
     """Write the new rows by column name, and count them."""
     found = check_table(table, request)
@@ -132,12 +61,12 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
         declared = ", ".join(f"{quote_name(name)} {each}" for name, each in new.types.items())
         table.change(f"CREATE TABLE {table.name} ({declared})")
     is_ours = found is None or found.is_ours
-    comment = COMMENT_OF_ONE_RUN if request.replaces_all else COMMENT_OF_MANY_RUNS
-    if is_ours and (found is None or found.comment != comment):
-        table.set_comment(comment)
+    if is_ours and (found is None or found.comment != request.comment):
+        table.set_comment(request.comment)
+    columns = compare_columns(table, new, is_ours)
     if request.mode is Mode.DEFAULT:
-        check_nothing_lost(table, request, new)
-    filling = _Filling(table, request, new, _compare_columns(table, new, is_ours), is_ours)
+        check_nothing_lost(table, request, new, columns)
+    filling = _Filling(table, request, new, columns, is_ours)
     new_rows = filling.fit_columns()  # first, since DuckDB 1.5 cannot alter a table after its rows
     if request.mode is Mode.UPDATE:
         return filling.update(new_rows)
@@ -146,104 +75,11 @@ def fill_table(table: Table, request: Request, new: Rows) -> int:
     return filling.insert(new_rows)
 
 
-def check_nothing_lost(table: ReadTable, request: Request, new: Rows) -> None:
-    """The default mode's refusals, of what would replace one of sqltree's own results."""
-    if _has_rows(table, table.name) and not _has_rows(table, new.sql):
-        raise no_rows_error(request.selection.description)
-    if lost := _find_with_values(table, _compare_columns(table, new, is_ours=True).unwritten):
-        remedy = "mode='replace' (--mode replace) gives them up"
-        if request.can_update:
-            remedy = f"mode='update' with a key (--mode update --key) keeps them, and {remedy}"
-        request.refuse(
-            f"the values of {listing(lost)} would be lost, since this result has no such "
-            f"column; {remedy}"
-        )
-
-
-def _has_rows(table: ReadTable, rows: str, condition: str = "true") -> bool:
-    return bool(table.query(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1"))
-
-
-def _find_with_values(table: ReadTable, names: Sequence[str], condition: str = "true") -> list[str]:
-    """Those of the table's columns that are not NULL in all of these rows."""
-    if not names:
-        return []
-    counts = ", ".join(f"count({table.quote(name)})" for name in names)
-    [found] = table.query(f"SELECT {counts} FROM {table.name} AS old_rows WHERE {condition}")
-    return [name for name, count in zip(names, found, strict=True) if count]
-
-
-@dataclass(frozen=True)
-class _OldColumns:
-    """The table's columns before the change, and what the new rows mean for each."""
-
-    types: Mapping[str, str]
-    spelling: Mapping[str, str]
-    """For each column of the new rows, its name in the table."""
-    superseded: Sequence[str]
-    """Details of the earlier predictions, whose values may be lost."""
-    unwritten: Sequence[str]
-    """The other columns that the new rows lack, whose values must not be lost unasked."""
-
-
-def _compare_columns(table: ReadTable, new: Rows, is_ours: bool) -> _OldColumns:
-    types = table.types()
-    spell = name_matcher(types)
-    spelling = {name: spell(name) for name in new.types}
-    absent = [name for name in types if name not in spelling.values()]
-    # Any other column that stays might be the predictions which the details describe.
-    rewrites_prediction = "prediction" in types and "prediction" not in absent
-    only_details_stay = all(_DETAILS.fullmatch(name) for name in absent)
-    superseded = []
-    if is_ours and (rewrites_prediction or only_details_stay):
-        superseded = _find_superseded(table, types, absent, new)
-    unwritten = [name for name in absent if name not in superseded]
-    return _OldColumns(types, spelling, superseded, unwritten)
-
-
-def _find_superseded(
-    table: ReadTable, types: Mapping[str, str], absent: Sequence[str], new: Rows
-) -> list[str]:
-    """The earlier model's classes, leaves or reasons, where this result has its own."""
-    new_series = {_series_of(name) for name in new.types} - {None}
-    superseded = [name for name in absent if _series_of(name) in new_series]
-    earlier = _probabilities(types)
-    other_classes = [name for name in earlier if name in absent]
-    # If they do not add up, one of them is the user's own.
-    if other_classes and _probabilities(new.types) and _add_up_to_one(table, earlier):
-        superseded += other_classes
-    return superseded
-
-
-def _series_of(column: str) -> str | None:
-    """For `reason_2` it is "reason"."""
-    match = _NUMBERED.fullmatch(column)
-    return match[1] if match else None
-
-
-def _add_up_to_one(table: ReadTable, names: Sequence[str]) -> bool:
-    """Whether the columns do so on average, in the rows that have a value in any of them."""
-    columns = list(map(table.quote, names))
-    sums = ", ".join(f"sum({column})" for column in columns)
-    [(rows, *totals)] = table.query(
-        f"SELECT count(coalesce({', '.join(columns)})), {sums} FROM {table.name} AS old_rows"
-    )
-    return math.isclose(math.fsum(total or 0 for total in totals), rows, abs_tol=1e-3)
-
-
-def _probabilities(types: Mapping[str, str]) -> list[str]:
-    return [
-        name
-        for name, each in types.items()
-        if name.startswith("probability_") and re.search("double|float64", each.lower())
-    ]
-
-
 class _Filling:
     """In its statements the table is `old_rows`, and the result is `new_rows`."""
 
     def __init__(
-        self, table: Table, request: Request, new: Rows, columns: _OldColumns, is_ours: bool
+        self, table: Table, request: Request, new: Rows, columns: OldColumns, is_ours: bool
     ) -> None:
         self._table = table
         self._request = request
@@ -295,11 +131,11 @@ class _Filling:
 
     def _find_outdated(self) -> list[str]:
         """The details that an update would leave beside predictions which they do not describe."""
-        has_details = any(map(_DETAILS.fullmatch, self._new.types))
+        has_details = any(map(DETAILS.fullmatch, self._new.types))
         is_second_model = "prediction" in self._unwritten and not has_details
         if is_second_model or not self._is_ours:
             return []
-        return list(filter(_DETAILS.fullmatch, self._unwritten))
+        return list(filter(DETAILS.fullmatch, self._unwritten))
 
     def delete(self, condition: str = "true") -> None:
         """TRUNCATE would show no rows to a reader whose snapshot is older."""
@@ -394,10 +230,10 @@ class _Filling:
         return self._request.replaces_all and table.retype(column, new_type, "NULL")
 
     def _has_rows(self, rows: str, condition: str = "true") -> bool:
-        return _has_rows(self._table, rows, condition)
+        return has_rows(self._table, rows, condition)
 
     def _has_repeated_key(self, key: Sequence[str], rows: str, condition: str = "true") -> bool:
         return self._has_rows(rows, f"{condition} GROUP BY {', '.join(key)} HAVING count(*) > 1")
 
     def _with_values(self, names: Sequence[str], condition: str) -> list[str]:
-        return _find_with_values(self._table, names, condition)
+        return find_with_values(self._table, names, condition)

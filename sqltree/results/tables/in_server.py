@@ -11,7 +11,7 @@ from sqltree.engines.server.session import ServerSession
 from sqltree.matching.rows import MatchedRows
 from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode
-from sqltree.results.tables.filling import Request, Rows, check_table
+from sqltree.results.tables.checking import Request, Rows, check_table
 from sqltree.results.tables.postgres import PostgresTable, check_name, find_full_name
 from sqltree.results.tables.swapping import ClickHouseTable, SwappedTable, TrinoTable
 from sqltree.sources.databases.selection import Selection, quote_name

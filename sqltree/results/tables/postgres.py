@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from sqltree.errors import InputError, listing
 from sqltree.results.modes import Mode
-from sqltree.results.tables.filling import Found, Request, Rows, check_table, fill_table
+from sqltree.results.tables.checking import Found, Request, Rows, check_table
+from sqltree.results.tables.filling import fill_table
 from sqltree.results.tables.postgres_types import plan_transfer
 from sqltree.sources import Source
 from sqltree.sources.databases.postgres import attempt, connect, from_item, visible_tables

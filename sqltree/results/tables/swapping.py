@@ -13,7 +13,7 @@ from sqltree.engines.sql.scratch import Scratch
 from sqltree.errors import EngineError, listing
 from sqltree.model.matching import name_matcher
 from sqltree.results.modes import Mode
-from sqltree.results.tables.filling import (
+from sqltree.results.tables.checking import (
     COMMENT_OF_MANY_RUNS,
     COMMENT_OF_ONE_RUN,
     Found,
@@ -21,6 +21,7 @@ from sqltree.results.tables.filling import (
     Rows,
     check_nothing_lost,
     check_table,
+    compare_columns,
 )
 from sqltree.sql.query import select, subquery
 from sqltree.sql.quoting import text
@@ -76,7 +77,7 @@ class SwappedTable(ABC):
             self._append(new, found)
             return int(count)
         if found and self._request.mode is Mode.DEFAULT:
-            check_nothing_lost(self, self._request, new)
+            check_nothing_lost(self, self._request, new, compare_columns(self, new, is_ours=True))
         beside = Scratch(self._session.drop_if_exists, f"{self._server.quote(self._parts[:-1])}.")
         with beside:
             filled = beside.reserve_name("result")
