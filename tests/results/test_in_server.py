@@ -1,5 +1,7 @@
 """Scoring a server's rows into a table of the same server."""
 
+from contextlib import nullcontext
+
 import pyarrow as pa
 import pytest
 
@@ -115,3 +117,26 @@ def test_a_table_that_a_function_reads_is_not_replaced(hosts, model, backend):
     assert host.read(own, "id", "y") == expected()
     for _ in range(2):
         assert model.predict_to(source, other, "replace", keep=["id"]) == 6
+
+
+@pytest.mark.parametrize("is_in_transaction", [False, True])
+def test_a_table_that_a_columns_subquery_reads_is_not_replaced(hosts, model, is_in_transaction):
+    host = hosts("postgres")
+    source, scored = host.load(ROWS), host.source(host.fresh_name())
+    model.predict_to(source, scored, keep=["id"])
+    last_id = f"(SELECT max(id) FROM {scored.table})"
+    reading = host.source(query=f"SELECT id + {last_id} AS id, x FROM {source.table}")
+    with host.connection.transaction() if is_in_transaction else nullcontext():
+        assert host.read(scored, "id", "prediction") == expected()  # which takes a lock
+        with pytest.raises(sqltree.InputError, match="are read from it"):
+            model.predict_to(reading, scored, keep=["id"])
+        assert model.predict_to(source, scored, keep=["id"]) == 6
+
+
+@pytest.mark.parametrize("backend", ["auto", "database"])
+def test_a_system_columns_name_is_refused(hosts, model, backend):
+    host = hosts("postgres")
+    source = sqltree.source(host.url, query=f"SELECT x, x AS xmin FROM {host.load(ROWS).table}")
+    scored = sqltree.source(host.url, table=host.fresh_name())
+    with pytest.raises(sqltree.InputError, match=r"'xmin' for a system column.*leave it out"):
+        model.set_params(backend=backend).predict_to(source, scored)

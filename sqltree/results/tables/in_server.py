@@ -12,8 +12,11 @@ from sqltree.matching.rows import MatchedRows
 from sqltree.results.columns import ResultColumns
 from sqltree.results.modes import Mode
 from sqltree.results.tables.checking import Request, Rows, check_table
-from sqltree.results.tables.postgres import PostgresTable, check_name, find_full_name
-from sqltree.results.tables.swapping import ClickHouseTable, SwappedTable, TrinoTable
+from sqltree.results.tables.clickhouse import ClickHouseTable
+from sqltree.results.tables.postgres import PostgresTable, check_column_name, find_full_name
+from sqltree.results.tables.swapping import SwappedTable
+from sqltree.results.tables.trino import TrinoTable
+from sqltree.sources.databases.postgres import attempt
 from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.servers.postgres import PostgresServer
 from sqltree.sources.servers.table import as_server_table
@@ -39,7 +42,7 @@ def _open_table(
 ) -> "SwappedTable | _PostgresResult":
     if isinstance(session.server, PostgresServer):
         for name in names:
-            check_name(name)
+            check_column_name(name)
         return _PostgresResult(session.server, request)
     kind = ClickHouseTable if session.server.dialect.name == "clickhouse" else TrinoTable
     return kind(session, replace(request, can_update=False))
@@ -48,6 +51,18 @@ def _open_table(
 class _PsycopgTable(PostgresTable):
     def change(self, sql: str) -> int:
         return int(self._cursor.execute(sql).rowcount)
+
+    def _is_planned_by(self, source: str) -> bool:
+        """A lock tells nothing if the caller's open transaction holds it already."""
+        if not self._is_locked():
+            return super()._is_planned_by(source)
+        explain = "EXPLAIN (VERBOSE, FORMAT JSON) SELECT"
+        # Only `*` plans each column's subquery, but this role may lack the right to some columns.
+        whole = attempt(self._cursor, f"{explain} * FROM {source}")
+        [(plan,)] = whole or self.query(f"{explain} 1 FROM {source}")
+        find_id = "SELECT to_regclass($1)::oid::bigint"
+        read = {self.query(find_id, name)[0][0] for name in _list_scanned(plan[0]["Plan"])}
+        return not read.isdisjoint(self._list_partitions())
 
 
 class _PostgresResult:
@@ -68,12 +83,7 @@ class _PostgresResult:
     def _check(self, source: str) -> None:
         with self._server.transaction({}) as cursor:
             table = self._open(cursor)
-            if not check_table(table, self._request):
-                return
-            [(plan,)] = table.query(f"EXPLAIN (VERBOSE, FORMAT JSON) SELECT 1 FROM {source}")
-            find_id = "SELECT to_regclass($1)::oid::bigint"
-            read = {table.query(find_id, name)[0][0] for name in _list_scanned(plan[0]["Plan"])}
-            if read & table.list_partitions() or table.is_read_by_function(source):
+            if check_table(table, self._request) and table.is_read_by(source):
                 self._request.refuse("the rows to score are read from it; write to another table")
 
     def _fill(self, scored: str, names: Sequence[str]) -> int:

@@ -18,14 +18,19 @@ from sqltree.storage.credentials import shown
 from sqltree.storage.locations import SourceSpec, is_postgres
 
 _MAX_NAME_BYTES = 63
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _INTEGERS = ("smallint", "integer", "bigint")
 _STAGED = "sqltree_scored"
 _COLUMNS = """
     SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
     ORDER BY attnum"""
+# Not pg_partition_tree, which would lock them as if the source had read them.
 _WITH_PARTITIONS = """
-    SELECT to_regclass($1)::oid UNION SELECT relid::oid FROM pg_partition_tree(to_regclass($1))"""
+    WITH RECURSIVE tree (relid) AS (
+        SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM tree
+        JOIN pg_inherits ON inhparent = relid JOIN pg_class ON oid = inhrelid AND relispartition)
+    SELECT relid FROM tree"""
 _SCANS_SO_FAR = f"""
     SELECT sum(seq_scan + coalesce(idx_scan, 0))::bigint FROM pg_stat_xact_all_tables
     WHERE relid IN ({_WITH_PARTITIONS})"""
@@ -46,7 +51,7 @@ _LIMIT_WAIT = """
 def check(spec: SourceSpec, request: Request, kept: Iterable[pa.Field]) -> None:
     """A rehearsal, in a transaction that is rolled back."""
     for field in kept:
-        check_name(field.name)
+        check_column_name(field.name)
         plan_transfer(field)
     with connect(spec) as cursor:
         table = PostgresTable(cursor, request, find_full_name(cursor, request.selection))
@@ -70,28 +75,14 @@ def is_read_by(data: object, spec: SourceSpec, selection: Selection) -> bool:
     if not (isinstance(data, SourceSpec) and is_postgres(data)):
         return False
     with connect(spec) as cursor:
-        request = Request(selection, Mode.DEFAULT, ())
         name = find_full_name(cursor, selection)
-        written = PostgresTable(cursor, request, name).list_partitions()
         database = _identify_database(cursor)
     with connect(data) as cursor:
         if _identify_database(cursor) != database:
             return False
         cursor.execute("SET TRANSACTION READ ONLY")
         source = f"{from_item(cursor, Selection.parse(data, shown(data.location)))} AS rows"
-        if not written.isdisjoint(_list_planned(cursor, source)):
-            return True
-        return PostgresTable(cursor, request, name).is_read_by_function(source)
-
-
-def _list_planned(cursor: Any, source: str) -> set[int]:
-    """The ids of the tables behind a FROM item. Planning it locks each, even through views."""
-    cursor.execute(f"SELECT 1 FROM {source} LIMIT 0")
-    cursor.fetchall()
-    cursor.execute(
-        "SELECT relation::bigint FROM pg_locks WHERE pid = pg_backend_pid() AND relation > 0"
-    )
-    return {oid for (oid,) in cursor.fetchall()}
+        return PostgresTable(cursor, Request(selection, Mode.DEFAULT, ()), name).is_read_by(source)
 
 
 def _identify_database(cursor: Any) -> object:
@@ -106,7 +97,7 @@ def find_full_name(cursor: Any, selection: Selection) -> str:
     if found := selection.match_table(tables):
         return tables[found]
     for part in selection.table or ():
-        check_name(part)
+        _check_length(part)
     cursor.execute("SELECT current_schema()::text")
     [(current,)] = cursor.fetchall()
     parts = selection.table or ()
@@ -118,7 +109,7 @@ def _stage(cursor: Any, scored: Source) -> Rows:
     transfers = {field.name: plan_transfer(field) for field in scored.schema}
     declared, restored = [], []
     for at, (name, transfer) in enumerate(transfers.items()):
-        check_name(name)
+        check_column_name(name)
         declared.append(f"c{at} {transfer.sent_type_name}")
         restored.append(f"{transfer.restore(f'c{at}')} AS {quote_name(name)}")
     cursor.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({', '.join(declared)}) ON COMMIT DROP")
@@ -134,7 +125,16 @@ def _stage(cursor: Any, scored: Source) -> Rows:
     )
 
 
-def check_name(name: str) -> None:
+def check_column_name(name: str) -> None:
+    if name in _SYSTEM_COLUMNS:
+        raise InputError(
+            f"PostgreSQL keeps the name {name!r} for a system column of every table; "
+            "rename that column, or leave it out of keep"
+        )
+    _check_length(name)
+
+
+def _check_length(name: str) -> None:
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise InputError(
             f"PostgreSQL would cut the name {name!r} to {_MAX_NAME_BYTES} bytes; "
@@ -157,12 +157,27 @@ class PostgresTable:
             self._cursor.execute(f"LOCK TABLE {self.name} IN SHARE ROW EXCLUSIVE MODE")
         return fill_table(self, self._request, rows)
 
-    def list_partitions(self) -> set[int]:
+    def is_read_by(self, source: str) -> bool:
+        """Whether a FROM item reads the table or one of its partitions."""
+        return self._is_planned_by(source) or self._is_read_by_function(source)
+
+    def _is_planned_by(self, source: str) -> bool:
+        """Planning locks each table behind it, even through views, and even if no row is wanted."""
+        self.query(f"SELECT 1 FROM {source} LIMIT 0")
+        return self._is_locked()
+
+    def _is_locked(self) -> bool:
+        locked = self.query(
+            "SELECT relation::bigint FROM pg_locks WHERE pid = pg_backend_pid() AND relation > 0"
+        )
+        return not self._list_partitions().isdisjoint(oid for (oid,) in locked)
+
+    def _list_partitions(self) -> set[int]:
         """The ids of the table and of its partitions."""
         found = self.query(f"SELECT oid::bigint FROM ({_WITH_PARTITIONS}) AS t(oid)", self.name)
         return {oid for (oid,) in found}
 
-    def is_read_by_function(self, source: str) -> bool:
+    def _is_read_by_function(self, source: str) -> bool:
         """No plan shows what a function in FROM reads, so the source's first row is fetched."""
         # Without a parameter, ADBC would wrap EXPLAIN in a COPY, which cannot take it.
         first_row = f"SELECT 1 FROM {source} LIMIT $1::text::integer"

@@ -1,30 +1,41 @@
 """A result's table in ClickHouse or Trino, which have no transactions.
 
-So the rows of a table are replaced by filling another beside it, which then takes its name.
+So the rows of a table are replaced by filling a copy of its definition, which then takes its name.
+Nothing locks the table meanwhile, so it is dropped only if no other program has changed it.
 """
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn
 
 from sqltree.engines.server.session import ServerSession
 from sqltree.engines.sql.scratch import Scratch
 from sqltree.errors import EngineError, listing
-from sqltree.model.matching import name_matcher
 from sqltree.results.modes import Mode
 from sqltree.results.tables.checking import (
     COMMENT_OF_MANY_RUNS,
     COMMENT_OF_ONE_RUN,
     Found,
+    OldColumns,
     Request,
     Rows,
     check_nothing_lost,
     check_table,
     compare_columns,
+    has_rows,
 )
 from sqltree.sql.query import select, subquery
 from sqltree.sql.quoting import text
+
+
+@dataclass(frozen=True)
+class _State:
+    """What shows that another program has changed a table."""
+
+    definition: str
+    counters: Sequence[int]
+    """A write raises one of them. They may also fall, as rows expire or are merged."""
 
 
 class SwappedTable(ABC):
@@ -35,6 +46,8 @@ class SwappedTable(ABC):
     _set_comment: ClassVar[str]
     _exact_cast: ClassVar[str]
     """Casts a `{value}` to a `{type}`, and fails if that cannot hold it."""
+    _text_types: ClassVar[tuple[str, ...]]
+    """How their names start."""
 
     def __init__(self, session: ServerSession, request: Request, parts: Sequence[str]) -> None:
         """`parts` are those of the table's full name."""
@@ -76,13 +89,13 @@ class SwappedTable(ABC):
         if found and self._request.mode is Mode.APPEND:
             self._append(new, found)
             return int(count)
-        if found and self._request.mode is Mode.DEFAULT:
-            check_nothing_lost(self, self._request, new, compare_columns(self, new, is_ours=True))
         beside = Scratch(self._session.drop_if_exists, f"{self._server.quote(self._parts[:-1])}.")
         with beside:
             filled = beside.reserve_name("result")
-            self._fill_beside(filled, new, found)
-            self._take_name(filled, is_taken=found is not None)
+            if found:
+                self._replace(filled, new, found)
+            else:
+                self._create_first(filled, query)
         return int(count)
 
     @abstractmethod
@@ -92,81 +105,183 @@ class SwappedTable(ABC):
     def _is_read_by(self, source: str) -> bool: ...
 
     @abstractmethod
-    def _take_name(self, filled: str, *, is_taken: bool) -> None:
-        """Give `filled` the table's name. Whatever then has the name `filled` will be dropped."""
+    def _check_copyable(self, found: Found) -> None:
+        """Refuse a table that a copy could not stand in for."""
 
-    def _create_alike(self, table: str) -> bool:
-        """Make an empty table with this one's definition, if that can be done safely."""
-        return False
+    @abstractmethod
+    def _create_copy(self, copy: str, changes: Mapping[str, str]) -> None:
+        """Make an empty table with this one's definition, but for these columns' types.
+
+        Those that it lacks are added.
+        """
+
+    @abstractmethod
+    def _rename(self, table: str, name: str) -> None: ...
+
+    @abstractmethod
+    def _swap(self, filled: str, replaced: str) -> None:
+        """Give `filled` the table's name, and the table the name `replaced`."""
+
+    def _plan_changes(self, new: Rows, columns: OldColumns) -> dict[str, str]:
+        """The columns that one of sqltree's tables lacks or has outgrown, with their new types."""
+        changes = {}
+        for name, given in new.types.items():
+            spelt = columns.spelling[name]
+            old = columns.types.get(spelt)
+            if old is None or (self._is_text(old) and not self._is_text(given)):
+                changes[spelt] = given  # anything fits in text, but should not turn into it
+            elif not self._fits(new, name, old):
+                nullable = self._allow_null(old)
+                only_lacks_null = nullable != old and self._fits(new, name, nullable)
+                changes[spelt] = nullable if only_lacks_null else given
+        return changes
+
+    def _read_counters(self, table: str) -> list[int]:
+        return list(self.query(select(["count(*)"], table))[0])
 
     def _read_types(self, table: str) -> dict[str, str]:
         return {name: type_name for name, type_name, *_ in self.query(f"DESCRIBE {table}")}
 
+    def _allow_null(self, type_name: str) -> str:
+        """The same type, but able to hold NULL."""
+        return type_name
+
+    def _is_text(self, type_name: str) -> bool:
+        return self._allow_null(type_name).startswith(self._text_types)
+
+    def _spell_type(self, type_name: str) -> str:
+        return type_name
+
+    def _create_first(self, filled: str, query: str) -> None:
+        comment = text(self._request.comment, self._server.dialect)
+        self._session.execute(self._create.format(table=filled, comment=comment, query=query))
+        self._rename(filled, self.name)
+
     def _append(self, new: Rows, found: Found) -> None:
-        if misfit := self._find_misfit(new):
-            self._request.refuse(misfit)
+        columns = compare_columns(self, new, is_ours=False)
+        self._check_fit(new, columns)
         if found.comment == COMMENT_OF_ONE_RUN:
             self._comment_on(self.name, COMMENT_OF_MANY_RUNS)
-        self._insert(self.name, new)
+        self._insert(self.name, new, columns.spelling)
 
-    def _fill_beside(self, filled: str, new: Rows, found: Found | None) -> None:
-        comment = COMMENT_OF_ONE_RUN if self._request.replaces_all else COMMENT_OF_MANY_RUNS
-        misfit = self._find_misfit(new) if found else None
-        if found and not misfit and self._create_alike(filled):
-            self._comment_on(filled, comment if found.is_ours else found.comment or "")
-            self._insert(filled, new)
-        elif found is None or found.is_ours:
-            query, quoted = select(["*"], new.sql), text(comment, self._server.dialect)
-            self._session.execute(self._create.format(table=filled, comment=quoted, query=query))
-        else:
-            self._request.refuse(
-                misfit
-                or f"{self._server.title} cannot replace the rows of such a table all at once; "
-                "empty it and use mode='append', or write to a table that sqltree makes"
+    def _replace(self, filled: str, new: Rows, found: Found) -> None:
+        self._check_copyable(found)
+        state = self._read_state(self.name)
+        if self.find() != found:  # the state must be that of the table which was checked
+            self._refuse_changed()
+        self._fill_copy(filled, new, found)
+        if self._has_changed(self.name, state):
+            self._refuse_changed()
+        replaced = f"{filled}_replaced"  # not scratch, which any failure would drop
+        self._swap(filled, replaced)
+        if self._has_changed(replaced, state):
+            raise EngineError(
+                f"{self._request.selection.description} has the new rows, but another program "
+                f"changed it as they took its name, so the earlier table is kept as {replaced}; "
+                "take what is needed from that, and drop it"
             )
+        self._session.drop_if_exists(replaced)
 
-    def _insert(self, table: str, new: Rows) -> None:
-        types = self.types()
-        spelt = {name: name_matcher(types)(name) for name in new.types}
-        values = [
-            self._exact_cast.format(
-                value=self.quote(name), type=self._spell_type(types[spelt[name]])
-            )
-            for name in new.types
-        ]
-        columns = ", ".join(map(self.quote, spelt.values()))
+    def _fill_copy(self, copy: str, new: Rows, found: Found) -> None:
+        columns = compare_columns(self, new, found.is_ours)
+        if self._request.mode is Mode.DEFAULT:
+            check_nothing_lost(self, self._request, new, columns)
+        if not found.is_ours:
+            self._check_fit(new, columns)
+        changes = self._plan_changes(new, columns) if found.is_ours else {}
+        try:
+            self._create_copy(copy, changes)
+        except EngineError as error:
+            if error.sql is None:  # it is not the statement that failed
+                raise
+            self._refuse_changes(changes, error)
+        self._comment_on(copy, self._request.comment if found.is_ours else found.comment or "")
+        self._insert(copy, new, columns.spelling)
+
+    def _read_state(self, table: str) -> _State:
+        # Only the default mode answers for the old rows. "replace" gives them up, however late.
+        counters = self._read_counters(table) if self._request.mode is Mode.DEFAULT else []
+        return _State(self._read_definition(table), counters)
+
+    def _read_definition(self, table: str) -> str:
+        """What follows the table's name, which is on the first line."""
+        [(statement,)] = self.query(f"SHOW CREATE TABLE {table}")
+        return str(statement).partition("\n")[2]
+
+    def _has_changed(self, table: str, earlier: _State) -> bool:
+        now = self._read_state(table)
+        if now.definition != earlier.definition:
+            return True
+        return any(new > old for new, old in zip(now.counters, earlier.counters, strict=True))
+
+    def _insert(self, table: str, new: Rows, spelling: Mapping[str, str]) -> None:
+        types = self._read_types(table)
+        values = [self._cast(self.quote(name), types[spelt]) for name, spelt in spelling.items()]
+        columns = ", ".join(map(self.quote, spelling.values()))
         self._session.execute(f"INSERT INTO {table} ({columns})\n{select(values, new.sql)}")
 
-    def _find_misfit(self, new: Rows) -> str | None:
-        """Why the table's columns cannot take the new rows as they are, if that is so."""
-        types = self.types()
+    def _check_fit(self, new: Rows, columns: OldColumns) -> None:
+        """Refuse unless the table's columns can take the new rows as they are."""
         for name, given in new.types.items():
-            spelt = name_matcher(types)(name)
-            if spelt not in types:
-                return (
-                    f"it has no column {name!r}, only {listing(types)}; add one, or leave it out "
-                    "of the result"
+            spelt = columns.spelling[name]
+            old = columns.types.get(spelt)
+            if old is None:
+                self._request.refuse(
+                    f"it has no column {name!r}, only {listing(columns.types)}; add one, or leave "
+                    "it out of the result"
                 )
-            if types[spelt] != given and not self._fits(new, name, types[spelt]):
-                return (
-                    f"its column {spelt!r} is {types[spelt]}, which cannot hold the new values, "
+            if self._loses_null(new, name, old):
+                self._request.refuse(
+                    f"its column {spelt!r} is {old}, which cannot hold NULL, and some new values "
+                    f"are; make it {self._allow_null(old)}, or leave those rows out"
+                )
+            if not self._fits(new, name, old):
+                self._request.refuse(
+                    f"its column {spelt!r} is {old}, which cannot hold the new values, "
                     f"of type {given}, as they are; change its type, or write to another table"
                 )
-        return None
+
+    def _loses_null(self, rows: Rows, column: str, wanted: str) -> bool:
+        is_null = f"{self.quote(column)} IS NULL"
+        return wanted != self._allow_null(wanted) and has_rows(self, rows.sql, is_null)
 
     def _fits(self, rows: Rows, column: str, wanted: str) -> bool:
-        value = self.quote(column)
-        there = self._exact_cast.format(value=value, type=self._spell_type(wanted))
-        back = self._exact_cast.format(value=there, type=self._spell_type(rows.types[column]))
+        value, given = self.quote(column), rows.types[column]
+        if wanted == given:
+            return True
+        if self._loses_null(rows, column, wanted):
+            return False
+        back = self._cast(self._cast(value, wanted), given)
         try:
-            return not self.query(f"SELECT 1 FROM {rows.sql} WHERE {back} <> {value} LIMIT 1")
+            return not has_rows(self, rows.sql, f"{back} <> {value}")
         except EngineError as error:
             if error.sql is None:  # it is not the cast that failed
                 raise
             return False
 
-    def _spell_type(self, type_name: str) -> str:
-        return type_name
+    def _cast(self, value: str, type_name: str) -> str:
+        return self._exact_cast.format(value=value, type=self._spell_type(type_name))
+
+    def _refuse_swap(self, reason: str) -> NoReturn:
+        self._request.refuse(
+            f"{self._server.title} cannot replace the rows of this table all at once, since "
+            f"{reason}; empty it and use mode='append', or write to another table"
+        )
+
+    def _refuse_changes(self, changes: Mapping[str, str], error: EngineError) -> NoReturn:
+        if not changes:
+            self._refuse_swap(f"its definition cannot be copied ({error})")
+        needed = ", ".join(f"{name!r} as {type_name}" for name, type_name in changes.items())
+        self._request.refuse(
+            f"the result needs {needed}, which its definition does not allow ({error}); "
+            "change the table to suit, or write to another table"
+        )
+
+    def _refuse_changed(self) -> NoReturn:
+        self._request.refuse(
+            "another program changed it during this call, so it is left as it is; "
+            "run this again when nothing else writes to it"
+        )
 
     def _comment_on(self, table: str, comment: str) -> None:
         quoted = text(comment, self._server.dialect)
@@ -174,99 +289,3 @@ class SwappedTable(ABC):
 
     def _list_literals(self) -> list[str]:
         return [text(part, self._server.dialect) for part in self._parts]
-
-
-class ClickHouseTable(SwappedTable):
-    _create = (
-        "CREATE TABLE {table} ENGINE = MergeTree ORDER BY tuple() COMMENT {comment} AS {query}"
-    )
-    _set_comment = "ALTER TABLE {table} MODIFY COMMENT {comment}"
-    _exact_cast = "accurateCast({value}, {type})"
-
-    def __init__(self, session: ServerSession, request: Request) -> None:
-        parts = list(request.selection.table or ())
-        if len(parts) > 2:
-            request.refuse("a table's name is a name or database.name")
-        [(current,)] = session.rows("SELECT currentDatabase()")
-        super().__init__(session, request, [current, *parts][-2:])
-
-    def find(self) -> Found | None:
-        for engine, comment in self._look_up("engine, comment"):
-            return Found(not engine.endswith(("View", "Dictionary")), comment)
-        return None
-
-    def _is_read_by(self, source: str) -> bool:
-        plan = self._server.rows(f"EXPLAIN actions = 0 SELECT * FROM {source}")
-        tree = self._server.rows(f"EXPLAIN QUERY TREE SELECT * FROM {source}")
-        name = ".".join(self._parts)
-        # The plan looks through views, and the tree names tables that have no parts.
-        return any(
-            f"({name})" in line or line.endswith(f"table_name: {name}") for (line,) in plan + tree
-        )
-
-    def _take_name(self, filled: str, *, is_taken: bool) -> None:
-        verb, word = ("EXCHANGE TABLES", "AND") if is_taken else ("RENAME TABLE", "TO")
-        self._session.execute(f"{verb} {filled} {word} {self.name}")
-
-    def _create_alike(self, table: str) -> bool:
-        """The copy of a replicated or a distributed table would share the original's rows."""
-        [(engine,)] = self._look_up("engine")
-        is_alone = engine.endswith(("MergeTree", "Log", "Memory")) and "Replicated" not in engine
-        if is_alone:
-            self._session.execute(f"CREATE TABLE {table} AS {self.name}")
-        return bool(is_alone)
-
-    def _spell_type(self, type_name: str) -> str:
-        return text(type_name, self._server.dialect)
-
-    def _look_up(self, columns: str) -> list[tuple[Any, ...]]:
-        database, name = self._list_literals()
-        return self.query(
-            f"SELECT {columns} FROM system.tables WHERE database = {database} AND name = {name}"
-        )
-
-
-class TrinoTable(SwappedTable):
-    _create = "CREATE TABLE {table} COMMENT {comment} AS {query}"
-    _set_comment = "COMMENT ON TABLE {table} IS {comment}"
-    _exact_cast = "CAST({value} AS {type})"
-
-    def __init__(self, session: ServerSession, request: Request) -> None:
-        client, parts = session.server.client, list(request.selection.table or ())
-        full = [client.catalog, client.schema][: 3 - len(parts)] + parts
-        if len(parts) > 3 or not all(full):
-            request.refuse("name it as catalog.schema.table, or connect to a schema")
-        super().__init__(session, request, [part.lower() for part in full])
-
-    def find(self) -> Found | None:
-        catalog, schema, name = self._list_literals()
-        tables = f"{self.quote(self._parts[0])}.information_schema.tables"
-        is_named = f"table_name = {name}"
-        found = self.query(
-            f"SELECT table_type FROM {tables} WHERE table_schema = {schema} AND {is_named}"
-        )
-        if not found:
-            return None
-        comments = self.query(
-            "SELECT comment FROM system.metadata.table_comments "
-            f"WHERE catalog_name = {catalog} AND schema_name = {schema} AND {is_named}"
-        )
-        return Found(found == [("BASE TABLE",)], comments[0][0] if comments else None)
-
-    def _is_read_by(self, source: str) -> bool:
-        [(plan,)] = self._server.rows(f"EXPLAIN (TYPE IO, FORMAT JSON) SELECT * FROM {source}")
-        tables = (each["table"] for each in json.loads(plan)["inputTableColumnInfos"])
-        names = ([each["catalog"], *each["schemaTable"].values()] for each in tables)
-        return list(self._parts) in names
-
-    def _take_name(self, filled: str, *, is_taken: bool) -> None:
-        """The old rows are dropped only once the new ones have the name."""
-        execute, replaced = self._session.execute, f"{filled}_replaced"
-        try:
-            if is_taken:
-                execute(f"ALTER TABLE {self.name} RENAME TO {replaced}")
-            execute(f"ALTER TABLE {filled} RENAME TO {self.name}")
-        finally:
-            if is_taken and not self.find():
-                execute(f"ALTER TABLE {replaced} RENAME TO {self.name}")
-            self._session.drop_if_exists(replaced)
