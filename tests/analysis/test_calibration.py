@@ -7,8 +7,10 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import log_loss
@@ -26,7 +28,7 @@ METHODS = ["sigmoid", "isotonic"]
 SIZES = {
     "DecisionTree": {},
     "RandomForest": {"n_estimators": 5},
-    "GradientBoosting": {"n_estimators": 9},
+    "GradientBoosting": {"n_estimators": 9, "learning_rate": 0.1},
 }
 
 
@@ -39,7 +41,9 @@ def model(request):
 
 @pytest.fixture
 def boosted():
-    return sqltree.GradientBoostingClassifier(n_estimators=9, exclude=["w"]).fit(TRAINING, "y")
+    return sqltree.GradientBoostingClassifier(n_estimators=9, learning_rate=0.1, exclude=["w"]).fit(
+        TRAINING, "y"
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Since FrozenEstimator does not appear")
@@ -50,7 +54,7 @@ def test_probabilities_are_scikit_learns(model, method, weight):
     theirs = CalibratedClassifierCV(FrozenEstimator(model), method=method)
     theirs.fit(X, y, sample_weight=weight and LATER[weight].to_numpy())
     ours = model.calibrated(LATER, method=method, sample_weight=weight)
-    tolerance = 1e-12 if method == "isotonic" and not weight else 1e-5
+    tolerance = 1e-9 if method == "isotonic" else 1e-5  # where scikit-learn's optimiser stops
     unseen = TRAINING.select(X.columns).to_pandas()
     np.testing.assert_allclose(
         ours.predict_proba(unseen), theirs.predict_proba(unseen), atol=tolerance
@@ -72,8 +76,10 @@ def test_it_scores_saves_and_explains_as_any_other(model, method, tmp_path):
     with duckdb.connect() as connection:
         connection.register("later", LATER)
         found.register(connection, "risk")
-        by_macro = connection.sql("SELECT risk(t) FROM later t").fetchall()
-    assert [label for (label,) in by_macro] == found.predict(LATER).tolist()
+        by_macro = connection.sql("SELECT risk(t), risk_probability(t) FROM later t").fetchall()
+    np.testing.assert_allclose(by_macro, np.column_stack([found.predict(LATER), chances]))
+    found.predict_to(LATER, tmp_path / "scored.parquet", probabilities=True)
+    np.testing.assert_allclose(pq.read_table(tmp_path / "scored.parquet")[-1], chances)
     assert found.evaluate(LATER).log_loss == pytest.approx(log_loss(LATER["y"], chances))
     explained = found.explain(FEATURES[:1])
     assert explained.prediction == (chances[0] > 0.5)
@@ -83,8 +89,44 @@ def test_it_scores_saves_and_explains_as_any_other(model, method, tmp_path):
         assert "uncalibrated" in repr(explained) and f"{method} calibration" in found.to_text()
 
 
-def test_every_backend_gives_the_same_bytes(backend, boosted, monkeypatch):
-    monkeypatch.setattr(counts, "MAX_BANDS", 64)
+def test_dependence_and_the_report_are_of_the_calibrated_probability(model, tmp_path):
+    found = model.calibrated(LATER)
+    point = found.partial_dependence(LATER, "a").to_pylist()[0]
+    moved = LATER.set_column(0, "a", pa.repeat(point["value"], len(LATER)))
+    assert point["prediction"] == pytest.approx(found.predict_proba(moved)[:, 1].mean())
+    found.report(LATER, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "not the real rates" not in page and "is too high" not in page
+
+
+def test_a_trees_root_has_the_mean_probability_of_its_training_rows():
+    tree = sqltree.DecisionTreeClassifier(max_depth=3, class_weight={1: 5}, exclude=["w"])
+    found = tree.fit(TRAINING, "y").calibrated(LATER)
+    root = found.model_.trees[0].nodes[0]
+    assert root.weight == pytest.approx(len(TRAINING))
+    assert root.shares[1] == pytest.approx(found.predict_proba(TRAINING)[:, 1].mean())
+
+
+def test_an_imported_model_is_calibrated_as_its_original_would_be():
+    X, y = FEATURES.to_pandas(), LATER["y"].to_numpy()
+    original = GradientBoostingClassifier(n_estimators=5).fit(X[:400], y[:400])
+    theirs = CalibratedClassifierCV(FrozenEstimator(original)).fit(X[400:], y[400:])
+    ours = sqltree.from_sklearn(original).calibrated(X[400:], y[400:])
+    assert loads(dumps(ours.model_)) == ours.model_
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+def test_light_rows_count_beside_a_very_heavy_one(boosted):
+    weights = np.where(np.arange(len(LATER)) == 0, 1e8, 1.0)
+    scores, y = boosted.decision_function(LATER), LATER["y"].to_numpy()
+    expected = IsotonicRegression().fit_transform(scores, y, sample_weight=weights)
+    found = boosted.calibrated(FEATURES, y, "isotonic", sample_weight=weights)
+    np.testing.assert_allclose(found.predict_proba(LATER)[:, 1], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("bands", [64, counts.MAX_BANDS])
+def test_every_backend_gives_the_same_bytes(backend, boosted, bands, monkeypatch):
+    monkeypatch.setattr(counts, "MAX_BANDS", bands)
     expected = boosted.calibrated(LATER, method="isotonic", sample_weight="w")
     found = boosted.set_params(backend=backend).calibrated(
         LATER[::-1], method="isotonic", sample_weight="w"
@@ -94,15 +136,23 @@ def test_every_backend_gives_the_same_bytes(backend, boosted, monkeypatch):
 
 @pytest.mark.slow
 def test_inside_a_server(host, boosted):
-    expected = boosted.calibrated(LATER)
-    found = boosted.set_params(backend="database").calibrated(host.load(LATER))
+    expected = boosted.calibrated(LATER, method="isotonic")
+    rows = host.load(LATER)
+    found = boosted.set_params(backend="database").calibrated(rows, method="isotonic")
     assert dumps(found.model_) == dumps(expected.model_)
+    assert found.evaluate(rows).log_loss == pytest.approx(expected.evaluate(LATER).log_loss)
+
+
+@pytest.mark.long
+def test_on_a_spark_frame(spark, boosted):
+    found = boosted.calibrated(spark.createDataFrame(LATER), method="isotonic")
+    assert dumps(found.model_) == dumps(boosted.calibrated(LATER, method="isotonic").model_)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_bands_of_many_scores_change_little(boosted, method, monkeypatch):
     exact = boosted.calibrated(LATER, method=method).predict_proba(LATER)
-    monkeypatch.setattr(counts, "MAX_BANDS", 150)
+    monkeypatch.setattr(counts, "MAX_BANDS", 100)
     banded = boosted.calibrated(LATER, method=method).predict_proba(LATER)
     assert 0 < abs(banded - exact).mean() < 0.01
 
@@ -117,11 +167,13 @@ def test_a_curve_of_too_many_steps_is_shortened():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_constant_model_and_classes_that_never_overlap(method):
+@pytest.mark.parametrize("bands", [8, counts.MAX_BANDS])
+def test_a_constant_model_and_classes_that_never_overlap(method, bands, monkeypatch):
+    monkeypatch.setattr(counts, "MAX_BANDS", bands)
     rows = pa.table({"x": range(100), "y": [0] * 80 + [1] * 20})
-    perfect = sqltree.GradientBoostingClassifier().fit(rows, "y").calibrated(rows, method=method)
-    assert perfect.score(rows, "y") == 1
-    constant = sqltree.GradientBoostingClassifier(min_samples_leaf=60).fit(rows, "y")
+    stump = sqltree.GradientBoostingClassifier(n_estimators=1, learning_rate=0.1, subsample=1.0)
+    assert stump.fit(rows, "y").calibrated(rows, method=method).score(rows, "y") == 1
+    constant = stump.set_params(min_samples_leaf=60).fit(rows, "y")
     chances = constant.calibrated(rows[60:], method=method).predict_proba(rows)
     np.testing.assert_allclose(chances, 0.5)
 

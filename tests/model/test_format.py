@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -70,9 +71,9 @@ def test_the_order_of_parameters_does_not_show():
     assert dumps(first) == dumps(second)
 
 
-@pytest.mark.parametrize("name", ["version-3-covers.json", "version-3-pos-label.json"])
+@pytest.mark.parametrize("name", ["covers", "pos-label", "sigmoid", "isotonic"])
 def test_a_version_3_file_is_read_whole(name):
-    text = SAVED.with_name(name).read_text(encoding="utf-8")
+    text = SAVED.with_name(f"version-3-{name}.json").read_text(encoding="utf-8")
     assert dumps(loads(text)) == text
 
 
@@ -85,6 +86,20 @@ def test_a_version_3_file_predicts_and_explains_as_it_did():
     assert base == pytest.approx(0.95 * scores[0] + 0.05 * scores[1])
     named = sqltree.load(SAVED.with_name("version-3-pos-label.json"))
     assert named.predict([{"debt": 0}, {"debt": 1}], threshold=0.1).tolist() == ["bad", "bad"]
+
+
+def test_a_calibrated_file_predicts_as_it_did():
+    """Both have the one split of the model above, whose scores are 1.277 and 1.062."""
+    rows = [{"debt": 0}, {"debt": 1}]
+    sigmoid, isotonic = (
+        sqltree.load(SAVED.with_name(f"version-3-{method}.json"))
+        for method in ("sigmoid", "isotonic")
+    )
+    scores = np.array([1.2772681, 1.0620227])
+    assert sigmoid.predict_proba(rows)[:, 1] == pytest.approx(1 / (1 + np.exp(6 - 5 * scores)))
+    assert isotonic.predict_proba(rows)[:, 1] == pytest.approx([0.75, 0.25 + 2 * (scores[1] - 1)])
+    for model in (sigmoid, isotonic):
+        assert model.predict(rows).tolist() == model.classes_[::-1].tolist()
 
 
 @pytest.mark.parametrize("cover", [0, 5.0, "1"])

@@ -19,12 +19,12 @@ from sqltree.model.outputs import probability_output, score_outputs
 from sqltree.training.counted_rows import STATUS, Labels, RowStatus, is_counted
 
 MAX_BANDS = 2**16
-_WEIGHT_BITS = 20  # so that the sums of 2 ** 33 rows are exact, and alike on every engine
+_EXACT_BITS = 52
 _SCORE, _BAND, _EVENTS = "row_score", "band", "events"
 
 
 class Bands(NamedTuple):
-    """Ranges of the score, from the lowest. Unless there are too many, each is a single score."""
+    """Ranges of the score, from the lowest. Unless the rows are many, each is a single score."""
 
     lowest: Floats
     highest: Floats
@@ -74,28 +74,25 @@ def _summarize_classes(rows: Relation, model: Model, labels: Labels) -> list[dic
 
 
 def _count_bands(rows: Relation, classes: list[dict[str, Any]]) -> Bands:
-    a = rows.a
-    shift = _WEIGHT_BITS - math.frexp(max(part["heaviest"] for part in classes))[1]
-    rows = rows.with_columns(
-        {ROW_WEIGHT: nearest(a, scaled(a, a.column(ROW_WEIGHT), shift))},
-        {
-            _EVENTS: a.where(
-                a.column(ACTUAL) == a.constant(1), a.column(ROW_WEIGHT), a.constant(0.0)
-            )
-        },
-    ).filter(a.column(ROW_WEIGHT) > a.constant(0.0))
-    aggregates = _score_range(rows) | sums(a, _EVENTS, ROW_WEIGHT)
-
-    def fetch_by(band: Any) -> list[dict[str, Any]]:
-        return rows.with_columns({_BAND: band}).grouped([_BAND], aggregates).fetch(MAX_BANDS + 1)
-
-    found = fetch_by(a.column(_SCORE) + a.constant(0.0))  # which makes -0.0 into 0.0
-    if len(found) > MAX_BANDS:
+    a, count = rows.a, sum(part[ROWS] for part in classes)
+    # Weights become whole numbers whose total a double holds, so sums are alike on every engine.
+    heaviest = max(part["heaviest"] for part in classes)
+    shift = _EXACT_BITS - count.bit_length() - math.frexp(heaviest)[1]
+    weight, zero = a.column(ROW_WEIGHT), a.constant(0.0)
+    if count <= MAX_BANDS:
+        band = a.column(_SCORE) + zero  # which makes -0.0 into 0.0
+    else:
         lowest = min(part["lowest"] for part in classes)
-        per_unit = (MAX_BANDS - 1) / (max(part["highest"] for part in classes) - lowest)
-        found = fetch_by(a.floor((a.column(_SCORE) - a.constant(lowest)) * a.constant(per_unit)))
+        span = max(part["highest"] for part in classes) - lowest
+        per_unit = (MAX_BANDS - 1) / span if span else 0.0
+        band = a.floor((a.column(_SCORE) - a.constant(lowest)) * a.constant(per_unit))
+    rows = rows.with_columns(
+        {ROW_WEIGHT: nearest(a, scaled(a, weight, shift)), _BAND: band},
+        {_EVENTS: a.where(a.column(ACTUAL) == a.constant(1), weight, zero)},
+    ).filter(weight > zero)
+    found = rows.grouped([_BAND], _score_range(rows) | sums(a, _EVENTS, ROW_WEIGHT)).fetch()
     names = ("lowest", "highest", _EVENTS, ROW_WEIGHT)
-    table = np.array(sorted([band[name] for name in names] for band in found), np.float64) + 0.0
+    table = np.array(sorted([each[name] for name in names] for each in found), np.float64) + 0.0
     return Bands(table[:, 0], table[:, 1], *np.ldexp(table[:, 2:].T, -shift))
 
 

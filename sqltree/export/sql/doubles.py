@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqltree.expr.algebra import Key, interpolate
+from sqltree.expr.algebra import Key, choose_by, interpolate
 from sqltree.model.columns import Kind
 from sqltree.model.links import in_groups
 from sqltree.sql.algebra import Sql
@@ -46,4 +46,13 @@ class SqlDoubles:
         return Sql(f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END")
 
     def interpolate(self, term: Sql, xs: Sequence[float], ys: Sequence[float]) -> Sql:
-        return interpolate(self, term, xs, ys)
+        """In an engine that limits the size of a method, each stretch of the curve has its own."""
+        size = self.dialect.limits.splits_per_method
+        if size is None:
+            return interpolate(self, term, xs, ys)
+        starts = range(0, len(xs), size)
+        stretches = (
+            interpolate(self, term, xs[at : at + size + 1], ys[at : at + size + 1]) for at in starts
+        )
+        methods = [Sql(self.dialect.own_method.format(stretch)) for stretch in stretches]
+        return choose_by(self, term, [xs[at] for at in starts[1:]], methods)

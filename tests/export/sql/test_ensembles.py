@@ -1,7 +1,10 @@
 """Exported ensembles give what `predict` gives, on real engines and with default settings."""
 
+import math
+import re
 from dataclasses import replace
 from decimal import Decimal
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -79,16 +82,44 @@ def test_a_select_and_the_expressions_agree_with_predict(engine, group):
         assert_expressions_agree(engine, estimator_of(model))
 
 
-@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
-def test_a_calibrated_model_agrees_with_predict(engine, method):
-    engine.load_numbered("scored", TABLE)
-    scores = np.linspace(-3, 3, MAX_POINTS).tolist()
+def calibrated(kind, method):
+    """An isotonic curve has as many points as any may."""
+    scores = np.linspace(*((-3, 3) if "boosting" in kind else (0, 1)), MAX_POINTS).tolist()
     chances = np.sort(np.random.default_rng(0).random(MAX_POINTS // 2)).repeat(2).tolist()
     link = Sigmoid(1.7, -0.6) if method == "sigmoid" else Isotonic(tuple(scores), tuple(chances))
-    for kind in ("forest-binary", "boosting-binary"):
-        estimator = estimator_of(replace(random_ensemble(kind, trees=5, depth=2), link=link))
-        assert_select_agrees(engine, estimator)
-        assert_expressions_agree(engine, estimator)
+    return estimator_of(replace(random_ensemble(kind, trees=5, depth=2), link=link))
+
+
+@pytest.mark.parametrize("kind", ["boosting-binary", "forest-binary"])
+@pytest.mark.parametrize("method", ["isotonic", "sigmoid"])
+def test_a_calibrated_model_agrees_with_predict(engine, method, kind):
+    engine.load_numbered("scored", TABLE)
+    assert_select_agrees(engine, calibrated(kind, method))
+    assert_expressions_agree(engine, calibrated(kind, method))
+
+
+@pytest.mark.parametrize(("dialect", "form"), [("postgres", "function"), ("duckdb", "macro")])
+def test_a_calibrated_routine_agrees_with_predict(connect, dialect, form):
+    engine, estimator = connect(dialect), calibrated("boosting-binary", "isotonic")
+    engine.load_numbered("scored", TABLE)
+    engine.run(estimator.to_sql(dialect=dialect, form=form, name="chance", output="probability"))
+    (found,) = engine.evaluate([f"chance(x, score_0, {engine.quote(AWKWARD)})"], "scored")
+    engine.run(f"DROP {form} chance")
+    np.testing.assert_allclose(found, estimator.predict_proba(TABLE)[:, 1], rtol=1e-12)
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if not DIALECTS[name].executed_on])
+def test_a_calibration_parses_and_nests_within_the_limit(dialect):
+    for method in ("sigmoid", "isotonic"):
+        estimator = calibrated("boosting-binary", method)
+        expression = estimator.to_sql(dialect=dialect, output="probability")
+        select = estimator.to_sql(dialect=dialect, form="select", table="t")
+        for query in (f"SELECT {expression} FROM t", select):
+            assert query.count("/* tree 4 */") == 1
+            parsed = sqlglot.parse_one(query, {"sqlserver": "tsql"}.get(dialect, dialect))
+            assert isinstance(parsed, sqlglot.exp.Select)
+            steps = [1 if word == "CASE" else -1 for word in re.findall(r"\b(CASE|END)\b", query)]
+            assert max(accumulate(steps)) <= (DIALECTS[dialect].limits.nesting or math.inf)
 
 
 def test_a_forests_shares_keep_every_bit_so_that_its_ties_stay_ties(engine):

@@ -8,6 +8,7 @@ import sqlglot
 
 from sqltree import InputError
 from sqltree.export.sql import staged_scoring
+from sqltree.model.calibration import Isotonic
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.tree import CategorySplit
 from sqltree.sql import limits
@@ -46,8 +47,12 @@ def small_statements(monkeypatch):
         random_ensemble("boosting-regression", trees=35, depth=1),
         random_ensemble("boosting-three", trees=9, depth=3),
         random_ensemble("forest-binary", trees=3, depth=6),
+        replace(
+            random_ensemble("boosting-binary", trees=35, depth=1),
+            link=Isotonic((-2.0, 0.5, 1.0, 3.0), (0.1, 0.6, 0.6, 0.9)),
+        ),
     ],
-    ids=["sums", "classes", "parts"],
+    ids=["sums", "classes", "parts", "calibrated"],
 )
 def test_stages_keep_every_bit(engine, model):
     estimator = estimator_of(model)
