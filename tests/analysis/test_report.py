@@ -87,7 +87,7 @@ def test_a_model_with_exposure_has_residuals_and_no_tree(tmp_path):
     )
     model.fit(TABLE, "claims").report(TABLE[:500], tmp_path / "report.html")
     found = Page((tmp_path / "report.html").read_text("utf-8"))
-    assert list(found.charts) == ["Residuals", "Gains", "Calibration", "Importances", NAME]
+    assert list(found.charts) == ["Residuals", "Gains", "Calibration", "Loss", "Importances", NAME]
     assert "Share of exposure" in found.charts["Gains"]
     assert "over all 500 rows" in found.text
     assert "Drift" not in found.text
@@ -118,6 +118,21 @@ def test_a_failure_leaves_no_file(tmp_path):
 def report_of(model, rows, tmp_path, **options):
     model.report(rows, tmp_path / "report.html", **options)
     return Page((tmp_path / "report.html").read_text("utf-8"))
+
+
+def test_the_training_charts_go_on_after_the_best_round(tmp_path):
+    settings = {"features": ["years", NAME], "learning_rate": 0.5}
+    first = sqltree.GradientBoostingClassifier(n_estimators=30, **settings).fit(TABLE[:300], "<i>")
+    model = sqltree.GradientBoostingClassifier(n_iter_no_change=20, scoring="auc", **settings)
+    model.fit(TABLE[:300], "<i>", X_val=TABLE[300:600], init_model=first)
+    charts = report_of(model, TABLE[:100], tmp_path).charts
+    assert "Training loss Validation loss" in " ".join(charts["Loss"].split())
+    for name in ("Loss", "Validation AUC"):
+        assert f"Best round, {model.n_estimators_}" in charts[name]
+        rounds = [
+            int(tick) for tick in charts[name].partition("Round")[0].split() if tick.isdigit()
+        ]
+        assert min(rounds) >= 25 and max(rounds) > model.n_estimators_
 
 
 def test_the_last_day_of_the_calendar_is_reported_on(tmp_path):

@@ -16,6 +16,7 @@ from sqltree.display.plots import plot_tree
 from sqltree.display.rules import RuleTable
 from sqltree.display.text import summary, visible
 from sqltree.model.classes import Threshold, class_names, is_class_in_doubt
+from sqltree.model.history import TITLES
 from sqltree.model.model import Method, Model
 
 MAX_RULES = 32
@@ -54,6 +55,7 @@ class Report:
             data=visible(self.data),
             evaluation=page_context(self.evaluation),
             findings=[phrases.capitalized(text) for text in self._findings()],
+            training=list(self._training_charts()),
             importances=self._importance_chart(),
             effects=list(map(self._effect_chart, self.effects)),
             effect_rows=self.effect_rows,
@@ -91,7 +93,7 @@ class Report:
                 "there are as many rows here as the model was trained on. If they are the same "
                 "rows, these figures overstate how it will do on new ones"
             )
-        if len(set(self.model.class_weights)) > 1:
+        if len(set(self.model.class_weights)) > 1 and not self.model.is_calibrated:
             yield "the fit weighted its classes, so its probabilities are not the real rates"
         if self.shifts:
             yield from wording.warnings(self.shifts)
@@ -101,6 +103,16 @@ class Report:
                 yield f"there is a large shift from the reference in {named}"
             if (prediction.psi or 0) >= MODERATE:
                 yield f"the prediction has shifted, with a PSI of {prediction.psi:.2f}"
+
+    def _training_charts(self) -> Iterator[Chart]:
+        from sqltree.display.drawing import history
+
+        measured = self.model.history
+        if losses := [name for name in ("train_loss", "validation_loss") if measured.get(name)]:
+            yield page.chart(history.draw(self.model, losses), "Loss")
+        for name in ("validation_auc", "validation_average_precision"):
+            if measured.get(name):
+                yield page.chart(history.draw(self.model, [name]), TITLES[name])
 
     def _importance_chart(self) -> Chart:
         from sqltree.display.drawing import figures, importances
