@@ -8,7 +8,7 @@ from sqltree.cli.flag_text import flag_of
 from sqltree.cli.options import SplitOptions, TrainingOptions
 from sqltree.errors import InputError
 from sqltree.matching.target import class_weight_from_text, infer_task
-from sqltree.model.model import Method, Task
+from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.catalog import EARLY_STOPPING_PARAMETERS, LOSS_OF_PARAMETER, PARAMETERS
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def open_training(
     flags: dict[str, Any],
     say: Printer,
     split: SplitOptions | None = None,
+    init_model: Model | None = None,
 ) -> Iterator[tuple["Source", Task, dict[str, Any]]]:
     """Open the data, settle the task, and turn the flags into the estimator's parameters."""
     from sqltree.estimators.inputs import opened_once
@@ -35,7 +36,7 @@ def open_training(
     roles = [goal.target, goal.sample_weight]
     if split:
         roles += [split.groups, split.time]
-    with opened_once(data, roles, flags) as source:
+    with opened_once(data, roles, flags, init_model) as source:
         task = goal.task
         if task is None:
             task = infer_task(source, goal.target, parameters)

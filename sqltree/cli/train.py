@@ -17,6 +17,7 @@ from sqltree.cli.plan import Plan
 from sqltree.cli.requirements import Outcome, Requirement
 from sqltree.display.text import summary
 from sqltree.errors import InputError, warn
+from sqltree.model import history
 from sqltree.model.model import Method
 
 if TYPE_CHECKING:
@@ -24,13 +25,6 @@ if TYPE_CHECKING:
 
 # Not 1, so that a script can tell this verdict from a command that could not be run.
 _REQUIREMENT_UNMET = 4
-_HISTORY_TITLES = {
-    "oob_score": "Out-of-bag score",
-    "train_loss": "Training loss",
-    "validation_loss": "Validation loss",
-    "validation_auc": "Validation AUC",
-    "validation_average_precision": "Validation average precision",
-}
 
 
 def train(
@@ -85,7 +79,10 @@ def train(
         if not as_json:
             print(text, flush=True)
 
-    with noting_warnings() as issued, open_training(rows, goal, parameters, say, split) as opened:
+    training = open_training(
+        rows, goal, parameters, say, split, earlier.model_ if earlier else None
+    )
+    with noting_warnings() as issued, training as opened:
         source, task, parameters = opened
         for requirement in requirements:
             requirement.check_applies(task)
@@ -101,7 +98,7 @@ def train(
     if not shortfalls:
         estimator.save(reader.at(out))
 
-    for name, title in _HISTORY_TITLES.items():
+    for name, title in history.TITLES.items():
         if name in model.history:
             say(f"{title}: {model.history[name][-1]:.6g}")
     say(plan.describe_rows(model, assessment))

@@ -55,12 +55,15 @@ def without_noise(threshold: Value) -> Value:
     return rounded[8 if is_short else 15]
 
 
-def float32_above(threshold: float) -> str:
-    """The float32 to which the first double above a threshold rounds, in its fewest digits."""
+def float32_above(threshold: object) -> str | None:
+    """The float32 that the doubles above a threshold round to, unless the threshold does too."""
     import numpy as np
 
+    if not isinstance(threshold, float):
+        return None
     with np.errstate(over="ignore"):
-        return str(np.float32(math.nextafter(threshold, math.inf)))
+        above = np.float32(math.nextafter(threshold, math.inf))
+        return None if above == np.float32(threshold) else str(above)
 
 
 def prediction(model: Model, node: Node) -> str:

@@ -165,9 +165,10 @@ def _test(model: Model, split: Split) -> str:
     if isinstance(split, CategorySplit):
         shown = [spell(value, feature.kind) for value in split.categories[:MAX_CATEGORIES_SHOWN]]
         test = f"{name} in {{{joined(shown, len(split.categories))}}}"
-    elif model.imported_from is Library.XGBOOST and isinstance(split.threshold, float):
+    elif model.imported_from is Library.XGBOOST and (bound := float32_above(split.threshold)):
         # Its conditions are values of the column, which a rounded `<=` would put on the wrong side.
-        test = f"{name} < {float32_above(split.threshold)}"
+        # Rounds that continue such a model have ordinary thresholds.
+        test = f"{name} < {bound}"
     else:
         operator = "=" if feature.kind is Kind.BOOLEAN else "<="
         test = f"{name} {operator} {spell(without_noise(split.threshold), feature.kind)}"
@@ -178,7 +179,8 @@ def _test(model: Model, split: Split) -> str:
 def _statistics(model: Model, node: Node) -> str:
     parts = [f"rows {node.rows:,}"] if node.rows else []
     if model.method is Method.BOOSTING:
-        noun = "weight" if model.imported_from is Library.SCIKIT_LEARN else "hessian"
+        is_scikit_learns = model.imported_from is Library.SCIKIT_LEARN and not node.cover
+        noun = "weight" if is_scikit_learns else "hessian"
         parts.append(f"{noun} {amount(node.weight)}")
     else:
         if node.weight != node.rows:

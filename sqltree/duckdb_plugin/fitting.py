@@ -15,6 +15,7 @@ SOURCE_OPTIONS = ("table", "query", "version", "storage_options")
 """The arguments of `sqltree.source`."""
 _COLUMN_OPTIONS = ("sample_weight", "groups", "time")
 _VALIDATION_OPTIONS = ("validation", "X_val", "y_val", "sample_weight_val")
+_PYTHON_OPTIONS = ("init_model", "callback", "calibrate", "calibrated", "calibration")
 
 
 def parse_options(document: str | None) -> dict[str, Any]:
@@ -47,6 +48,10 @@ def _check_names(options: dict[str, Any]) -> None:
             raise InputError(
                 f"sqltree_fit reads one table, so it takes no option {name!r}; let early stopping "
                 "hold out a validation_fraction, or fit in Python and register the model"
+            )
+        if name in _PYTHON_OPTIONS:
+            raise InputError(
+                f"sqltree_fit takes no option {name!r}; do that in Python, and register the model"
             )
         if name not in known:
             raise InputError(

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from sqltree.errors import InputError, listing, warn
+from sqltree.matching.adapting import adapt_to_columns
 from sqltree.matching.columns import ColumnsByName, Roles, is_numeric
 from sqltree.model.columns import Field, Kind
+from sqltree.model.model import Model
 from sqltree.parameters.catalog import PARAMETERS
 from sqltree.parameters.limits import MAX_FEATURES
 from sqltree.training.keys import Problem
@@ -29,6 +31,8 @@ class ColumnChoice:
     exposure: str | None = None
     groups: str | None = None
     """The column by which rows are held out. It is a feature only if `features` names it."""
+    init_model: Model | None = None
+    """A model that the fit continues. Its columns stay categories, or numbers."""
 
     @classmethod
     def parse(cls, features: object, exclude: object, categorical_features: object) -> Self:
@@ -54,7 +58,8 @@ class ColumnChoice:
         def check_width(names: Sequence[str]) -> None:
             _check_limit(sum(name.casefold() not in others for name in self.features or names))
 
-        return open_source(data, self.wanted(*roles), check_width=check_width)
+        wanted = self.wanted(*roles)
+        return open_source(data, wanted, check_width=check_width, init_model=self.init_model)
 
     def spelt_by(self, match: Callable[[str], str]) -> Self:
         """The same choice, with each name in the letter case that the data has."""
@@ -69,6 +74,7 @@ class ColumnChoice:
             paired=respell(self.paired),
             exposure=self.exposure and match(self.exposure),
             groups=self.groups and match(self.groups),
+            init_model=self.init_model,
         )
 
     def problem(
@@ -97,6 +103,8 @@ class ColumnChoice:
             features = [field for field in features if field.name not in self.exclude]
         _check_count(features)
         categorical = self._find_categorical(columns, features)
+        if self.init_model:
+            declared = _inherit_categorical(self.init_model, fields, declared)
         # A column that is named in a pair is meant as a number, whatever the data says of it.
         categorical |= {field.name for field in features if field.name in declared} - {*self.paired}
         typed = tuple(_give_type(field) for field in features)
@@ -130,6 +138,16 @@ class ColumnChoice:
                 )
         strings = (field.name for field in features if field.kind is Kind.STRING)
         return frozenset({*self.categorical, *strings})
+
+
+def _inherit_categorical(
+    model: Model, fields: Sequence[Field], declared: Collection[str]
+) -> set[str]:
+    """For the columns that the model splits, its own account replaces the data's."""
+    model = adapt_to_columns(model, fields)
+    used = [model.features[index] for index in model.used_columns]
+    others = set(declared) - {feature.name for feature in used}
+    return others | {feature.name for feature in used if feature.categorical}
 
 
 def _check_target(field: Field, roles: Roles, is_classifier: bool) -> Field:

@@ -12,10 +12,9 @@ from sqltree.analysis.folds.fitter import Fitter
 from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
 from sqltree.expr.names import unused_name
+from sqltree.matching.adapting import adapt_to_columns
 from sqltree.matching.rows import MatchedRows, match_rows
 from sqltree.model.columns import Kind
-from sqltree.model.importers.booleans import with_booleans
-from sqltree.model.matching import spelt_as
 from sqltree.model.model import ESTIMATOR_NAMES, Method, Model, Task
 from sqltree.model.outputs import Output, score_outputs
 from sqltree.parameters.catalog import PARAMETERS
@@ -52,12 +51,6 @@ def open_init_model(given: object, task: Task) -> Model:
     return model
 
 
-def list_categorical_columns(model: Model) -> list[str]:
-    """Those that the new rounds must split as categories too. Strings always are."""
-    used = (model.features[index] for index in model.used_columns)
-    return [each.name for each in used if each.categorical and each.kind is not Kind.STRING]
-
-
 def inherit_class(settings: Settings, model: Model) -> Settings:
     """The model's class of interest stays, unless the fit names one."""
     saved = model.parameters.get("pos_label")
@@ -74,9 +67,7 @@ def with_initial_scores(
     if model is None:
         yield source, problem
         return
-    model = spelt_as(model, source.schema.names)
-    if model.imported_from:
-        model = with_booleans(model, {f.name for f in source.fields if f.kind is Kind.BOOLEAN})
+    model = adapt_to_columns(model, source.fields)
     rows = match_rows(source, model)
     _check_columns(model, problem)
     names = list(dict.fromkeys(field.name for field in key_fields(problem).values()))

@@ -5,7 +5,7 @@ Where scikit-learn has a set phrase for a mistake, the message contains it: call
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqltree.engines.resources import Resources
@@ -13,7 +13,9 @@ from sqltree.errors import InputError
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, Roles
+from sqltree.matching.opening import with_names
 from sqltree.model.matching import name_matcher
+from sqltree.model.model import Model
 from sqltree.sources import Source
 from sqltree.sources.memory import check_dense
 from sqltree.sources.spooling import read_once
@@ -45,6 +47,9 @@ def open_training_data(
         )
     check_dense(X)
     source, wanted = choice.open(X, y, sample_weight), choice.wanted(y, sample_weight)
+    model = choice.init_model
+    if model and any(column.name not in source.schema.names for column in model.inputs):
+        source = with_names(source, model, None)  # an array's columns are the model's, in order
     width = len(source.fields) if source.positional else None
     match = name_matcher(source.schema.names)
     choice = choice.spelt_by(match)
@@ -56,7 +61,10 @@ def open_training_data(
 
 @contextmanager
 def opened_once(
-    data: object, roles: Sequence[str | None], parameters: Mapping[str, object]
+    data: object,
+    roles: Sequence[str | None],
+    parameters: Mapping[str, object],
+    init_model: Model | None = None,
 ) -> Iterator[Source]:
     """Training data for a caller who passes it to several readers, such as a command.
 
@@ -65,6 +73,7 @@ def opened_once(
     """
     get = parameters.get
     choice = ColumnChoice.parse(get("features"), get("exclude"), get("categorical_features"))
+    choice = replace(choice, init_model=init_model)
     resources = Resources.parse(get("memory_limit"), get("threads"), get("temp_directory"))
     named = [each for each in (*roles, get("exposure")) if isinstance(each, str)]
     source = choice.open(for_backend(data, get("backend", "auto")), *named)

@@ -6,14 +6,13 @@ Where scikit-learn has a set phrase for a mistake, the message contains it: call
 from collections.abc import Collection, Mapping
 
 from sqltree.errors import InputError, listing
+from sqltree.matching.adapting import adapt_to_columns
 from sqltree.matching.arguments import with_roles
 from sqltree.matching.columns import ColumnsByName, is_numeric
 from sqltree.matching.empty_columns import check_empty_columns
 from sqltree.matching.rows import MatchedRows, match_rows
 from sqltree.matching.scales import check_scales
-from sqltree.model.columns import Kind
-from sqltree.model.importers.booleans import with_booleans
-from sqltree.model.matching import is_compatible, name_matcher, spelt_as
+from sqltree.model.matching import is_compatible, name_matcher
 from sqltree.model.model import Model
 from sqltree.sources import Source, open_source
 from sqltree.sources.memory import check_dense
@@ -48,9 +47,7 @@ def open_unmatched(
     used = [model.features[index].name for index in model.used_columns]
     source = open_source(X, [*wanted, *used], model, copied=copied)
     source = with_names(source, model, array_width)
-    model = spelt_as(model, source.schema.names)
-    if model.imported_from:
-        model = with_booleans(model, {f.name for f in source.fields if f.kind is Kind.BOOLEAN})
+    model = adapt_to_columns(model, source.fields)
     # A source that is already open is a part of the training data, such as a fold.
     if isinstance(X, Source):
         return source, model

@@ -52,6 +52,7 @@ class _Request:
     model: Model | None
     check_width: WidthCheck | None
     copied: Collection[str]
+    init_model: Model | None
 
     def is_copied(self, name: str) -> bool:
         """Whether a column can only be passed on to a result, unread."""
@@ -65,6 +66,7 @@ def open_source(
     model: Model | None = None,
     check_width: WidthCheck | None = None,
     copied: Collection[str] = (),
+    init_model: Model | None = None,
 ) -> Source:
     """Find out the columns of `data`, without consuming it.
 
@@ -73,10 +75,11 @@ def open_source(
     passed on to a result, and that keep their text if they are CSV. Where the data leaves a
     column's kind open, as CSV, partitions, binary and INT96 do, it is read as the `model` that
     will score it knows it. `check_width` may refuse a CSV file by its header, before its types are
-    found.
+    found. Of an `init_model`, which a fit continues, only the text columns are read as it knows
+    them.
     """
-    source = _open(data, _Request(wanted, model, check_width, copied))
-    kinds = trained_kinds(model, source.schema.names)
+    source = _open(data, _Request(wanted, model, check_width, copied, init_model))
+    kinds = trained_kinds(model or init_model, source.schema.names)
     return source.with_text({name for name, kind in kinds.items() if kind is Kind.STRING})
 
 
@@ -230,7 +233,8 @@ def _open_by_format(files: FileSet, request: _Request, csv: Csv | None) -> Sourc
         )
     wanted, model, copied = request.wanted, request.model, request.copied
     if "CSV" in formats:
-        return open_csv(files, csv or Csv(), wanted, model, request.check_width, copied)
+        check_width, init_model = request.check_width, request.init_model
+        return open_csv(files, csv or Csv(), wanted, model, check_width, copied, init_model)
     if "Arrow IPC" in formats:
         return concatenate(files, open_ipc, [*wanted, *copied], model)
     return open_parquet(files, [*wanted, *copied], model)

@@ -1,5 +1,7 @@
 """The flags of `sqltree train` that only boosting takes."""
 
+from pathlib import Path
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -57,6 +59,19 @@ def test_the_groups_are_no_feature_and_the_rows_are_stated(invoke, flags, said):
     train = f"train data.parquet --target bad --out model.json --groups w {flags}"
     assert said in invoke(*train.split())
     assert "w" not in sqltree.load("model.json").feature_names_in_
+
+
+def test_a_model_is_continued_on_a_csv_and_refitted_on_its_latest_rows(invoke):
+    for name, code in ("old.csv", "B7"), ("new.csv", "34"):
+        lines = (f"12,{month},0\n{code},{month},1\n" for month in range(100))
+        Path(name).write_text("zip,month,bad\n" + "".join(lines))
+    train = "train --target bad --model boosting --n-estimators 3 --learning-rate 0.1 --out"
+    invoke(*train.split(), "old.json", "old.csv")
+    stopping = ["--n-iter-no-change", "2", "--time", "month"]
+    invoke(*train.split(), "new.json", "new.csv", "--init-model", "old.json", *stopping)
+    old, new = sqltree.load("old.json"), sqltree.load("new.json")
+    assert new.n_estimators_ == 6 and new.model_.trees[:3] == old.model_.trees
+    assert new.score("new.csv", "bad") == 1
 
 
 def test_a_model_is_continued_in_place_and_then_calibrated(invoke):

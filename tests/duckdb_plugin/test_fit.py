@@ -227,6 +227,14 @@ def test_a_validation_table_is_refused_by_name(connection):
         fit(connection, model="boosting", X_val="loans")
 
 
+def test_it_stops_on_auc_and_refuses_by_name_what_only_python_does(connection):
+    fit(connection, model="boosting", n_estimators=3, n_iter_no_change=2, scoring="auc")
+    assert "validation_auc" in sqltree.load_from(connection, "risk").history_
+    for option in ("init_model", "callback", "calibrate"):
+        with pytest.raises(duckdb.Error, match=f"takes no option '{option}'; do that in Python"):
+            fit(connection, model="boosting", **{option: "risk"})
+
+
 def test_it_fits_counts_with_an_exposure(connection):
     connection.execute("CREATE TABLE insured AS SELECT *, 1 + id % 2 AS years FROM loans")
     options = {"model": "boosting", "loss": "poisson", "exposure": "years", "exclude": ["id"]}

@@ -36,8 +36,9 @@ def open_csv(
     model: Model | None = None,
     check_width: WidthCheck | None = None,
     copied: Collection[str] = (),
+    init_model: Model | None = None,
 ) -> ArrowStream:
-    """Read the files once, to find the types. The last four arguments are as in `open_source`."""
+    """Read the files once, to find the types. The last five arguments are as in `open_source`."""
     from sqltree.sources.csv.reader import CsvReader  # imports DuckDB
 
     layouts = {file: find_layout(file, options) for file in files.files}
@@ -66,6 +67,13 @@ def open_csv(
         conversions = {c.name: c.conversion(hints, marker=markers.get(c.name)) for c in columns}
     else:
         conversions = dict(_for_scoring(columns, hints, markers, wanted, model))
+    if init_model:  # its text is text here too, although these rows may hold only digits
+        kinds = trained_kinds(init_model, counts)
+        conversions |= {
+            c.name: _as_categories(c, spelt_as(init_model, [c.name]), markers.get(c.name))
+            for c in columns
+            if kinds.get(c.name) is Kind.STRING
+        }
     stream = concatenate(
         files,
         lambda file: reader.stream(layouts[file], {n: conversions[n] for n in stored[file]}),

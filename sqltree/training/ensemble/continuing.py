@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sqltree.errors import InputError, listing
 from sqltree.model.classes import class_index, class_names, class_of_interest
 from sqltree.model.model import Model, Target
+from sqltree.parameters.catalog import LOSS_OF_PARAMETER, LOSSES
 from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.objectives import make_objective
 
@@ -15,6 +16,7 @@ def check_can_continue(model: Model, target: Target, settings: BoostingSettings)
             f"init_model has the classes {listing(class_names(model.target))}, and these rows have "
             f"{listing(class_names(target))}; they must be the same"
         )
+    _check_loss(model, settings)
     link = make_objective(settings).link
     if model.link is not link:
         raise InputError(
@@ -23,6 +25,24 @@ def check_can_continue(model: Model, target: Target, settings: BoostingSettings)
         )
     if isinstance(settings.monotonic_cst, Mapping):
         _check_directions(model, target, settings.monotonic_cst, settings.pos_label)
+
+
+def _check_loss(model: Model, settings: BoostingSettings) -> None:
+    """With another loss, the new rounds would slowly turn a quantile into a mean, or the like.
+
+    An imported model's loss may be one that no fit has, and then only the link must agree.
+    """
+    loss = model.parameters.get("loss")
+    if loss not in LOSSES:
+        return
+    names = ["loss", *(name for name, owner in LOSS_OF_PARAMETER.items() if owner == loss)]
+    for name in names:
+        given = getattr(settings, name)
+        if (saved := model.parameters.get(name, given)) != given:
+            raise InputError(
+                f"init_model was fitted with {name}={saved!r}, and this fit has {given!r}; "
+                "give it the same"
+            )
 
 
 def _check_directions(

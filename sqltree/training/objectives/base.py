@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 
 from sqltree.expr.algebra import Algebra, Exact, Formula, Layer, T
 from sqltree.model.links import Link
-from sqltree.model.model import SCORE_UNIT
+from sqltree.model.model import SCORE_UNIT, Model
 from sqltree.model.tree import Tree
 from sqltree.training.keys import initial_name
 from sqltree.training.statistics import Side, Statistics
@@ -66,7 +66,7 @@ class Objective(ABC):
     baselines: tuple[float, ...]
     """The constant scores that minimise the loss of the training rows."""
     continues = False
-    """Whether the rows start from another model's scores instead. It is set before `adapt_to`."""
+    """Whether the rows start from another model's scores instead."""
     exponent: int
     bits: int
     """A gradient is at most `2 ** bits` units of `2 ** exponent`."""
@@ -91,6 +91,10 @@ class Objective(ABC):
     @abstractmethod
     def adapt_to(self, rows: TrainingRows) -> None:
         """Set the baselines, and the units that suit these rows. It is called once, and first."""
+
+    def continue_from(self, model: Model) -> None:
+        """Start from this model's scores. It is called before `adapt_to`."""
+        self.continues = True
 
     def start(self, a: Algebra[T]) -> Iterator[Layer[T]]:
         """Computes each row's first scores, and the `constant_columns`."""

@@ -15,6 +15,7 @@ from typing import ClassVar
 
 from sqltree.expr.algebra import Algebra, Layer, T, absolute, nearest, scaled
 from sqltree.model.links import IDENTITY
+from sqltree.model.model import Model
 from sqltree.model.tree import Tree
 from sqltree.training.objectives.base import (
     LOSS,
@@ -46,6 +47,14 @@ class QuantileLoss(Objective):
         self.baselines = (rows.quantile(lambda a: a.column(OUTCOME), self.leaf_quantile),)
         exponent, bits = residual_units(rows, continues=self.continues)
         self.loss_exponent, self.loss_bits = exponent - _FINER_BITS, bits + _FINER_BITS
+
+    def continue_from(self, model: Model) -> None:
+        """Soften as its own next round would have. A step is a quantile times the rate."""
+        super().continue_from(model)
+        rate = model.parameters.get("learning_rate")
+        if isinstance(rate, float) and not model.imported_from:
+            self.note_quantiles(model.trees[-1])
+            self._softness /= rate
 
     def note_quantiles(self, tree: Tree) -> None:
         """Soften over the mean size of the quantiles, each weighted by how far it moves rows."""

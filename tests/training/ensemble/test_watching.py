@@ -1,5 +1,8 @@
 """What a boosted fit measures after each round: `scoring`, `callback` and the history."""
 
+import errno
+
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -16,8 +19,8 @@ METRICS = {"auc": roc_auc_score, "average_precision": average_precision_score}
 
 
 def booster(**parameters):
-    defaults = {"n_estimators": 4, "max_depth": 2, "n_iter_no_change": 2, "exclude": ["w"]}
-    return sqltree.GradientBoostingClassifier(**defaults | parameters)
+    defaults = {"n_estimators": 4, "max_depth": 2, "learning_rate": 0.1, "n_iter_no_change": 2}
+    return sqltree.GradientBoostingClassifier(exclude=["w"], **defaults | parameters)
 
 
 @pytest.mark.parametrize("scoring", METRICS)
@@ -31,9 +34,19 @@ def test_the_watched_metric_is_scikit_learns(scoring, parameters):
     assert model.n_estimators_ == found.argmax() + 1 == len(found) - 2
     is_event, weights = VALIDATION["y"].to_numpy() == label, VALIDATION["w"].to_numpy()
     for rounds in range(1, model.n_estimators_ + 1):
-        chances = model.truncated(rounds).predict_proba(VALIDATION)[:, label]
-        expected = METRICS[scoring](is_event, chances, sample_weight=weights)
-        assert found[rounds - 1] == pytest.approx(expected, abs=2e-4)
+        scores = model.truncated(rounds).decision_function(VALIDATION) * (1 if label else -1)
+        expected = METRICS[scoring](is_event, scores, sample_weight=weights)
+        has_near_ties = np.diff(np.unique(scores)).min() < np.ptp(scores) / 16_000
+        assert found[rounds - 1] == pytest.approx(expected, abs=3e-3 if has_near_ties else 1e-8)
+
+
+@pytest.mark.parametrize("scoring", METRICS)
+def test_the_bands_lose_little_among_many_scores(scoring):
+    rows = noisy_table(20_000, 2, seed=2)
+    model = booster(scoring=scoring, n_estimators=20, max_depth=5, n_iter_no_change=20)
+    model.fit(noisy_table(2_000, 2), "y", X_val=rows)
+    expected = METRICS[scoring](rows["y"], model.decision_function(rows))
+    assert model.history_[f"validation_{scoring}"].max() == pytest.approx(expected, abs=5e-5)
 
 
 def test_every_backend_watches_alike(backend):
@@ -71,14 +84,28 @@ def test_a_callback_stops_the_fit_and_keeps_the_model():
     assert stopped.model_.trees == planned.model_.trees
 
 
-def test_a_callbacks_exception_passes_through(backend):
+def assert_exception_passes(model, rows, error):
     def fail(*_):
-        raise OSError("the log is full")
+        raise error
 
-    model = booster(backend=backend)
-    with pytest.raises(OSError, match="the log is full"):
-        model.fit(TRAINING, "y", callback=fail)
-    assert not hasattr(model, "model_")
+    model.model_ = before = booster().fit(TRAINING, "y").model_
+    with pytest.raises(type(error)) as raised:
+        model.fit(rows, "y", callback=fail, init_model=model)
+    assert raised.value is error
+    assert model.model_ is before
+
+
+def test_a_callbacks_exception_passes_through_and_leaves_nothing(backend, tmp_path):
+    model = booster(backend=backend, temp_directory=tmp_path)
+    # An engine's own errors of these kinds are reworded, and a callback's must not be.
+    for error in OSError(errno.ENOSPC, "the log is full"), MemoryError(), duckdb.Error("no table"):
+        assert_exception_passes(model, TRAINING, error)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_callbacks_exception_leaves_no_table_in_a_server(host):
+    assert_exception_passes(booster(), host.load(TRAINING), ValueError("enough"))
 
 
 def test_what_cannot_be_watched_is_refused():
