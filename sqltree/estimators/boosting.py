@@ -11,7 +11,8 @@ from sqltree.errors import InputError
 from sqltree.estimators.base import Classifier, Regressor
 from sqltree.estimators.ensembles import Ensemble
 from sqltree.estimators.keywords import with_parameters
-from sqltree.model.model import AFTER_BEST, Method
+from sqltree.model.history import join_history
+from sqltree.model.model import Method
 from sqltree.parameters.catalog import (
     PARAMETERS,
     BoostingParameters,
@@ -106,12 +107,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
         It has `train_loss` and, with early stopping, `validation_loss` and any `validation_auc` or
         `validation_average_precision`.
         """
-        history = self._fitted.history
-        return {
-            name: np.array([*kept, *history.get(AFTER_BEST + name, ())])
-            for name, kept in history.items()
-            if not name.startswith(AFTER_BEST)
-        }
+        return {name: np.array(values) for name, values in join_history(self._fitted).items()}
 
 
 @with_parameters

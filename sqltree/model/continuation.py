@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from sqltree.expr.names import unused_name
 from sqltree.model.columns import Feature, Kind
+from sqltree.model.covers import covers
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, Split, ThresholdSplit, Tree
 
 
 def join_models(first: Model, second: Model) -> Model:
     """`second` has every column that `first` uses, and its trees start from `first`'s scores."""
+    second = replace(second, trees=tuple(_keep_covers(t, second, first) for t in second.trees))
     features = _join_columns(first, second)
     columns = {column.name: index for index, column in enumerate(features)}
     trees: list[Tree] = []
@@ -33,6 +35,14 @@ def join_models(first: Model, second: Model) -> Model:
         baselines=first.baselines,
         imported_from=first.imported_from,
     )
+
+
+def _keep_covers(tree: Tree, own: Model, other: Model) -> Tree:
+    """Spell its covers out, if an imported model would take them from another of its sums."""
+    if (sizes := covers(own, tree)) == covers(other, tree):
+        return tree
+    nodes = zip(tree.nodes, sizes, strict=True)
+    return Tree(tuple(replace(node, cover=float(size)) for node, size in nodes))
 
 
 def _join_columns(first: Model, second: Model) -> list[Feature]:

@@ -1,6 +1,5 @@
 """The method that trains a model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -10,7 +9,7 @@ from sqltree.errors import warn
 from sqltree.estimators.columns import ColumnChoice
 from sqltree.estimators.state import EstimatorState
 from sqltree.model.classes import warn_of_assumed_class
-from sqltree.model.model import ESTIMATOR_NAMES
+from sqltree.model.model import ESTIMATOR_NAMES, Model
 from sqltree.parameters.catalog import PARAMETERS
 from sqltree.parameters.settings import (
     BoostingSettings,
@@ -56,7 +55,6 @@ class FitMethods(EstimatorState):
         from sqltree.estimators.held_out import rows_to_fit
         from sqltree.estimators.init_model import (
             inherit_class,
-            list_categorical_columns,
             open_init_model,
             with_initial_scores,
         )
@@ -64,8 +62,7 @@ class FitMethods(EstimatorState):
 
         shows_progress = PARAMETERS["progress"].check(self.progress)
         earlier = None if init_model is None else open_init_model(init_model, self._task)
-        categorical = list_categorical_columns(earlier) if earlier else []
-        settings, data, problem = self._open_problem(X, y, sample_weight, groups, categorical)
+        settings, data, problem = self._open_problem(X, y, sample_weight, groups, earlier)
         if earlier:
             settings = inherit_class(settings, earlier)
         self._warn_of_lost_settings()
@@ -99,7 +96,7 @@ class FitMethods(EstimatorState):
         y: object,
         sample_weight: object,
         groups: object = None,
-        categorical: Sequence[str] = (),
+        init_model: Model | None = None,
     ) -> tuple[Settings, "TrainingData", Problem]:
         """Check every parameter, and only then open the data and choose its columns."""
         from sqltree.estimators.inputs import open_training_data
@@ -107,8 +104,7 @@ class FitMethods(EstimatorState):
 
         given = parse_settings(self._method, self._task, self.get_params())
         given.check_all_have_effect()
-        choice = self._choose_columns(given, groups)
-        choice = replace(choice, categorical=(*choice.categorical, *categorical))
+        choice = replace(self._choose_columns(given, groups), init_model=init_model)
         self._resources()  # a mistake in these shows before the data is read
         data = open_training_data(for_backend(X, self.backend), y, sample_weight, choice)
         settings, problem = resolve(given, data, self._task)

@@ -110,7 +110,8 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
     )
     _check_sample_can_split(settings, rows.count)
     objective = make_objective(settings)
-    objective.continues = problem.init_model is not None
+    if problem.init_model:
+        objective.continue_from(problem.init_model)
     objective.adapt_to(rows)
 
     penalty, min_gain = _choose_penalties(settings, objective, aggregation, typical_weight)

@@ -93,6 +93,19 @@ def test_every_backend_continues_alike_and_reports_the_joined_models_loss(backen
     assert found.validation_loss_[-1] == pytest.approx(expected.evaluate(later).log_loss, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("classes", "parameters"),
+    [(3, {"max_samples": 120}), (0, {"loss": "quantile"}), (0, {"loss": "gamma", "exposure": "w"})],
+    ids=str,
+)
+def test_every_backend_continues_other_losses_alike(backend, classes, parameters):
+    kind = partial(CLASSIFIER if classes else REGRESSOR, **SMALL, **parameters)
+    rows = noisy_table(400, classes) if classes else positive_table()[:400]
+    first = kind().fit(rows[:200], "y")
+    found = kind(backend=backend).fit(rows[:199:-1], "y", init_model=first)
+    assert dumps(found.model_) == dumps(kind().fit(rows[200:], "y", init_model=first).model_)
+
+
 def assert_continues_in(source, rows, backend):
     first = CLASSIFIER(exclude=["c"], **SMALL).fit(noisy_table(200, 2, 1), "y")
     later = partial(CLASSIFIER, n_iter_no_change=2, scoring="auc", max_samples=100, **SMALL)
@@ -221,6 +234,7 @@ def test_the_text_of_new_rounds_is_not_rounded_as_xgboosts_own_is():
     X, _ = shop_frame(1, 2)
     X["count"] += 10**9
     joined = CLASSIFIER(**SMALL).fit(X, (X["count"] % 10 > 4).astype(int), init_model=first)
+    assert " < " in joined.to_text(tree=3) and " <= " not in joined.to_text(tree=3)
     assert "count <= 1001000004" in joined.to_text(tree=4).replace(",", "")
 
 
