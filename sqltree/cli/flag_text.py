@@ -100,6 +100,14 @@ def _read_names(texts: list[str]) -> list[str]:
     return [name for text in texts for name in _split_names(text)]
 
 
+def _read_names_or_all(texts: list[str]) -> object:
+    """A column that has the name of one of the words is told from it by quotes."""
+    words = {"auto": "auto", "true": True, "false": False}
+    if len(texts) == 1 and texts[0].lower() in words:
+        return words[texts[0].lower()]
+    return _read_names(texts)
+
+
 def _read_pairs(texts: list[str]) -> str | list[list[str]]:
     if len(texts) == 1 and "," not in texts[0]:
         return texts[0]  # a word, such as "sum"
@@ -170,6 +178,7 @@ _SPELLINGS: dict[type[values.Values], Spelling] = {
     values.Name: Spelling("COLUMN", str),
     values.Label: Spelling("CLASS", str),
     values.Names: NAMES,
+    values.NamesOrAll: Spelling("true|false|A,B", _read_names_or_all, repeats=True),
     values.Orders: ORDERS,
     values.Pairs: Spelling("A,+,B", _read_pairs, repeats=True),
     values.Directions: Spelling("COLUMN=1|-1", _read_directions, repeats=True),

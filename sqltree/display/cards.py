@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from sqltree.display import phrases
 from sqltree.display.text import summary, visible
 from sqltree.model.classes import Threshold, named_class
-from sqltree.model.columns import Feature, Kind, Value
+from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.outputs import leaf_vote
+from sqltree.model.rules import CategorySet
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 
 _LINE = 26  # the characters on one line of a heading
@@ -124,7 +125,7 @@ def _card(
     elif is_last:
         heading = [f"{_leaves_below(tree, index):,} leaves below"]
     else:
-        heading = _test(model.features[node.split.feature], node.split)
+        heading = _test(model, node.split)
         branches = _branches(node, node.split)
 
     details = [Detail(f"#{index} · {phrases.counted(node.rows, 'row', 'rows')}")]
@@ -172,9 +173,14 @@ def _branches(node: Node, split: Split) -> tuple[tuple[str, int], ...]:
     return ("yes", yes), ("no, or missing", no)
 
 
-def _test(feature: Feature, split: Split) -> list[str]:
+def _test(model: Model, split: Split) -> list[str]:
+    feature = model.features[split.feature]
     if isinstance(split, MissingSplit):
         predicate = "is missing"
+    elif isinstance(split, CategorySplit) and feature.date_part:
+        listed = CategorySet(split.categories, excluded=False)
+        predicate = phrases.calendar_predicate(feature.date_part.part, listed)
+        feature = model.features[feature.date_part.column]
     elif isinstance(split, CategorySplit):
         predicate = _membership(split.categories, feature.kind)
     else:

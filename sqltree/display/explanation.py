@@ -20,7 +20,7 @@ class Step:
     Attributes:
         node: The id of the node that makes the test.
         feature: The name of the feature that it tests.
-        value: The record's value, or the result of a pair feature. None if it is missing.
+        value: The record's value, or that of a pair or a date part. None if it is missing.
         condition: The condition that the value meets.
         reason: Why a missing value, or one that the test does not list, goes this way; or None.
         child: The id of the node that the record goes to.
@@ -121,12 +121,12 @@ def explain(model: Model, record: object, label: int | None = None) -> Explanati
         left = goes_left(split, value)
         child = node.left if left else node.right
         node = tree.nodes[child]
-        condition, reason = _wording(feature, split, left, value)
+        condition, reason = _wording(model, split, left, value)
         prediction, probability = outcome(model.target, node)
         step = Step(
             node=index,
             feature=feature.name,
-            value=value if value is None or feature.pair else as_given[split.feature],
+            value=value if value is None or feature.derivation else as_given[split.feature],
             condition=condition,
             reason=reason,
             child=child,
@@ -141,9 +141,7 @@ def explain(model: Model, record: object, label: int | None = None) -> Explanati
     return Explanation(tuple(steps), index, prediction, probability, model, tuple(values), label)
 
 
-def _wording(
-    feature: Feature, split: Split, left: bool, value: Value | None
-) -> tuple[str, str | None]:
+def _wording(model: Model, split: Split, left: bool, value: Value | None) -> tuple[str, str | None]:
     """A step's condition and reason. The condition mentions missing values only if this is one."""
     is_missing = value is None
     exact = False
@@ -152,12 +150,11 @@ def _wording(
         rounded = replace(split, threshold=phrases.without_noise(split.threshold))
         exact = goes_left(rounded, value) != left
     constraint = replace(side_constraint(split, left=left), allows_missing=is_missing)
-    condition = phrases.condition(
-        visible(feature.name), feature.kind, constraint, brief=True, exact=exact
-    )
+    condition = visible(phrases.condition(model, constraint, brief=True, exact=exact))
     if is_missing and not isinstance(split, MissingSplit):
         return condition, "missing values all go this way"
-    if isinstance(split, CategorySplit) and split.categories_left != left:
+    is_unlisted = isinstance(split, CategorySplit) and split.categories_left != left
+    if is_unlisted and not model.features[split.feature].date_part:  # all of whose values are known
         return condition, "values that training never saw go this way too"
     return condition, None
 
@@ -165,5 +162,7 @@ def _wording(
 def spell_value(value: Value | None, feature: Feature) -> str:
     if value is None:
         return "missing"
+    if feature.date_part and feature.date_part.part.labels:
+        return feature.date_part.part.labels[int(value) - 1]
     # A record may hold a number of another kind than its column had in training.
     return str(value) if feature.kind.is_number else phrases.spell(value, feature.kind)

@@ -3,7 +3,7 @@
 import math
 
 from sqltree.errors import InputError
-from sqltree.model.columns import Kind, Value
+from sqltree.model.columns import Kind, Part, Value
 from sqltree.model.model import Model
 from sqltree.model.rules import CategorySet, Constraint, Range
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split
@@ -109,21 +109,44 @@ def counted(count: int, one: str, many: str) -> str:
 
 
 def condition(
-    name: str, kind: Kind, constraint: Constraint, *, brief: bool = False, exact: bool = False
+    model: Model, constraint: Constraint, *, brief: bool = False, exact: bool = False
 ) -> str:
-    """A constraint on the feature `name`. Missing values meet it only if it says so.
+    """A constraint on one of the model's features. Missing values meet it only if it says so.
 
     `brief` cuts long strings and long lists of categories. Thresholds are `without_noise`,
     unless `exact`.
     """
+    feature = model.features[constraint.feature]
+    name, kind = feature.name, feature.kind
     match constraint.present:
         case None:
             return f"{name} is missing" if constraint.allows_missing else f"{name} in {{}}"
+        case CategorySet() as categories if feature.date_part:
+            # "Not a Sunday or missing" could be read in two ways.
+            may_negate = not constraint.allows_missing
+            predicate = calendar_predicate(feature.date_part.part, categories, may_negate)
+            test = f"{model.features[feature.date_part.column].name} {predicate}"
         case CategorySet() as categories:
             test = _membership(name, kind, categories, brief)
         case Range() as interval:
             test = _comparison(name, kind, interval, exact)
     return f"{test} or missing" if constraint.allows_missing else test
+
+
+def calendar_predicate(part: Part, categories: CategorySet, may_negate: bool = True) -> str:
+    """A set of weekdays or months, such as "is a Saturday" or "is not in March or April"."""
+    inside, outside = [], []
+    for number, label in enumerate(part.labels, 1):
+        if (number in categories.listed) != categories.excluded:
+            inside.append(label)
+        else:
+            outside.append(label)
+    if not inside or not outside:
+        return f"is {'in ' if part is Part.MONTH else 'on '}{'any' if inside else 'no'} {part}"
+    negates = may_negate and len(outside) < len(inside)
+    *others, last = outside if negates else inside
+    listed = f"{', '.join(others)} or {last}" if others else last
+    return f"is {'not ' if negates else ''}{'in' if part is Part.MONTH else 'a'} {listed}"
 
 
 def _membership(name: str, kind: Kind, categories: CategorySet, brief: bool) -> str:

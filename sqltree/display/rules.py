@@ -296,8 +296,7 @@ def _text(model: Model, constraints: Sequence[Constraint], conjunction: str) -> 
     for constraint in constraints:
         if constraint.present and not constraint.saw_missing:
             constraint = replace(constraint, allows_missing=False)
-        feature = model.features[constraint.feature]
-        part = phrases.condition(visible(feature.name), feature.kind, constraint)
+        part = visible(phrases.condition(model, constraint))
         has_or = constraint.present and constraint.allows_missing
         parts.append(f"({part})" if has_or and len(constraints) > 1 else part)
     return conjunction.join(parts) or "every row"

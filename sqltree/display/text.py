@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqltree.display.phrases import (
     MAX_CATEGORIES_SHOWN,
     amount,
+    calendar_predicate,
     check_max_depth,
     counted,
     float32_above,
@@ -19,6 +20,7 @@ from sqltree.errors import InputError
 from sqltree.model.columns import Kind
 from sqltree.model.links import IDENTITY, LOG
 from sqltree.model.model import Library, Method, Model
+from sqltree.model.rules import CategorySet
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, Tree
 from sqltree.parameters.values import is_whole
 
@@ -162,7 +164,11 @@ def _test(model: Model, split: Split) -> str:
     name = visible(feature.name)
     if isinstance(split, MissingSplit):
         return f"{name} is missing"
-    if isinstance(split, CategorySplit):
+    if isinstance(split, CategorySplit) and feature.date_part:
+        listed = CategorySet(split.categories, excluded=False)
+        column = visible(model.features[feature.date_part.column].name)
+        test = f"{column} {calendar_predicate(feature.date_part.part, listed)}"
+    elif isinstance(split, CategorySplit):
         shown = [spell(value, feature.kind) for value in split.categories[:MAX_CATEGORIES_SHOWN]]
         test = f"{name} in {{{joined(shown, len(split.categories))}}}"
     elif model.imported_from is Library.XGBOOST and isinstance(split.threshold, float):

@@ -83,7 +83,8 @@ def _check_names_and_values(model: Model, settings: Settings) -> None:
     orders, directions = settings.ordinal_features or {}, settings.monotonic_cst or {}
     if not isinstance(directions, Mapping):
         raise InputError(f"its monotonic_cst must be by name; got {directions!r}")
-    if unknown := [name for name in (*orders, *directions) if name not in kinds]:
+    dates = () if isinstance(settings.date_parts, bool | str) else settings.date_parts
+    if unknown := [name for name in (*orders, *directions, *dates) if name not in kinds]:
         raise InputError(f"its parameters name columns that it lacks: {listing(unknown)}")
     for name, order in orders.items():
         order_values(name, kinds[name], order)

@@ -38,7 +38,7 @@ def with_pairs(problem: Problem, pair_features: str | Sequence[Sequence[str]] | 
         if needed:
             directions[name] = needed.pop()
     features = (*problem.columns, *(Field(name, Kind.FLOAT, "double") for name in names))
-    return replace(problem, features=features, pairs=tuple(pairs), directions=directions)
+    return replace(problem, features=features, derived=tuple(pairs), directions=directions)
 
 
 def _required_directions(problem: Problem, pair: Pair) -> set[int]:

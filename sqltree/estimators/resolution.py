@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sqltree.errors import InputError
+from sqltree.estimators.date_parts import with_date_parts
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.monotonic import with_directions
 from sqltree.estimators.ordinals import saved_orders, with_orders
@@ -15,7 +16,7 @@ from sqltree.model.matching import name_matcher
 from sqltree.model.model import Task
 from sqltree.model.values import from_label, to_python
 from sqltree.parameters.catalog import PARAMETERS
-from sqltree.parameters.settings import Settings
+from sqltree.parameters.settings import EnsembleSettings, Settings
 from sqltree.training.keys import Problem
 
 
@@ -25,11 +26,13 @@ def resolve(settings: Settings, data: TrainingData, task: Task) -> tuple[Setting
     Names take the letter case that the data has, so that one table gives one model.
     """
     pairs = _match_pairs(settings.pair_features, data.source.schema.names)
+    date_parts = _match_dates(settings.date_parts, data.source.schema.names)
     problem = data.problem(is_classifier=task is Task.CLASSIFICATION)
     problem = with_orders(problem, settings.ordinal_features, data)
     problem = with_directions(problem, settings.monotonic_cst)
     resolved: dict[str, Any] = {
         "pair_features": pairs,
+        "date_parts": date_parts,
         "ordinal_features": saved_orders(problem),
         "monotonic_cst": dict(problem.directions) or None,
     }
@@ -40,7 +43,15 @@ def resolve(settings: Settings, data: TrainingData, task: Task) -> tuple[Setting
         }
     if problem.exposure:
         resolved["exposure"] = problem.exposure.name
-    return replace(settings, **resolved), with_pairs(problem, pairs)
+    is_ensemble = isinstance(settings, EnsembleSettings)
+    problem = with_date_parts(with_pairs(problem, pairs), date_parts, is_ensemble=is_ensemble)
+    return replace(settings, **resolved), problem
+
+
+def _match_dates(dates: bool | str | Sequence[str], names: Sequence[str]) -> Any:
+    if isinstance(dates, bool | str):
+        return dates
+    return list(dict.fromkeys(map(name_matcher(names), dates)))
 
 
 def _match_pairs(pairs: str | Sequence[Sequence[str]] | None, names: Sequence[str]) -> Any:

@@ -102,7 +102,7 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the gain of all splits, in the order of `feature_names_in_`.
 
-        The gain of a pair feature goes half to either of its columns.
+        The gain of a pair feature goes half to either of its columns, and a date part's to its own.
         """
         return np.array(column_importances(self._fitted), dtype=np.float64)
 

@@ -101,10 +101,10 @@ def stack_tables(
         for field in source.fields
     }
     features = [fields[field.name] for field in problem.columns]
-    pairs = problem.features[len(features) :]
+    derived = problem.features[len(features) :]
     return source, replace(
         problem,
-        features=(*features, *pairs),
+        features=(*features, *derived),
         target=fields[target],
         weight=fields[weight] if weight else None,
         held_out=fields[flag],

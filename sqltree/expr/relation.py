@@ -29,6 +29,12 @@ class RowAlgebra(Algebra[T], Protocol[T]):
     def unless_nan(self, real: T) -> T:
         """NULL in place of NaN."""
 
+    def only_if(self, condition: T, term: T) -> T:
+        """NULL where the condition does not hold."""
+
+    def quotient(self, whole: T, divisor: int) -> T:
+        """Without the remainder. Engines disagree on it if `whole` is negative."""
+
     def power(self, base: T, exponent: float) -> T: ...
 
     def exp(self, term: T) -> T: ...

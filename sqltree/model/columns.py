@@ -59,7 +59,7 @@ class Pair:
     right: int
 
     @property
-    def sides(self) -> tuple[int, int]:
+    def columns(self) -> tuple[int, int]:
         return self.left, self.right
 
     def combine(self, left: N, right: N) -> N:
@@ -67,9 +67,60 @@ class Pair:
         return left + right if self.operator == "+" else left - right
 
 
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = (
+    "January", "February", "March", "April", "May", "June",
+    "July", "August", "September", "October", "November", "December",
+)  # fmt: skip
+
+
+class Part(StrEnum):
+    """A number that the calendar or the clock shows. Hours count from 0, and the others from 1."""
+
+    WEEKDAY = "weekday"
+    MONTH = "month"
+    DAY = "day"
+    DAY_OF_YEAR = "day_of_year"
+    HOUR = "hour"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of its values, if they have any."""
+        return {Part.WEEKDAY: _WEEKDAYS, Part.MONTH: _MONTHS}.get(self, ())
+
+    @property
+    def is_categorical(self) -> bool:
+        return bool(self.labels)
+
+
+def parts_of(kind: Kind) -> tuple[Part, ...]:
+    if kind is Kind.DATE:
+        return tuple(part for part in Part if part is not Part.HOUR)
+    return tuple(Part) if kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ) else ()
+
+
+@dataclass(frozen=True)
+class DatePart:
+    """A part of a date or timestamp column, which is given by its position among the features.
+
+    A zoned timestamp's parts are those in UTC. A missing or infinite value's are missing.
+    """
+
+    column: int
+    part: Part
+
+    @property
+    def columns(self) -> tuple[int]:
+        return (self.column,)
+
+
+Derivation: TypeAlias = Pair | DatePart
+"""How a feature is computed from its `columns`."""
+
+
 @dataclass(frozen=True)
 class Feature:
-    """A column that a model was trained on, or a pair of such columns."""
+    """A column that a model was trained on, or a feature that is derived from such columns."""
 
     name: str
     kind: Kind
@@ -79,6 +130,11 @@ class Feature:
     """The least and the greatest number that an imported model counts as missing."""
     is_exposure: bool = False
     """Whether the column multiplies the prediction. No split tests it."""
+    date_part: DatePart | None = None
+
+    @property
+    def derivation(self) -> Derivation | None:
+        return self.pair or self.date_part
 
     def counts_as_missing(self, number: float) -> bool:
         low, high = self.missing_range or (math.inf, -math.inf)

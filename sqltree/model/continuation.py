@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqltree.expr.names import unused_name
 from sqltree.model.columns import Feature, Kind
 from sqltree.model.model import Model
+from sqltree.model.renumbering import change_splits
 from sqltree.model.tree import CategorySplit, Split, ThresholdSplit, Tree
 
 
@@ -18,10 +19,9 @@ def join_models(first: Model, second: Model) -> Model:
         places = {}
         for index in model.used_features:
             feature = model.features[index]
-            if feature.pair:
-                left, right = (columns[model.features[side].name] for side in feature.pair.sides)
-                pair = replace(feature.pair, left=left, right=right)
-                places[index] = _find_or_add_pair(features, replace(feature, pair=pair))
+            if feature.derivation:
+                moved = [columns[model.features[at].name] for at in feature.derivation.columns]
+                places[index] = _find_or_add(features, _derive_from(feature, moved))
             else:
                 places[index] = columns[feature.name]
         trees += (_move_splits(tree, places, features) for tree in model.trees)
@@ -50,9 +50,17 @@ def _join_columns(first: Model, second: Model) -> list[Feature]:
     return columns
 
 
-def _find_or_add_pair(features: list[Feature], wanted: Feature) -> int:
+def _derive_from(feature: Feature, columns: Sequence[int]) -> Feature:
+    """The same derived feature, whose columns are now at these positions."""
+    if feature.pair:
+        return replace(feature, pair=replace(feature.pair, left=columns[0], right=columns[1]))
+    assert feature.date_part
+    return replace(feature, date_part=replace(feature.date_part, column=columns[0]))
+
+
+def _find_or_add(features: list[Feature], wanted: Feature) -> int:
     for index, feature in enumerate(features):
-        if feature.pair == wanted.pair:
+        if feature.derivation == wanted.derivation:
             return index
     name = unused_name(wanted.name, [feature.name for feature in features])
     features.append(replace(wanted, name=name))
@@ -72,6 +80,4 @@ def _move_splits(tree: Tree, places: Mapping[int, int], features: Sequence[Featu
             return replace(split, categories=tuple(sorted(set(map(float, split.categories)))))
         return split
 
-    return Tree(
-        tuple(replace(node, split=move(node.split)) if node.split else node for node in tree.nodes)
-    )
+    return change_splits(tree, move)

@@ -93,6 +93,8 @@ def _earliest_version(model: Model) -> int:
     has_new_parameter = sets_boosted_samples or model.parameters.keys() & {"pos_label", "scoring"}
     if has_new_parameter or has_covers or model.is_calibrated:
         return 3
+    if "date_parts" in model.parameters or any(feature.date_part for feature in model.features):
+        return 3
     if model.link is not model.implied_link or model.imported_from:
         return 2
     return 1
@@ -163,6 +165,8 @@ def _feature(feature: Feature) -> dict[str, object]:
         return entry | {"missing_range": list(map(_double, feature.missing_range))}
     if feature.pair:
         return entry | {"pair": asdict(feature.pair)}
+    if feature.date_part:
+        return entry | {"date_part": asdict(feature.date_part)}
     return entry
 
 

@@ -10,6 +10,7 @@ from sqltree.model.tree import Tree
 def feature_importances(model: Model) -> list[float]:
     """Each feature's share of the weighted gains, pairs included. All zero if there are none.
 
+    A date part's gains go to its column.
     Every tree of a forest that gains anything counts alike. Boosted trees count by their gains.
     """
     if model.method is Method.BOOSTING:
@@ -33,7 +34,7 @@ def _gains(model: Model, tree: Tree, unit: float) -> list[float]:
     gains = [0.0] * len(model.features)
     for node in tree.nodes:
         if node.split:
-            gains[node.split.feature] += node.weight / unit * node.gain
+            gains[model.credited_feature(node.split.feature)] += node.weight / unit * node.gain
     return gains
 
 

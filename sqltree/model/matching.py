@@ -38,7 +38,7 @@ def spelt_as(model: Model, names: Iterable[str]) -> Model:
     match = feature_matcher(model, names)
     if all(match(feature.name) == feature.name for feature in model.inputs):
         return model
-    features = (f if f.pair else replace(f, name=match(f.name)) for f in model.features)
+    features = (f if f.derivation else replace(f, name=match(f.name)) for f in model.features)
     return replace(model, features=tuple(features))
 
 
@@ -56,7 +56,7 @@ def never_missing(model: Model) -> list[str]:
     """The columns that the model tests, and in which its trees show no missing training value."""
     if model.imported_from:  # other libraries leave no such sign
         return []
-    seen = {feature for tree in model.trees for feature in tree.features_seen_missing}
+    seen = {model.credited_feature(at) for tree in model.trees for at in tree.features_seen_missing}
     return [model.features[index].name for index in model.used_columns if index not in seen]
 
 

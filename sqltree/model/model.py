@@ -79,7 +79,7 @@ class Model:
     """The settings that shaped it, as JSON values. Never resources, a backend or column choices."""
     target: Target
     features: tuple[Feature, ...]
-    """The columns, then the pairs, and last any exposure."""
+    """The columns, then the pairs and date parts, and last any exposure."""
     trees: tuple[Tree, ...]
     baselines: tuple[float, ...] = ()
     """Where a boosted model's scores start.
@@ -139,7 +139,7 @@ class Model:
     @cached_property
     def inputs(self) -> tuple[Feature, ...]:
         """The `columns` and any exposure: all that a table to be scored may have to supply."""
-        return tuple(feature for feature in self.features if not feature.pair)
+        return tuple(feature for feature in self.features if not feature.derivation)
 
     @property
     def exposure(self) -> int | None:
@@ -154,12 +154,17 @@ class Model:
 
     @cached_property
     def used_columns(self) -> tuple[int, ...]:
-        """The columns that some split tests, alone or in a pair, and any exposure."""
+        """The columns that some split tests, or a feature derived from them, and any exposure."""
         used = set() if self.exposure is None else {self.exposure}
         for index in self.used_features:
-            pair = self.features[index].pair
-            used.update(pair.sides if pair else [index])
+            derivation = self.features[index].derivation
+            used.update(derivation.columns if derivation else [index])
         return tuple(sorted(used))
+
+    def credited_feature(self, index: int) -> int:
+        """The feature that a split on this one counts for: a date part's column, or itself."""
+        date_part = self.features[index].date_part
+        return date_part.column if date_part else index
 
     @cached_property
     def most_even_splits(self) -> Mapping[int, tuple[ThresholdSplit, tuple[float, float]]]:

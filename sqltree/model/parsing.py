@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from sqltree.errors import InputError, listing
 from sqltree.model.calibration import MAX_POINTS, Isotonic, Sigmoid
-from sqltree.model.columns import OPERATORS, Feature, Kind, Pair, Value
+from sqltree.model.columns import OPERATORS, DatePart, Feature, Kind, Pair, Part, Value, parts_of
 from sqltree.model.links import LOG, LOGIT, Link
 from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
@@ -210,14 +210,15 @@ def _target(entry: _Entry, is_classifier: bool) -> Target:
 
 def _features(entry: _Entry) -> tuple[Feature, ...]:
     columns: list[Feature] = []
-    pairs: list[Feature] = []
+    derived: list[Feature] = []
     for item in entry.items():
-        # Pairs come last, so whatever follows one must be one too.
-        if pairs or (columns and "pair" in item.of_type(dict)):
-            pairs.append(_pair(item, columns))
+        if columns and "date_part" in item.of_type(dict):
+            derived.append(_date_part(item, columns))
+        elif derived or (columns and "pair" in item.of_type(dict)):  # no column may follow one
+            derived.append(_pair(item, columns))
         else:
             columns.append(_column(item))
-    features = (*columns, *pairs)
+    features = (*columns, *derived)
     if len({feature.name for feature in features}) < len(features):
         entry.refuse("distinct names")
     return features
@@ -227,6 +228,8 @@ def _column(entry: _Entry) -> Feature:
     kind = Kind(entry["kind"].choice(Kind))
     if "pair" in entry.content:
         entry.refuse("a column, since pairs come last")
+    if "date_part" in entry.content:
+        entry.refuse("a column, since date parts come last")
     column = Feature(entry["name"].text(), kind, entry["categorical"].of_type(bool))
     if "missing_range" not in entry.content:
         return column
@@ -249,6 +252,18 @@ def _pair(entry: _Entry, columns: Sequence[Feature]) -> Feature:
     if entry["categorical"].of_type(bool):
         entry["categorical"].refuse("false, in a pair")
     return Feature(entry["name"].text(), Kind(entry["kind"].choice([Kind.FLOAT])), pair=pair)
+
+
+def _date_part(entry: _Entry, columns: Sequence[Feature]) -> Feature:
+    position = entry["date_part"]["column"]
+    index = position.integer(range(len(columns)))
+    if columns[index].categorical or not parts_of(columns[index].kind):
+        position.refuse("a date or timestamp column that is not categorical")
+    part = Part(entry["date_part"]["part"].choice(parts_of(columns[index].kind)))
+    if entry["categorical"].of_type(bool) != part.is_categorical:
+        entry["categorical"].refuse("true in a weekday or a month, and false in another part")
+    kind = Kind(entry["kind"].choice([Kind.INTEGER]))
+    return Feature(entry["name"].text(), kind, part.is_categorical, date_part=DatePart(index, part))
 
 
 def _tree(entry: _Entry, model: Model) -> Tree:

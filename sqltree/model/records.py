@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from sqltree.errors import InputError
-from sqltree.model.columns import Feature, Kind, Pair, Value
+from sqltree.model.columns import Derivation, Feature, Kind, Pair, Value
+from sqltree.model.date_parts import part_of_value
 from sqltree.model.iso_text import read_iso_text
 from sqltree.model.matching import (
     MIN_EMPTY_ROWS,
@@ -164,8 +165,8 @@ def read_row(model: Model, record: object) -> dict[int, Value | None]:
             row[index] = obj  # type: ignore[assignment]
         else:
             row[index] = _read_value(obj, model.features[index], model)
-    for index, pair in layout.pairs:
-        row[index] = _combine_pair(pair, row)
+    for index, derivation in layout.derived:
+        row[index] = _derive_value(derivation, row, model)
     return row
 
 
@@ -175,7 +176,7 @@ class _Layout(NamedTuple):
     names: frozenset[str]
     columns: list[tuple[int, str, type | None]]
     """Each used column's index and name, and the type whose values need no check or conversion."""
-    pairs: list[tuple[int, Pair]]
+    derived: list[tuple[int, Derivation]]
 
 
 @once_per_model
@@ -185,12 +186,19 @@ def _layout_of(model: Model) -> _Layout:
         feature = model.features[index]
         ready_type = None if feature.missing_range else _READY_TYPES.get(feature.kind)
         columns.append((index, feature.name, ready_type))
-    pairs = [(index, pair) for index in model.used_features if (pair := model.features[index].pair)]
-    return _Layout(frozenset(name for _, name, _ in columns), columns, pairs)
+    derived = [(at, how) for at in model.used_features if (how := model.features[at].derivation)]
+    return _Layout(frozenset(name for _, name, _ in columns), columns, derived)
+
+
+def _derive_value(derivation: Derivation, row: Row, model: Model) -> Value | None:
+    if isinstance(derivation, Pair):
+        return _combine_pair(derivation, row)
+    value, kind = row[derivation.column], model.features[derivation.column].kind
+    return None if value is None else part_of_value(derivation.part, int(value), kind)
 
 
 def _combine_pair(pair: Pair, row: Row) -> float | None:
-    result = pair.combine(*(_as_double(row[index]) for index in pair.sides))
+    result = pair.combine(*(_as_double(row[index]) for index in pair.columns))
     return None if math.isnan(result) else result
 
 

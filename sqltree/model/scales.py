@@ -97,8 +97,8 @@ def start_checks(model: Model) -> list[ScaleCheck]:
     checks = []
     for index, (split, shares) in model.most_even_splits.items():
         feature = model.features[index]
-        is_plain_number = feature.kind.is_number and not (feature.pair or feature.missing_range)
-        if is_plain_number and min(shares) > _MIN_SHARE:
+        is_plain = not (feature.derivation or feature.missing_range)
+        if feature.kind.is_number and is_plain and min(shares) > _MIN_SHARE:
             threshold = float(split.threshold)
             checks.append(ScaleCheck(feature.name, threshold, shares, split.missing_left))
     return checks

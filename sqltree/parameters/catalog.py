@@ -24,6 +24,7 @@ from sqltree.parameters.values import (
     Label,
     Name,
     Names,
+    NamesOrAll,
     Nothing,
     Number,
     Orders,
@@ -109,6 +110,14 @@ class TreeParameters:
         Word("sum_and_difference"),
         Pairs(),
         Nothing(),
+    )
+    date_parts: bool | str | Sequence[str] = parameter(
+        "auto",
+        "The dates and timestamps whose weekday, month, day of the month, day of the year and hour "
+        "are split on too. True is all of them. auto is True, but for a single tree False.",
+        Word("auto"),
+        NamesOrAll(),
+        saves_default=False,
     )
 
 

@@ -185,6 +185,18 @@ class Names(Values):
         return tuple(_drop_repeats(map(str, names), given=value))
 
 
+class NamesOrAll(Values):
+    description = "True, False or a list of column names"
+
+    def includes(self, value: object) -> bool:
+        return Boolean().includes(value) or isinstance(value, Iterable)
+
+    def normalize(self, value: object) -> bool | list[str]:
+        if Boolean().includes(value):
+            return bool(value)
+        return list(Names().normalize(value)) or False
+
+
 class Pairs(Values):
     description = f"a list such as {PAIRS_EXAMPLE}"
 

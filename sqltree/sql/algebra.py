@@ -183,6 +183,9 @@ class SqlAlgebra:
     def where(self, condition: Sql, then: Sql, otherwise: Sql) -> Sql:
         return Sql(f"CASE WHEN {condition} THEN {then} ELSE {otherwise} END")
 
+    def only_if(self, condition: Sql, term: Sql) -> Sql:
+        return Sql(f"CASE WHEN {condition} THEN {term} END")
+
     def one_if(self, condition: Sql) -> Sql:
         smallest = self.syntax.integer_holding(1)
         return Sql(self.syntax.one_if.format(condition=condition, type=smallest))

@@ -11,9 +11,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from sqltree.errors import DiskFullError, SqltreeError
-from sqltree.model.columns import Feature
+from sqltree.model.columns import Feature, Pair
 from sqltree.model.continuation import join_models
 from sqltree.model.model import Model
+from sqltree.model.renumbering import drop_unused_date_parts
 from sqltree.parameters.settings import Settings
 from sqltree.training.binning.codings import Ranks
 from sqltree.training.constant_models import warn_of_constant
@@ -56,7 +57,7 @@ def fit_model(
         progress("Surveying columns", 0.0)
         target, plan = prepare(preparer, problem, settings)
         trainer.check_target(target)
-        warn_of_identifiers(preparer, problem.features, plan)
+        warn_of_identifiers(preparer, problem.columns, plan)
         added = trainer.count_added_columns(target)
         plan = replace(plan, added_columns=added, is_one_sample=trainer.is_one_sample(plan))
         factors = plan.statistics.weighting.class_factors
@@ -74,6 +75,7 @@ def fit_model(
     if not problem.init_model:
         warn_of_constant(model.trees, problem.features, staged.plan, settings)
     trainer.review(model)
+    model = drop_unused_date_parts(model)
     if problem.exposure:
         exposure = Feature(problem.exposure.name, problem.exposure.usable_kind, is_exposure=True)
         model = replace(model, features=(*model.features, exposure))
@@ -81,11 +83,16 @@ def fit_model(
 
 
 def _features(problem: Problem) -> tuple[Feature, ...]:
-    pairs = dict(enumerate(problem.pairs, start=len(problem.columns)))
-    return tuple(
-        Feature(field.name, field.usable_kind, field.name in problem.categorical, pairs.get(index))
-        for index, field in enumerate(problem.features)
-    )
+    features = [
+        Feature(field.name, field.usable_kind, field.name in problem.categorical)
+        for field in problem.features
+    ]
+    for index, derivation in enumerate(problem.derived, start=len(problem.columns)):
+        if isinstance(derivation, Pair):
+            features[index] = replace(features[index], pair=derivation)
+        else:
+            features[index] = replace(features[index], date_part=derivation)
+    return tuple(features)
 
 
 def _log_phases(progress: Progress) -> Progress:

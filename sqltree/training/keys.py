@@ -13,7 +13,7 @@ A key sorts as its value does, and is NULL where the value is missing.
 Integer keys have 64 bits, or 128 if the field is wide. The key columns are named by `key_name`,
 `TARGET`, `WEIGHT` and so on, so that no user's name travels past the first projection.
 
-An engine computes the keys of the source's columns. A pair feature's key is a formula over them.
+An engine computes the keys of the source's columns. A derived feature's key is a formula over them.
 """
 
 import dataclasses
@@ -26,7 +26,8 @@ from decimal import Decimal
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Key, T
 from sqltree.expr.relation import RowAlgebra
-from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind, Pair, Value
+from sqltree.model.columns import DOUBLE_DIGITS, Derivation, Field, Kind, Pair, Part, Value
+from sqltree.model.date_parts import infinity_of, part_of_hours
 from sqltree.model.model import Model
 
 TARGET = "y"
@@ -43,14 +44,14 @@ class Problem:
     """The columns of a source that a fit reads. All are of a usable kind."""
 
     features: tuple[Field, ...]
-    """The columns, and then a float for each of the `pairs`."""
+    """The columns, and then one for each of the `derived` features."""
     categorical: frozenset[str]
     """Names of the features that are categories; all strings are among them."""
     target: Field
     weight: Field | None = None
     target_is_named: bool = True
     """False if the caller gave an array, in which a missing value is an error."""
-    pairs: tuple[Pair, ...] = ()
+    derived: tuple[Derivation, ...] = ()
     orders: Mapping[str, tuple[Value, ...]] = dataclasses.field(default_factory=dict)
     """The declared values, from the lowest, of each categorical feature that is ordinal."""
     directions: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -82,8 +83,8 @@ class Problem:
 
     @property
     def columns(self) -> tuple[Field, ...]:
-        """The features that are not pairs."""
-        return self.features[: len(self.features) - len(self.pairs)]
+        """The features that are not derived."""
+        return self.features[: len(self.features) - len(self.derived)]
 
     def with_fields(self, fields: Mapping[str, Field]) -> "Problem":
         """The same problem in a copy of the source, which may store these columns otherwise."""
@@ -111,18 +112,18 @@ def key_name(feature: int) -> str:
 
 
 def key_fields(problem: Problem) -> dict[str, Field]:
-    """The source's column behind each key column. Pair features have none."""
+    """The source's column behind each key column. Derived features have none."""
     fields = {key_name(index): field for index, field in enumerate(problem.columns)}
     return fields | problem.row_fields
 
 
 def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
     """The source columns' keys that are needed to compute the key columns `names`."""
-    pairs = pairs_by_key(problem)
+    derived = derived_by_key(problem)
     needed = []
     for name in names:
-        if name in pairs:
-            needed += [key_name(side) for side in pairs[name].sides]
+        if name in derived:
+            needed += map(key_name, derived[name].columns)
         else:
             needed.append(name)
     return list(dict.fromkeys(needed))
@@ -131,11 +132,19 @@ def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
 def key_terms(a: RowAlgebra[T], problem: Problem, names: Iterable[str]) -> dict[str, T]:
     """The key columns `names`, as terms over a table of their `source_keys`."""
     terms = {name: a.column(name) for name in names}
-    for name, pair in pairs_by_key(problem).items():
+    for name, derivation in derived_by_key(problem).items():
         if name in terms:
-            sides = ((a.column(key_name(side)), problem.features[side]) for side in pair.sides)
-            terms[name] = pair_key(a, pair, sides)
+            columns = [(a.column(key_name(at)), problem.features[at]) for at in derivation.columns]
+            terms[name] = derived_key(a, derivation, columns)
     return terms
+
+
+def derived_key(a: RowAlgebra[T], derivation: Derivation, columns: Iterable[tuple[T, Field]]) -> T:
+    """A derived feature's key, from the key and the field of each of its columns."""
+    if isinstance(derivation, Pair):
+        return pair_key(a, derivation, columns)
+    [(key, field)] = columns
+    return _date_part_key(a, derivation.part, key, field)
 
 
 def pair_key(a: RowAlgebra[T], pair: Pair, sides: Iterable[tuple[T, Field]]) -> T:
@@ -143,9 +152,26 @@ def pair_key(a: RowAlgebra[T], pair: Pair, sides: Iterable[tuple[T, Field]]) -> 
     return a.unless_nan(pair.combine(*(_nearest_double(a, key, field) for key, field in sides)))
 
 
-def pairs_by_key(problem: Problem) -> dict[str, Pair]:
-    numbered = enumerate(problem.pairs, start=len(problem.columns))
-    return {key_name(index): pair for index, pair in numbered}
+def derived_by_key(problem: Problem) -> dict[str, Derivation]:
+    numbered = enumerate(problem.derived, start=len(problem.columns))
+    return {key_name(index): derivation for index, derivation in numbered}
+
+
+def _date_part_key(a: RowAlgebra[T], part: Part, key: T, field: Field) -> T:
+    if field.kind is Kind.DATE:
+        hours = a.whole(key) * a.constant(24)
+    else:
+        hours = _floor_quotient(a, key, 3_600 * 10**field.scale)
+    infinity = infinity_of(field.usable_kind)
+    is_finite = (key > a.constant(-infinity)) & (key < a.constant(infinity))
+    return a.only_if(is_finite, part_of_hours(a, part, hours))
+
+
+def _floor_quotient(a: RowAlgebra[T], whole: T, divisor: int) -> T:
+    """Engines disagree on the quotient of a negative number, so it is mirrored first."""
+    last = a.constant(-1)
+    mirrored = last - a.quotient(last - whole, divisor)
+    return a.where(whole > last, a.quotient(whole, divisor), mirrored)
 
 
 def _nearest_double(a: RowAlgebra[T], key: T, field: Field) -> T:

@@ -21,13 +21,13 @@ _ALMOST_ALL = 0.97  # of the impurity
 _PROBE_DEPTH = 6
 
 
-def warn_of_identifiers(preparer: RowPreparer, fields: Sequence[Field], plan: Plan) -> None:
+def warn_of_identifiers(preparer: RowPreparer, columns: Sequence[Field], plan: Plan) -> None:
     weighting = plan.statistics.weighting
     if weighting.rows < _MIN_ROWS:
         return
     suspects = {
         key_name(index): field
-        for index, (field, coding) in enumerate(zip(fields, plan.codings, strict=True))
+        for index, (field, coding) in enumerate(zip(columns, plan.codings, strict=False))
         if field.kind in (Kind.INTEGER, Kind.STRING) and _may_be_unique(coding, weighting.rows)
     }
     for name, counts in preparer.count_values(suspects, _MIN_ROWS, weighting).items():
@@ -62,7 +62,7 @@ def probe_for_leak(
     Most tables cost one split: a column that gives the target away already gains much at the root.
     """
     plan = staged.plan
-    if plan.statistics.weighting.rows < _MIN_ROWS or len(features) < 2:
+    if plan.statistics.weighting.rows < _MIN_ROWS or _count_columns(features) < 2:
         return
 
     def grow(depth: int) -> Tree:
@@ -81,8 +81,11 @@ def probe_for_leak(
 def warn_of_leak(tree: Tree, features: Sequence[Feature]) -> None:
     """Warn if the root's column, split again and again, removes almost all the impurity."""
     root = tree.nodes[0]
-    if not root.split or not root.impurity or root.rows < _MIN_ROWS or len(features) < 2:
+    if not root.split or not root.impurity or root.rows < _MIN_ROWS or _count_columns(features) < 2:
         return
+    suspect = features[root.split.feature]
+    if suspect.date_part:  # only the column can be excluded
+        suspect = features[suspect.date_part.column]
     explained, pending = 0.0, [root]
     while pending:
         node = pending.pop()
@@ -91,7 +94,11 @@ def warn_of_leak(tree: Tree, features: Sequence[Feature]) -> None:
             pending += (tree.nodes[node.left], tree.nodes[node.right])
     if explained >= _ALMOST_ALL:
         warn(
-            f"{features[root.split.feature].name!r} alone predicts the target almost perfectly "
+            f"{suspect.name!r} alone predicts the target almost perfectly "
             f"(it removes at least {_ALMOST_ALL:.0%} of the impurity); if it is derived from the "
             "target, or known only afterwards, exclude it"
         )
+
+
+def _count_columns(features: Sequence[Feature]) -> int:
+    return sum(not feature.derivation for feature in features)

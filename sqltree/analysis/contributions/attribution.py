@@ -12,10 +12,11 @@ from sqltree.display.explanation import spell_value
 from sqltree.display.tables import TableColumn, html_table, text_table
 from sqltree.display.text import visible
 from sqltree.expr.arrays import Floats
+from sqltree.model.columns import DatePart, Part
 from sqltree.model.links import LOG
 from sqltree.model.model import Method, Model
 from sqltree.model.outputs import exposure_outputs, score_outputs
-from sqltree.model.records import numbers_of, read_row, used_values
+from sqltree.model.records import Row, numbers_of, read_row, used_values
 from sqltree.model.scores import Combination
 from sqltree.model.values import to_python
 
@@ -142,8 +143,18 @@ def attribute_score(context: AnalysisContext, record: Any, label: int | None) ->
         probability,
         _summary=_summary(model, responses, vote),
         _scale=_scale(model, label),
-        _values=tuple(spell_value(row[at], model.features[at]) for at in columns),
+        _values=tuple(_spell_column(model, row, at) for at in columns),
     )
+
+
+def _spell_column(model: Model, row: Row, column: int) -> str:
+    """A date comes with its weekday, if the model splits on that."""
+    text = spell_value(row[column], model.features[column])
+    for index in model.used_features:
+        feature = model.features[index]
+        if feature.date_part == DatePart(column, Part.WEEKDAY) and row[index] is not None:
+            return f"{text} (a {spell_value(row[index], feature)})"
+    return text
 
 
 def _summary(model: Model, responses: Floats, vote: int) -> str:

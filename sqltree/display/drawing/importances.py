@@ -38,7 +38,7 @@ def draw(model: Model, ax: Axes | None) -> Figure:
     ax.tick_params(left=False)
     ax.spines[:].set_visible(False)
     ax.set_title("Share of the fall in impurity", loc="left", size=12, weight="bold", color=INK)
-    candidates = [feature for feature in model.features if not feature.is_exposure]
+    candidates = [each for each in model.features if not (each.is_exposure or each.date_part)]
     note = _note(hidden, idle=len(candidates) - len(shares))
     ax.set_xlabel(note, loc="left", size=9, color=MUTED, **LITERAL)
     return figures.figure_of(ax)

@@ -140,7 +140,7 @@ class DuckDBDatabase(Database):
     def configure(self) -> None:
         """Give the session the settings that the fit's statements are written for."""
         session = self._session
-        session.columns = len(self._fields) + len(self.problem.pairs)
+        session.columns = len(self._fields) + len(self.problem.derived)
         session.execute("SET preserve_insertion_order = false")
         session.execute(f"SET disabled_optimizers = '{_DISABLED_OPTIMIZERS}'")
         session.execute(f"SET perfect_ht_threshold = {_SLOT_BITS + _CODE_BITS}")

@@ -165,9 +165,9 @@ class _Explainer:
         arrays = self._spans[score], self._branches, self._shares, addends
         shapley.add_contributions(takes, *arrays, *self._quadrature, by_feature)
         for index, feature in enumerate(self._features):
-            if feature.pair:  # its two columns share its contribution
-                for side in feature.pair.sides:
-                    by_feature[side] += by_feature[index] / 2
+            if derivation := feature.derivation:  # its columns share its contribution
+                for column in derivation.columns:
+                    by_feature[column] += by_feature[index] / len(derivation.columns)
         by_feature[self._columns] = self._bases[score]
         return by_feature[: self._columns + 1].T
 

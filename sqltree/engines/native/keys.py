@@ -16,10 +16,18 @@ from sqltree.engines.native.jit import Flags
 from sqltree.engines.native.workers import Workers
 from sqltree.expr.algebra import Key
 from sqltree.expr.arrays import ArrayAlgebra
-from sqltree.model.columns import DOUBLE_DIGITS, Field, Kind
+from sqltree.model.columns import DOUBLE_DIGITS, DatePart, Field, Kind, Pair
+from sqltree.model.date_parts import parts_of_array
 from sqltree.sources import Source
 from sqltree.storage.library_errors import reading
-from sqltree.training.keys import Problem, key_fields, key_name, pair_key, pairs_by_key, source_keys
+from sqltree.training.keys import (
+    Problem,
+    derived_by_key,
+    key_fields,
+    key_name,
+    pair_key,
+    source_keys,
+)
 from sqltree.training.weighting import Weighting
 
 _Result = TypeVar("_Result")
@@ -33,7 +41,8 @@ def can_read(source: Source, problem: Problem) -> bool:
     names = [field.name for field in fields]
     if source.is_remote or can_run(source, names) or source.has_int96(names):
         return False
-    if problem.pairs and any(field.digits > DOUBLE_DIGITS for field in fields):
+    has_pairs = any(isinstance(each, Pair) for each in problem.derived)
+    if has_pairs and any(field.digits > DOUBLE_DIGITS for field in fields):
         return False
     return all(_holds_keys(source.schema.field(field.name).type, field) for field in fields)
 
@@ -98,9 +107,21 @@ class KeyBatch(ArrayAlgebra):
         if name in fields:
             with reading(f"column {fields[name].name!r} of {self._reader.source.description}"):
                 return _as_keys(self._batch[fields[name].name], fields[name])
-        pair = self._reader.pairs[name]
-        sides = ((self.column(key_name(side)), problem.features[side]) for side in pair.sides)
-        return Keys(pair_key(self, pair, sides))  # type: ignore[arg-type]
+        derivation = self._reader.derived[name]
+        if isinstance(derivation, DatePart):
+            return self._read_date_part(derivation)
+        sides = ((self.column(key_name(at)), problem.features[at]) for at in derivation.columns)
+        return Keys(pair_key(self, derivation, sides))  # type: ignore[arg-type]
+
+    def _read_date_part(self, date_part: DatePart) -> Keys:
+        name = key_name(date_part.column)
+        dates, field = self.read(name), self._reader.fields[name]
+        parts, is_present = parts_of_array(
+            date_part.part, dates.widen(), field.usable_kind, field.scale
+        )
+        if dates.is_present is not None:
+            is_present &= dates.is_present
+        return Keys(parts) if is_present.all() else Keys(parts * is_present, is_present)
 
     def column(self, name: str) -> Any:
         keys = self.read(name)
@@ -139,7 +160,7 @@ class KeyReader:
         self.source = source
         self.problem = problem
         self.fields = key_fields(problem)
-        self.pairs = pairs_by_key(problem)
+        self.derived = derived_by_key(problem)
         self._workers = workers
 
     def share(

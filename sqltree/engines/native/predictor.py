@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sqltree.engines.native.flat_trees import FlatTrees
 from sqltree.engines.native.jit import Codes, Floats
-from sqltree.engines.native.value_codes import ValueCoder, doubles
+from sqltree.engines.native.value_codes import ValueCoder, date_parts, doubles
 from sqltree.engines.native.workers import Workers
 from sqltree.model.columns import Field, Kind
 from sqltree.model.model import Model
@@ -116,9 +116,12 @@ class Predictor:
     def _feature_values(self, index: int, columns: Mapping[int, pa.Array]) -> pa.Array:
         feature = self._features[index]
         if feature.pair:
-            sides = [doubles(columns[side]) for side in feature.pair.sides]
+            sides = [doubles(columns[side]) for side in feature.pair.columns]
             with np.errstate(all="ignore"):
                 return pa.array(feature.pair.combine(*sides))
+        if feature.date_part:
+            at = feature.date_part.column
+            return date_parts(columns[at], feature.date_part.part, self._features[at].kind)
         if feature.missing_range:
             low, high = feature.missing_range
             numbers = doubles(columns[index])

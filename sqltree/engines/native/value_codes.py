@@ -19,12 +19,14 @@ from sqltree.engines.native.arrow_values import expand_dictionary, raw_memory, s
 from sqltree.engines.native.jit import Codes, Floats
 from sqltree.engines.native.ranks import find_ranks, pad_for_search
 from sqltree.errors import InputError
-from sqltree.model.columns import Feature, Kind
+from sqltree.model.columns import Feature, Kind, Part
+from sqltree.model.date_parts import parts_of_array
 from sqltree.model.flat_model import FIRST_CATEGORY, MISSING, UNLISTED, CodedColumn
 from sqltree.model.values import from_python
 from sqltree.sources.arrow_types import plain_type
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _WIDE = "S16"  # a 128-bit integer plus 2**127, big-endian: such bytes sort as the integers do
 
 _Coder = Callable[[pa.Array], Codes]
@@ -135,6 +137,18 @@ def doubles(values: pa.Array) -> Floats:
     if pa.types.is_decimal(values.type):  # the direct cast can miss the nearest double
         values = values.cast(pa.string()).cast(pa.float64())
     return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+
+
+def date_parts(values: pa.Array, part: Part, kind: Kind) -> pa.Array:
+    """That part of each date or timestamp."""
+    if values.null_count == len(values):
+        return values
+    values = _decode(values)
+    scale = 0 if kind is Kind.DATE else _SCALES[values.type.unit]
+    parts, is_present = parts_of_array(part, stored_integers(values), kind, scale)
+    if values.null_count:
+        is_present &= values.is_valid().to_numpy(zero_copy_only=False)
+    return pa.array(parts, mask=None if is_present.all() else ~is_present)
 
 
 def _decode(values: pa.Array) -> pa.Array:

@@ -127,7 +127,7 @@ class Database(ABC):
 
     @abstractmethod
     def _select_source_keys(self, names: Sequence[str], raw: Container[str]) -> str:
-        """As `select_keys`, for keys that each come from one column, and not from a pair."""
+        """As `select_keys`, for keys that each come from one column, and are not derived."""
 
     @abstractmethod
     def _create_table(self, name: str, sql: str, hints: TableHints) -> None: ...

@@ -57,6 +57,9 @@ class PolarsAlgebra:
         # Every branch of a `where` is computed for every row, so one that overflows must not raise.
         return term.cast(pl.Int64, wrap_numerical=True)
 
+    def quotient(self, whole: pl.Expr, divisor: int) -> pl.Expr:
+        return whole // divisor
+
     def remainder(self, whole: pl.Expr, modulus: int) -> pl.Expr:
         return self.whole(whole % modulus)
 
@@ -65,6 +68,9 @@ class PolarsAlgebra:
 
     def where(self, condition: pl.Expr, then: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
         return pl.when(condition).then(then).otherwise(otherwise)
+
+    def only_if(self, condition: pl.Expr, term: pl.Expr) -> pl.Expr:
+        return pl.when(condition).then(term)
 
     def one_if(self, condition: pl.Expr) -> pl.Expr:
         return condition.cast(pl.UInt8)

@@ -18,7 +18,7 @@ from sqltree.model.model import Model
 from sqltree.model.outputs import Output, fits_int64
 from sqltree.model.tree import CategorySplit, MissingSplit, Split, Tree
 from sqltree.model.values import from_python, has_nanoseconds
-from sqltree.training.keys import pair_key
+from sqltree.training.keys import derived_key
 
 Columns = Mapping[int, tuple[pl.Expr, Field]]
 """The expression and the field of each column that a model uses, by its feature index."""
@@ -86,14 +86,15 @@ def _feature_conditions(feature: Feature, index: int, columns: Columns) -> "_Con
         number = _Conditions(feature.kind, column, field).operand
         present = pl.when(~number.is_between(*feature.missing_range)).then(number)
         return _Conditions(feature.kind, present, Field(feature.name, feature.kind, "double"))
-    if not feature.pair:
+    if not feature.derivation:
         return _Conditions(feature.kind, *columns[index])
-    sides = [columns[side] for side in feature.pair.sides]
-    for column, field in sides:
-        if field.is_untyped:  # then the pair has no values either
+    keys = []
+    for column, field in (columns[at] for at in feature.derivation.columns):
+        if field.is_untyped:  # then the derived feature has no values either
             return _Conditions(feature.kind, column, field)
-    key = pair_key(POLARS, feature.pair, ((key_of(side, field), field) for side, field in sides))
-    return _Conditions(feature.kind, key, Field(feature.name, feature.kind, "double"))
+        keys.append((key_of(column, field), field))
+    key = derived_key(POLARS, feature.derivation, keys)
+    return _Conditions(feature.kind, key, Field(feature.name, feature.kind, feature.kind))
 
 
 def _chain(branches: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr) -> pl.Expr:

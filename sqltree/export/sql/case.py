@@ -16,6 +16,7 @@ from decimal import Decimal
 from typing import Protocol, TypeAlias
 
 from sqltree.export.sql.conditions import Conditions, ScoredColumns, with_missing_range
+from sqltree.export.sql.date_parts import date_part_column
 from sqltree.export.sql.pairs import PairConditions
 from sqltree.model.columns import Kind, Value
 from sqltree.model.model import Model
@@ -134,8 +135,11 @@ def feature_conditions(model: Model, dialect: Dialect, columns: ScoredColumns) -
     conditions: dict[int, SplitConditions] = {}
     for index in model.used_features:
         if pair := features[index].pair:
-            sides = [(features[side].kind, columns[side]) for side in pair.sides]
+            sides = [(features[side].kind, columns[side]) for side in pair.columns]
             conditions[index] = PairConditions(pair, sides, dialect)
+        elif date_part := features[index].date_part:
+            column = date_part_column(date_part, model, columns, dialect)
+            conditions[index] = Conditions(Kind.INTEGER, column, dialect)
         else:
             column = with_missing_range(features[index], columns[index], dialect)
             conditions[index] = Conditions(features[index].kind, column, dialect)

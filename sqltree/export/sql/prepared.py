@@ -15,9 +15,10 @@ from sqltree.export.sql.conditions import (
     ScoredColumns,
     with_missing_range,
 )
+from sqltree.export.sql.date_parts import MaskConditions, date_part_bit, date_part_column
 from sqltree.export.sql.pairs import PairConditions
 from sqltree.expr.names import unused_name
-from sqltree.model.columns import Kind, Value
+from sqltree.model.columns import DatePart, Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.tree import CategorySplit, Split
 from sqltree.sql.dialects import Dialect
@@ -127,8 +128,10 @@ class _Preparer:
         """
         features, dialect = self.model.features, self.dialect
         if pair := features[index].pair:
-            sides = [(features[side].kind, self._add_cleaned(side, index)) for side in pair.sides]
+            sides = [(features[side].kind, self._add_cleaned(side, index)) for side in pair.columns]
             return PairConditions(pair, sides, dialect)
+        if date_part := features[index].date_part:
+            return self._prepare_date_part(date_part, index)
         kind, column = features[index].kind, self._column(index)
         compared = self._add_cleaned(index, index) if is_compared else column
         conditions = Conditions(kind, compared, dialect)
@@ -138,6 +141,16 @@ class _Preparer:
         name = self._add(numbers.code(" + ".join(numbers.terms())), index)
         self.prepared.numbers[name] = numbers
         return _NumberedConditions(numbers, self.qualifier + name, conditions)
+
+    def _prepare_date_part(self, date_part: DatePart, index: int) -> SplitConditions:
+        column = date_part_column(date_part, self.model, self.columns, self.dialect)
+        if column.is_untyped:
+            return Conditions(Kind.INTEGER, column, self.dialect)
+        if date_part.part.is_categorical:
+            name = self._add(date_part_bit(column, self.dialect), index)
+            return MaskConditions(date_part.part, self.qualifier + name, self.dialect)
+        name = self._add(column.sql, index)
+        return Conditions(Kind.INTEGER, replace(column, sql=self.qualifier + name), self.dialect)
 
     def _add_cleaned(self, index: int, reader: int) -> ScoredColumn:
         """Add a column without NaN, for the conditions on the feature `reader`."""

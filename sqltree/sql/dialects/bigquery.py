@@ -3,7 +3,7 @@
 import string
 import unicodedata
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     STANDARD_TEMPORALS,
     STANDARD_TYPES,
@@ -12,6 +12,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -71,6 +72,16 @@ BIGQUERY = Dialect(
         join=f"CROSS JOIN {_STRUCT}",
     ),
     without=" EXCEPT ({})",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)",
+            Part.MONTH: "EXTRACT(MONTH FROM {})",
+            Part.DAY: "EXTRACT(DAY FROM {})",
+            Part.DAY_OF_YEAR: "EXTRACT(DAYOFYEAR FROM {})",
+            Part.HOUR: "EXTRACT(HOUR FROM {})",
+        },
+        clocks={Kind.TIMESTAMPTZ: "DATETIME({}, 'UTC')"},
+    ),
     compact=CompactSyntax(
         bit="1 << ({})",
         set_test="ascii(substr(b'{letters}', div({number}, 4) + 1, 1)) >> ({number} & 3) & 1 = 1",

@@ -1,9 +1,10 @@
 """ClickHouse's dialect."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import CONTROLS, backslash_escapes, by_code
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -90,6 +91,16 @@ CLICKHOUSE = Dialect(
         exp="pow(e(), {})",  # some builds' `exp` is an approximation
     ),
     without=" EXCEPT ({})",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "toDayOfWeek({})",
+            Part.MONTH: "toMonth({})",
+            Part.DAY: "toDayOfMonth({})",
+            Part.DAY_OF_YEAR: "toDayOfYear({})",
+            Part.HOUR: "toHour({})",
+        },
+        clocks={Kind.TIMESTAMPTZ: "toTimeZone({}, 'UTC')"},
+    ),
     compact=CompactSyntax(
         bit="bitShiftLeft(toUInt64(1), {})",
         mask_test="bitAnd({bit}, {mask}) > 0",

@@ -1,6 +1,6 @@
 """DuckDB's dialect, for exported models and for the statements of a fit."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     CONTROLS,
     DOUBLE_QUOTED,
@@ -13,6 +13,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -91,6 +92,16 @@ DUCKDB = Dialect(
         lookup="[{results}][list_position([{keys}], {subject})]",
     ),
     without=" EXCLUDE ({})",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "isodow({})",
+            Part.MONTH: "month({})",
+            Part.DAY: "day({})",
+            Part.DAY_OF_YEAR: "dayofyear({})",
+            Part.HOUR: "hour({})",
+        },
+        clocks={Kind.TIMESTAMPTZ: "make_timestamp(epoch_us({}))"},
+    ),
     compact=CompactSyntax(
         trees_as_columns=True,
         set_test="get_bit(unhex('{hex}')::BIT, {number}) = 1",

@@ -2,10 +2,11 @@
 
 import re
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import BACKTICKED, STANDARD_TEMPORALS, STANDARD_TYPES
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -119,6 +120,19 @@ MYSQL = Dialect(
         declaration="{column} {type} PATH '$[{index}]'",
         join=f"CROSS JOIN {_JSON_TABLE}",
         max_bound=2000,
+    ),
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "(WEEKDAY({}) + 1)",
+            Part.MONTH: "MONTH({})",
+            Part.DAY: "DAYOFMONTH({})",
+            Part.DAY_OF_YEAR: "DAYOFYEAR({})",
+            Part.HOUR: "HOUR({})",
+        },
+        clocks={
+            Kind.TIMESTAMPTZ: "TIMESTAMP '1970-01-01 00:00:00' + "
+            "INTERVAL FLOOR(UNIX_TIMESTAMP({})) SECOND"
+        },
     ),
     compact=CompactSyntax(
         bit="1 << ({})",

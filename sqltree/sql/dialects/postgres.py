@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.model.values import INFINITE_DAYS, INFINITE_TICKS
 from sqltree.sql.dialects.common import (
     CONTROLS,
@@ -14,6 +14,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -117,6 +118,16 @@ POSTGRES = Dialect(
         carrier="CROSS JOIN LATERAL (SELECT {value} AS scores OFFSET 0) AS {name}",
         carried="{0}.scores[{place}]",
         max_bound=1664,
+    ),
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "extract(isodow FROM {})::integer",
+            Part.MONTH: "extract(month FROM {})::integer",
+            Part.DAY: "extract(day FROM {})::integer",
+            Part.DAY_OF_YEAR: "extract(doy FROM {})::integer",
+            Part.HOUR: "extract(hour FROM {})::integer",
+        },
+        clocks={Kind.TIMESTAMPTZ: "{} AT TIME ZONE 'UTC'"},
     ),
     compact=CompactSyntax(
         set_test="get_bit(X'{hex}', {number}) = 1",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 
@@ -146,6 +146,16 @@ class CompactSyntax:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DateSyntax:
+    """How to read the parts of a date or timestamp, whatever the session's zone and language."""
+
+    parts: Mapping[Part, str]
+    """Each as an integer that needs no parentheses, or NULL for an infinity. Monday is 1."""
+    clocks: Mapping[Kind, str]
+    """What `parts` take in place of the column. A zoned timestamp's clock must show UTC."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TableSyntax:
     """How a script creates a table from a query, and how it replaces one."""
 
@@ -183,6 +193,7 @@ class Dialect:
     limits: Limits
     ensembles: EnsembleSyntax
     compact: CompactSyntax
+    dates: DateSyntax
     tables: TableSyntax = TableSyntax()
     training: TrainingSyntax | None = None
     """Set for the engines that fit models in SQL."""

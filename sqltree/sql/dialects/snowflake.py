@@ -1,6 +1,6 @@
 """Snowflake's dialect."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     DOUBLE_QUOTED,
     STANDARD_TYPES,
@@ -9,6 +9,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -49,6 +50,16 @@ SNOWFLAKE = Dialect(
         keeps_type=False,
     ),
     without=" EXCLUDE ({})",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "DAYOFWEEKISO({})",
+            Part.MONTH: "MONTH({})",
+            Part.DAY: "DAYOFMONTH({})",
+            Part.DAY_OF_YEAR: "DAYOFYEAR({})",
+            Part.HOUR: "HOUR({})",
+        },
+        clocks={Kind.TIMESTAMPTZ: "CONVERT_TIMEZONE('UTC', {})"},
+    ),
     compact=CompactSyntax(
         bit="bitshiftleft(1, {})",
         mask_test="bitand({bit}, {mask}) > 0",

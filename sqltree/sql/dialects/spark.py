@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     CONTROLS,
     STANDARD_TYPES,
@@ -13,6 +13,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -64,6 +65,20 @@ SPARK = Dialect(
         reference="{name}[{index}]",
     ),
     without=" EXCEPT ({})",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "(weekday({}) + 1)",
+            Part.MONTH: "month({})",
+            Part.DAY: "dayofmonth({})",
+            Part.DAY_OF_YEAR: "dayofyear({})",
+            Part.HOUR: "hour({})",
+        },
+        # Spark's own conversions pass through the session's clock, which repeats an hour in autumn.
+        clocks={
+            Kind.TIMESTAMPTZ: "TIMESTAMP_NTZ '1970-01-01 00:00:00' + "
+            "unix_micros({}) * INTERVAL '0.000001' SECOND"
+        },
+    ),
     compact=CompactSyntax(
         bit="shiftleft(1L, {})",
         set_test="getbit(ascii(substr(binary('{letters}'), {number} DIV 4 + 1, 1)), "

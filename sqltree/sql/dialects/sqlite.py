@@ -1,6 +1,6 @@
 """SQLite's dialect. It stores dates and times as text, and decimals as doubles."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     BACKTICKED,
     BOUND_IN_SUBQUERY,
@@ -12,6 +12,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -108,6 +109,17 @@ SQLITE = Dialect(
         least="min",
         max_bound=2000,
         max_packed=127,
+    ),
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "((strftime('%w', {}) + 6) % 7 + 1)",
+            Part.MONTH: "(strftime('%m', {}) + 0)",
+            Part.DAY: "(strftime('%d', {}) + 0)",
+            Part.DAY_OF_YEAR: "(strftime('%j', {}) + 0)",
+            Part.HOUR: "(strftime('%H', {}) + 0)",
+        },
+        # A fraction would be rounded, perhaps into the next day.
+        clocks={Kind.TIMESTAMP: "substr({}, 1, 19)", Kind.TIMESTAMPTZ: _INSTANT[0]},
     ),
     compact=CompactSyntax(
         bit="1 << ({})",

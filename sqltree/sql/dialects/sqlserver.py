@@ -1,9 +1,10 @@
 """SQL Server's dialect, T-SQL."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import BOUND_IN_SUBQUERY, CONTROLS, STANDARD_TYPES, by_code
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -85,6 +86,17 @@ SQLSERVER = Dialect(
         within=BOUND_IN_SUBQUERY,
         join="CROSS APPLY (SELECT\n{named}\n) AS {name}",
         max_bound=4096,
+    ),
+    dates=DateSyntax(
+        parts={
+            # DATEPART's weekday depends on DATEFIRST. The year 1 began on a Monday.
+            Part.WEEKDAY: "(DATEDIFF(day, CAST('0001-01-01' AS DATE), CAST({} AS DATE)) % 7 + 1)",
+            Part.MONTH: "DATEPART(month, {})",
+            Part.DAY: "DATEPART(day, {})",
+            Part.DAY_OF_YEAR: "DATEPART(dayofyear, {})",
+            Part.HOUR: "DATEPART(hour, {})",
+        },
+        clocks={Kind.TIMESTAMPTZ: "CAST(SWITCHOFFSET({}, '+00:00') AS DATETIME2(7))"},
     ),
     compact=CompactSyntax(
         bit="power(CAST(2 AS BIGINT), {})",

@@ -1,6 +1,6 @@
 """Trino's dialect."""
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, Part
 from sqltree.sql.dialects.common import (
     CONTROLS,
     DOUBLE_QUOTED,
@@ -12,6 +12,7 @@ from sqltree.sql.dialects.common import (
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
+    DateSyntax,
     Dialect,
     EnsembleSyntax,
     Limits,
@@ -60,6 +61,16 @@ TRINO = Dialect(
     ),
     # An expression is compiled into one JVM method of at most 64 KB, but a lambda gets its own.
     own_method="transform(ARRAY[0], sqltree_unused ->\n{}\n)[1]",
+    dates=DateSyntax(
+        parts={
+            Part.WEEKDAY: "CAST(day_of_week({}) AS INTEGER)",
+            Part.MONTH: "CAST(month({}) AS INTEGER)",
+            Part.DAY: "CAST(day({}) AS INTEGER)",
+            Part.DAY_OF_YEAR: "CAST(day_of_year({}) AS INTEGER)",
+            Part.HOUR: "CAST(hour({}) AS INTEGER)",
+        },
+        clocks={Kind.TIMESTAMPTZ: "{} AT TIME ZONE 'UTC'"},
+    ),
     compact=CompactSyntax(
         bit="bitwise_left_shift(BIGINT '1', {})",
         mask_test="bitwise_and({bit}, {mask}) > 0",

@@ -61,7 +61,7 @@ def shapley_values(model, record, score):
                 / math.comb(count - 1, len(coalition))
             )
             pair = model.features[player].pair
-            for column in pair.sides if pair else (player, player):
+            for column in pair.columns if pair else (player, player):
                 values[column] += gain / 2
     return values
 
