@@ -254,3 +254,19 @@ def test_early_stopping_follows_groups_and_time(connection):
     assert model.model_.trees[0].nodes[0].rows == 200
     with pytest.raises(duckdb.Error, match="groups is for early stopping"):
         fit(connection, groups="job")
+
+
+@pytest.mark.parametrize(
+    "options", [{"date_parts": ["seen"]}, {"model": "forest", "n_estimators": 3}]
+)
+def test_date_parts_are_in_utc_whatever_the_sessions_zone(connection, options):
+    connection.execute("SET TimeZone = 'Asia/Tokyo'")
+    connection.execute(
+        "CREATE TABLE visits AS SELECT to_timestamp(i * 18000) AS seen, "
+        "(i * 5 // 24 % 7 = 2)::INTEGER AS saturday FROM range(400) AS numbers(i)"
+    )
+    fit(connection, "visits", "saturday", max_depth=3, **options)
+    model = sqltree.load_from(connection, "risk")
+    assert "seen is a Saturday" in model.to_text()
+    found = value(connection, "SELECT list(risk(v) ORDER BY seen) FROM visits v")
+    assert found == model.predict(connection.sql("FROM visits ORDER BY seen")).tolist()

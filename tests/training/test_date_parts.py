@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import sqltree
@@ -107,6 +108,7 @@ def test_same_bytes_in_a_server_in_another_time_zone(host):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_same_bytes_on_spark_in_another_time_zone(connect):
     table = rows_with_rhythms(hard_moments())
     parameters = {"date_parts": True, "max_depth": 3, "max_bins": 64}
@@ -149,7 +151,7 @@ def test_only_listed_columns_get_parts(named):
         ({"date_parts": ["weekday"]}, "of type int64; only a date or a timestamp has parts"),
         ({"date_parts": ["opened"], "monotonic_cst": {"opened": 1}}, "in monotonic_cst"),
         ({"date_parts": ["opened"], "categorical_features": "opened"}, "in categorical_features"),
-        ({"date_parts": 1}, "date_parts must be 'auto', or True, False or a list of column names"),
+        ({"date_parts": 1}, "date_parts must be 'auto' or True, False or a list of column names"),
         ({"date_parts": [1]}, "date_parts must be column names"),
     ],
 )
@@ -185,6 +187,22 @@ def test_everything_goes_to_the_column():
     assert contributions.shape == (len(table), 3)
     np.testing.assert_allclose(contributions.sum(axis=1), model.predict(table))
     assert "2020-01-04 (a Saturday)" in repr(model.explain({"opened": "2020-01-04", "noise": 0.5}))
+
+
+@pytest.mark.slow
+def test_analyses_know_only_the_column(tmp_path):
+    model = BOOSTING(**FEW).fit(DATES, "y")
+    assert "weekday of" not in str(model.drift(DATES[:700], DATES[700:]).to_pylist())
+    dependence = model.partial_dependence(DATES, "opened")
+    points = pa.table({"opened": dependence["value"]})
+    np.testing.assert_allclose(dependence["prediction"], model.predict(points))
+    [axes] = model.plot_importances().axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["opened"]
+    model.predict_to(DATES, tmp_path / "scored.parquet", reasons=1)
+    assert set(pq.read_table(tmp_path / "scored.parquet")["reason_1"].to_pylist()) == {
+        "opened",
+        None,
+    }
 
 
 def test_a_column_may_have_the_name_of_a_part():
@@ -236,7 +254,7 @@ def test_a_drawing_names_the_weekday():
 
 def test_the_file_has_version_3_only_where_it_must(tmp_path):
     trend = marked(lambda day: day.year == 2024)
-    assert version_of(FOREST(**FEW).fit(trend, "y")) == 1
+    assert version_of(FOREST(max_bins=None, max_features=None, **FEW).fit(trend, "y")) == 1
     assert version_of(FOREST(date_parts=False, **FEW).fit(trend, "y")) == 3
     forest = FOREST(**FEW).fit(DATES, "y")
     assert version_of(forest) == 3

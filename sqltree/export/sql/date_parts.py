@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sqltree.export.sql.conditions import ScoredColumn, ScoredColumns
-from sqltree.model.columns import DatePart, Part
+from sqltree.model.columns import DatePart, Kind, Part
 from sqltree.model.model import Model
 from sqltree.model.records import goes_left
 from sqltree.model.tree import Split
@@ -17,8 +17,12 @@ def date_part_column(
     column, syntax = columns[date_part.column], dialect.dates
     if column.is_untyped:  # then the part has no values either
         return column
-    clock = syntax.clocks.get(model.features[date_part.column].kind, "{0}").format(column.sql)
-    return ScoredColumn(syntax.parts[date_part.part].format(clock), may_be_nan=False)
+    kind = model.features[date_part.column].kind
+    clock = syntax.clocks.get(kind, "{}")
+    if kind is Kind.TIMESTAMPTZ and column.field and column.field.scale == 9:
+        clock = syntax.zoned_nanoseconds or clock
+    sql = syntax.parts[date_part.part].format(clock.format(column.sql))
+    return ScoredColumn(sql, may_be_nan=False)
 
 
 def date_part_bit(column: ScoredColumn, dialect: Dialect) -> str:

@@ -100,7 +100,13 @@ DUCKDB = Dialect(
             Part.DAY_OF_YEAR: "dayofyear({})",
             Part.HOUR: "hour({})",
         },
-        clocks={Kind.TIMESTAMPTZ: "make_timestamp(epoch_us({}))"},
+        # A cast may round nanoseconds up into the next day, so a microsecond is then taken off.
+        clocks={
+            Kind.TIMESTAMP: "{0}::TIMESTAMP - to_microseconds(({0}::TIMESTAMP > {0})::INT)",
+            Kind.TIMESTAMPTZ: "make_timestamp(epoch_us({0}::TIMESTAMPTZ) - "
+            "({0}::TIMESTAMPTZ > {0})::INT)",
+        },
+        zoned_nanoseconds="make_timestamp(epoch_us(timezone('UTC', {})))",
     ),
     compact=CompactSyntax(
         trees_as_columns=True,

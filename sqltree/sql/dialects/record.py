@@ -153,6 +153,8 @@ class DateSyntax:
     """Each as an integer that needs no parentheses, or NULL for an infinity. Monday is 1."""
     clocks: Mapping[Kind, str]
     """What `parts` take in place of the column. A zoned timestamp's clock must show UTC."""
+    zoned_nanoseconds: str | None = None
+    """The clock of a column that is known to hold those, if a scan may have dropped its zone."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.expr.algebra import Algebra, T, absolute, step
+from sqltree.expr.algebra import Algebra, T, absolute, choose_by
 from sqltree.model.columns import Field, Kind
 from sqltree.training.keys import nanoseconds_per_key
 
@@ -47,7 +47,11 @@ class Grid:
         key = a.column(self.column)
         if not self.origins:
             return [self._round(a, key)]
-        origin = step(a, key, self.origins, (self._zero, *self.origins))
+        origins = [a.constant(origin) for origin in (self._zero, *self.origins)]
+        if self.origins[0] < 0 and self.field.kind is not Kind.FLOAT and not self.field.is_wide:
+            # ClickHouse finds no common type for a negative literal and a large positive one.
+            origins = list(map(a.whole, origins))
+        origin = choose_by(a, key, self.origins, origins)
         return [origin, self._round(a, key - origin)]
 
     def has_overflowed(self, cells: Cells) -> bool:

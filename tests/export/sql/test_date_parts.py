@@ -12,6 +12,7 @@ import pytest
 import sqlglot
 
 import sqltree
+from sqltree.estimators.loading import estimator_of
 from tests.support.date_tables import (
     KINDS,
     as_columns,
@@ -47,7 +48,7 @@ def in_another_zone(engine):
 
 
 def by_every_python_route(estimator, table, backend):
-    estimator = sqltree.estimators.loading.estimator_of(estimator.model_)
+    estimator = estimator_of(estimator.model_)
     yield estimator.set_params(backend=backend).predict(table)
     if backend == "polars":
         yield pl.from_arrow(table).select(estimator.to_polars()).to_series()
@@ -151,6 +152,13 @@ def test_infinite_dates_in_sql(connect, dialect):
     for column, estimator in MODELS.items():
         found = engine.run(f"SELECT {estimator.to_sql(dialect=dialect)} FROM ({typed}) AS typed")
         assert {part for row in read_parts([x for (x,) in found], column) for part in row} == {None}
+
+
+@pytest.mark.parametrize("stored", ["TIMESTAMP_S", "TIMESTAMP_MS"])
+def test_coarse_units_in_duckdb_beyond_the_range_of_nanoseconds(stored):
+    rows = f"SELECT '9999-12-31 23:00:00'::{stored} AS t"
+    [found] = duckdb.sql(f"SELECT {MODELS['t'].to_sql()} FROM ({rows})").fetchall()
+    assert read_parts(found, "t") == [[5, 12, 31, 365, 23]]
 
 
 @pytest.mark.slow
