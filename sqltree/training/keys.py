@@ -120,7 +120,7 @@ def key_fields(problem: Problem) -> dict[str, Field]:
 def source_keys(problem: Problem, names: Iterable[str]) -> list[str]:
     """The source columns' keys that are needed to compute the key columns `names`."""
     derived = derived_by_key(problem)
-    needed = []
+    needed: list[str] = []
     for name in names:
         if name in derived:
             needed += map(key_name, derived[name].columns)

@@ -10,6 +10,7 @@ from sqltree.export.polars.columns import conform_column
 from sqltree.export.polars.trees import (
     Columns,
     TreeExpressions,
+    add_derived,
     look_up_result,
     result_type,
 )
@@ -36,18 +37,19 @@ def model_expression(model: Model, output: Output, column_names: object = None) 
     names = [model.features[index].name for index in model.used_columns]
 
     @cache
-    def built_for(dtypes: tuple[pl.DataType, ...]) -> pl.Expr:
+    def built_for(dtypes: tuple[pl.DataType, ...]) -> tuple[Layer[pl.Expr], pl.Expr]:
         typed = {
             index: conform_column(name, pl.col(f"in{index}"), dtype)
             for index, name, dtype in zip(model.used_columns, names, dtypes, strict=True)
         }
         check_fields(model, (field for _, field in typed.values()))
-        return _expression(model, output, typed)
+        derived, columns = add_derived(model, typed)
+        return derived, _expression(model, output, columns)
 
     def score(columns: Sequence[pl.Series]) -> pl.Series:
         batch = {f"in{i}": column for i, column in zip(model.used_columns, columns, strict=True)}
-        expression = built_for(tuple(column.dtype for column in columns))
-        return pl.DataFrame(batch).select(expression).to_series()
+        derived, expression = built_for(tuple(column.dtype for column in columns))
+        return pl.DataFrame(batch).with_columns(**derived).select(expression).to_series()
 
     # `pl.col` would take some names for regular expressions.
     inputs = [pl.selectors.by_name(held_in[name]).as_expr() for name in names]
@@ -58,7 +60,8 @@ def with_outputs(
     rows: pl.LazyFrame, model: Model, outputs: Mapping[str, Output], columns: Columns
 ) -> pl.LazyFrame:
     """Add the `outputs` to a scan, along with the leaves and scores that they are made from."""
-    return layered(rows, _OutputLayers(model, columns, pl.col).build(outputs))
+    derived, columns = add_derived(model, columns)
+    return layered(rows, [derived, *_OutputLayers(model, columns, pl.col).build(outputs)])
 
 
 def _expression(model: Model, output: Output, columns: Columns) -> pl.Expr:

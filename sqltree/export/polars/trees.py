@@ -13,6 +13,7 @@ import polars as pl
 
 from sqltree.export.polars.algebra import POLARS
 from sqltree.export.polars.columns import key_of
+from sqltree.expr.algebra import Layer
 from sqltree.model.columns import Feature, Field, Kind, Value
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, fits_int64
@@ -28,6 +29,7 @@ _MAX_CHAIN = 16  # planning a chain of `when` takes time that grows with its squ
 
 class TreeExpressions:
     def __init__(self, model: Model, columns: Columns) -> None:
+        """The `columns` include the derived features."""
         self._trees = model.trees
         self._conditions = {
             index: _feature_conditions(model.features[index], index, columns)
@@ -71,6 +73,24 @@ class TreeExpressions:
         return pl.coalesce(*(_chain(run, pl.lit(None)) for run in runs), result(index))
 
 
+def add_derived(model: Model, columns: Columns) -> tuple[Layer[pl.Expr], Columns]:
+    """A layer that computes each derived feature once, and the columns of a frame that has it."""
+    layer, extended = {}, dict(columns)
+    for index in model.used_features:
+        feature = model.features[index]
+        if not feature.derivation:
+            continue
+        sources = [columns[at] for at in feature.derivation.columns]
+        if untyped := [source for source in sources if source[1].is_untyped]:
+            extended[index] = untyped[0]  # the feature has no values either
+            continue
+        keys = ((key_of(column, field), field) for column, field in sources)
+        name = f"derived{index}"
+        layer[name] = derived_key(POLARS, feature.derivation, keys)
+        extended[index] = pl.col(name), Field(feature.name, feature.kind, feature.kind)
+    return layer, extended
+
+
 def look_up_result(key: pl.Expr, output: Output) -> pl.Expr:
     """The output's value for each row's `key`, which is a leaf or a class."""
     return key.replace_strict(pl.Series(list(output.values), dtype=pl.UInt32), _results(output))
@@ -86,15 +106,7 @@ def _feature_conditions(feature: Feature, index: int, columns: Columns) -> "_Con
         number = _Conditions(feature.kind, column, field).operand
         present = pl.when(~number.is_between(*feature.missing_range)).then(number)
         return _Conditions(feature.kind, present, Field(feature.name, feature.kind, "double"))
-    if not feature.derivation:
-        return _Conditions(feature.kind, *columns[index])
-    keys = []
-    for column, field in (columns[at] for at in feature.derivation.columns):
-        if field.is_untyped:  # then the derived feature has no values either
-            return _Conditions(feature.kind, column, field)
-        keys.append((key_of(column, field), field))
-    key = derived_key(POLARS, feature.derivation, keys)
-    return _Conditions(feature.kind, key, Field(feature.name, feature.kind, feature.kind))
+    return _Conditions(feature.kind, *columns[index])
 
 
 def _chain(branches: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr) -> pl.Expr:
