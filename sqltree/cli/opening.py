@@ -10,6 +10,7 @@ from sqltree.errors import InputError
 from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.catalog import EARLY_STOPPING_PARAMETERS, LOSS_OF_PARAMETER, PARAMETERS
+from sqltree.parameters.settings import stops_early
 
 if TYPE_CHECKING:
     from sqltree.sources import Source
@@ -58,8 +59,8 @@ def _check_flags(parameters: dict[str, Any], method: Method) -> None:
             flag = flag_of(f"no_{name}" if value is False else name)
             raise InputError(f"{flag} needs --model {' or '.join(methods)}")
     for name in EARLY_STOPPING_PARAMETERS:
-        if name in parameters and "n_iter_no_change" not in parameters:
-            raise InputError(f"{flag_of(name)} needs --n-iter-no-change")
+        if name in parameters and not stops_early(parameters):
+            raise InputError(f"{flag_of(name)} needs --n-iter-no-change or --n-estimators auto")
     for name, loss in LOSS_OF_PARAMETER.items():
         if name in parameters and parameters.get("loss") != loss:
             raise InputError(f"{flag_of(name)} needs --loss {loss}")

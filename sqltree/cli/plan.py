@@ -11,6 +11,7 @@ from sqltree.cli.opening import Printer
 from sqltree.cli.options import SplitOptions, TrainingOptions
 from sqltree.errors import InputError
 from sqltree.model.model import Method
+from sqltree.parameters.settings import stops_early
 
 if TYPE_CHECKING:
     from sqltree.model.model import Model
@@ -71,7 +72,7 @@ class Plan:
 
     @property
     def stops_early(self) -> bool:
-        return self.flags.get("n_iter_no_change") is not None
+        return stops_early(self.flags)
 
     @property
     def refits(self) -> bool:
@@ -123,6 +124,8 @@ class Plan:
             rows = f"{model.training_rows:,} rows, without the {assessment.rows:,} held out"
         if self.stops_early and self.split.time is not None:
             return f"Fitted on {rows}, for the rounds that early stopping chose on the latest"
+        if self.flags.get("n_estimators") == "auto":
+            return f"Fitted on {rows}, for the rounds that early stopping chose"
         if self.stops_early and self.validation is None:
             return f"Fitted on {rows}, of which early stopping set some aside to watch"
         return f"Fitted on {rows}"

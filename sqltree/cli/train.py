@@ -19,6 +19,7 @@ from sqltree.display.text import summary
 from sqltree.errors import InputError, warn
 from sqltree.model import history
 from sqltree.model.model import Method
+from sqltree.parameters.settings import stops_early
 
 if TYPE_CHECKING:
     from sqltree.model.model import Model
@@ -122,8 +123,10 @@ def _judge(
 
 
 def _check_validation(method: Method, parameters: dict[str, Any], *, refits: bool) -> None:
-    if method is not Method.BOOSTING or parameters.get("n_iter_no_change") is None:
-        raise InputError("--validation needs --model boosting and --n-iter-no-change")
+    if method is not Method.BOOSTING or not stops_early(parameters):
+        raise InputError(
+            "--validation needs --model boosting and --n-iter-no-change or --n-estimators auto"
+        )
     if "validation_fraction" in parameters:
         raise InputError("--validation replaces --validation-fraction; give one of them")
     if refits:

@@ -10,6 +10,7 @@ from sqltree.estimators.loading import estimator_for
 from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.choices import parse_choice
+from sqltree.parameters.settings import stops_early
 
 SOURCE_OPTIONS = ("table", "query", "version", "storage_options")
 """The arguments of `sqltree.source`."""
@@ -68,9 +69,10 @@ def _check_values(options: dict[str, Any]) -> None:
         if not isinstance(column, str | None):
             raise InputError(f"{name} must be the name of a column; got {column!r}")
     for name in ("groups", "time"):
-        if options.get(name) is not None and options.get("n_iter_no_change") is None:
+        if options.get(name) is not None and not stops_early(options):
             raise InputError(
-                f"{name} is for early stopping, which needs model 'boosting' and n_iter_no_change"
+                f"{name} is for early stopping, which needs model 'boosting' and n_iter_no_change "
+                "or n_estimators 'auto'"
             )
 
 

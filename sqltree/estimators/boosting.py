@@ -19,6 +19,7 @@ from sqltree.parameters.catalog import (
     ClassifierParameters,
     LossParameters,
 )
+from sqltree.parameters.settings import needs_early_stopping, stops_early
 
 
 class GradientBoosting(Ensemble, BoostingParameters):
@@ -65,10 +66,8 @@ class GradientBoosting(Ensemble, BoostingParameters):
         fit = partial(self._fit, X, y, sample_weight, callback=callback, init_model=init_model)
         ways = {"groups": groups, "time": time, "X_val": X_val}
         given = [name for name, argument in ways.items() if argument is not None]
-        if given and self.n_iter_no_change is None:
-            raise InputError(
-                f"{given[0]} is for early stopping; turn that on with n_iter_no_change"
-            )
+        if given and not stops_early(self.get_params()):
+            raise needs_early_stopping(given[0])
         if X_val is None:
             if y_val is not None or sample_weight_val is not None:
                 raise InputError("y_val and sample_weight_val need X_val, the validation table")
@@ -88,6 +87,14 @@ class GradientBoosting(Ensemble, BoostingParameters):
         return len(self._fitted.trees) // len(self._fitted.baselines)
 
     @property
+    def learning_rate_(self) -> float:
+        """The rate of the last rounds, which for `learning_rate="auto"` the fit chose."""
+        rate = self._fitted.parameters.get("learning_rate")
+        if not isinstance(rate, int | float):
+            raise AttributeError("learning_rate_ is not known: the imported file does not hold it")
+        return float(rate)
+
+    @property
     def train_loss_(self) -> NDArray[np.float64]:
         """The mean loss of the training rows, after each round."""
         return self._history("train_loss", needs="a fit")
@@ -96,7 +103,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
     def validation_loss_(self) -> NDArray[np.float64]:
         """The mean loss of the rows that early stopping held out, after each round that it kept.
 
-        It needs a fit with `n_iter_no_change`.
+        It needs a fit with `n_iter_no_change` or `n_estimators="auto"`.
         """
         return self._history("validation_loss", needs="n_iter_no_change")
 

@@ -27,9 +27,15 @@ def fit_on_all_rows(
     fitted = copy.copy(estimator)._fit(
         X, y, sample_weight, groups=groups, time=time, init_model=init_model
     )
-    if time is not None and isinstance(fitted, GradientBoosting) and fitted.n_iter_no_change:
+    if isinstance(fitted, GradientBoosting) and time is not None and _left_rows_out(fitted):
         defaults = {name: PARAMETERS[name].default for name in EARLY_STOPPING_PARAMETERS}
         added = len(fitted.train_loss_)  # `n_estimators_` also counts those of an `init_model`
         fitted.set_params(n_estimators=added, n_iter_no_change=None, **defaults)
+        fitted.set_params(learning_rate=fitted.learning_rate_)
         fitted._fit(X, y, sample_weight, groups=groups, init_model=init_model)
     adopt_model(estimator, fitted)
+
+
+def _left_rows_out(fitted: GradientBoosting) -> bool:
+    """Early stopping does, unless `n_estimators="auto"` has made it refit."""
+    return fitted.n_iter_no_change is not None and fitted.n_estimators != "auto"

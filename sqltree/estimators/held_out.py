@@ -37,7 +37,7 @@ def rows_to_fit(
         validation = table.open(data, problem, name)
         with refuse_changes(data.source), refuse_changes(validation.source):
             yield stack_tables(data, problem, validation)
-    elif has_keys and isinstance(settings, BoostingSettings) and settings.n_iter_no_change:
+    elif has_keys and isinstance(settings, BoostingSettings) and settings.stops_early:
         division = Division(settings.seed, [1 - settings.validation_fraction])
         source, division = add_keys(data.source, division, groups, time)
         with _set_aside(estimator, source, problem, division) as parts:

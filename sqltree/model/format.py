@@ -91,7 +91,8 @@ def _earliest_version(model: Model) -> int:
     sets_boosted_samples = model.method is Method.BOOSTING and "max_samples" in model.parameters
     has_covers = any(tree.nodes[0].cover for tree in model.trees)
     has_new_parameter = sets_boosted_samples or model.parameters.keys() & {"pos_label", "scoring"}
-    if has_new_parameter or has_covers or model.is_calibrated:
+    chose_rounds = model.parameters.get("n_estimators") == "auto"
+    if has_new_parameter or chose_rounds or has_covers or model.is_calibrated:
         return 3
     if "date_parts" in model.parameters or any(feature.date_part for feature in model.features):
         return 3

@@ -38,7 +38,7 @@ LOSSES_WITH_EXPOSURE = ("poisson", "gamma", "tweedie")
 LOSS_OF_PARAMETER = {"quantile": "quantile", "tweedie_power": "tweedie"}
 """The parameters that only one loss reads."""
 EARLY_STOPPING_PARAMETERS = ("scoring", "tol", "validation_fraction")
-"""The parameters that have no effect without `n_iter_no_change`."""
+"""The parameters that have no effect without early stopping."""
 
 
 @declare()
@@ -77,7 +77,10 @@ class TreeParameters:
         Nothing(),
     )
     min_samples_category: int = parameter(
-        10, "Categories with fewer rows in a node are pooled; 1 turns that off.", Count(1)
+        10,
+        "Categories with fewer rows in a node are pooled; 1 turns that off.",
+        Count(1),
+        defaults={Method.BOOSTING: 2},
     )
     # The penalty lowered boosting's held-out loss by 2% over 18 real tables. Shrinking the means
     # alone gained nothing.
@@ -173,8 +176,12 @@ class ClassifierParameters:
 
 @declare(methods=(Method.FOREST, Method.BOOSTING))
 class EnsembleParameters:
-    n_estimators: int = parameter(
-        100, "The trees of a forest, or the rounds of boosting.", Count(1, MAX_ESTIMATORS)
+    n_estimators: int | Literal["auto"] = parameter(
+        100,
+        "The trees of a forest, or the rounds of boosting. For boosting, auto gives the best model "
+        "without tuning: it stops early on held-out rows, and then refits on all.",
+        Count(1, MAX_ESTIMATORS),
+        Word("auto"),
     )
     max_features: int | float | Literal["sqrt", "log2", "auto"] | None = parameter(
         "auto",
@@ -250,13 +257,20 @@ class LossParameters:
 
 @declare(methods=(Method.BOOSTING,))
 class BoostingParameters:
-    learning_rate: float = parameter(0.1, "Multiplies the step of each leaf.", Share())
+    learning_rate: float | Literal["auto"] = parameter(
+        "auto",
+        "Multiplies the step of each leaf. auto is larger with more rows, less noise and fewer "
+        "rounds.",
+        Share(),
+        Word("auto"),
+    )
     # Over 18 real tables, the penalty of "auto" lowered the held-out loss by 1%, and all the
     # defaults together, with its least gain, by 4%. A least gain of four times the noise did worse.
     l2_regularization: float | Literal["auto"] = parameter(
         "auto",
         "Added to the hessian of each leaf, which shrinks its step. auto adds a little for a "
-        "classifier or a deviance, and makes no split that gains less than noise would.",
+        "classifier or a deviance, shrinks what small nodes' splits change, and makes no split "
+        "that gains less than noise would.",
         Number(),
         Word("auto"),
     )

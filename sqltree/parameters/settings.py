@@ -32,6 +32,9 @@ _MIN_AUTO_SAMPLE, _MAX_AUTO_SAMPLE = 1_000_000, 10_000_000
 # With 200, the held-out loss was 2% higher where each category had an effect of its own.
 _SAMPLED_ROWS_PER_CATEGORY = 1_000
 
+_MAX_AUTO_ROUNDS = 1_000
+_AUTO_PATIENCE = 100
+
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -61,6 +64,11 @@ class EnsembleSettings(Settings, EnsembleParameters):
         assert self.random_state is not None  # the check has drawn one
         return self.random_state
 
+    @property
+    def max_rounds(self) -> int:
+        """The trees of a forest, or the most rounds that boosting runs."""
+        return _MAX_AUTO_ROUNDS if self.n_estimators == "auto" else self.n_estimators
+
     def features_for_a_node(self, features: int, rows: int) -> int:
         match self.max_features:
             case "auto" if rows <= _MAX_ROWS_WITH_DRAWN_FEATURES:
@@ -82,6 +90,11 @@ class EnsembleSettings(Settings, EnsembleParameters):
 @_frozen
 class ForestSettings(EnsembleSettings, ForestParameters):
     def __post_init__(self) -> None:
+        if self.n_estimators == "auto":
+            raise InputError(
+                "n_estimators='auto' is for boosting; more trees never make a forest worse, so "
+                "give as many as you can afford"
+            )
         if not self.bootstrap and (self.oob_score or self.max_samples not in (None, "auto")):
             needless = "oob_score" if self.oob_score else "max_samples"
             raise InputError(
@@ -106,15 +119,22 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
             if name in changed and loss != self.loss:
                 raise InputError(f"{name} needs loss={loss!r}; the loss is {self.loss!r}")
         for name in EARLY_STOPPING_PARAMETERS:
-            if name in changed and self.n_iter_no_change is None:
-                raise InputError(
-                    f"{name} is for early stopping; turn that on with n_iter_no_change"
-                )
+            if name in changed and not self.stops_early:
+                raise needs_early_stopping(name)
+
+    @property
+    def stops_early(self) -> bool:
+        return stops_early(vars(self))
+
+    @property
+    def patience(self) -> int | None:
+        """For how many rounds early stopping waits, if it is on."""
+        return (self.n_iter_no_change or _AUTO_PATIENCE) if self.stops_early else None
 
     @property
     def leaves_rows_out(self) -> bool:
         is_sampled = self.max_samples not in (None, "auto")  # a fit has resolved its "auto"
-        return is_sampled or self.subsample < 1 or self.n_iter_no_change is not None
+        return is_sampled or self.subsample < 1 or self.stops_early
 
     def sample_size(self, rows: int, categories: int) -> int | None:
         """The mean size of the samples that trees grow on, or None if they grow on every row."""
@@ -126,6 +146,19 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
             case int(count) if count < rows:
                 return count
         return None
+
+
+def stops_early(parameters: Mapping[str, object]) -> bool:
+    """Whether boosting with these parameters, which need not be checked, holds rows out."""
+    rounds = parameters.get("n_estimators")
+    is_auto = isinstance(rounds, str) and rounds == "auto"
+    return is_auto or parameters.get("n_iter_no_change") is not None
+
+
+def needs_early_stopping(name: str) -> InputError:
+    return InputError(
+        f"{name} is for early stopping; turn that on with n_iter_no_change or n_estimators='auto'"
+    )
 
 
 def auto_sample_size(rows: int, categories: int) -> int | None:

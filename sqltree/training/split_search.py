@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqltree.expr.algebra import Algebra, Layer, T, absolute, choose_by, total
 from sqltree.training import monotonic
+from sqltree.training.criteria import Newton
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
 from sqltree.training.protocol import LeafLimits
@@ -20,6 +21,7 @@ CANDIDATE = (*CUT, "penalty")
 """A node, and then the fields of a `Candidate` that come before its sums."""
 
 _PENALTY_PER_CATEGORY = 2.0  # times the noise, as Akaike's criterion charges for a parameter
+_BOOSTED_PENALTY = 1.7
 _RELATIVE_ERROR = 1e-14  # a generous bound on what a few operations on doubles lose
 
 
@@ -81,7 +83,7 @@ def cut_scores(
     left = plan.statistics.side(a, list(map(a.column, sum_names(plan, "left"))))
     right = plan.statistics.side(a, list(map(a.column, sum_names(plan, "right"))))
     is_allowed = _allows(a, plan, limits, "left", left) & _allows(a, plan, limits, "right", right)
-    penalties = [_category_penalty(a)] if smoothed else []
+    penalties = [_category_penalty(a, plan)] if smoothed else []
     if plan.directions:
         is_allowed = is_allowed & monotonic.allows(a, criterion, left, right)
         penalties += monotonic.clipping_cost(a, criterion, left, right)
@@ -111,9 +113,15 @@ def _allows(a: Algebra[T], plan: Plan, limits: LeafLimits, prefix: str, side: Si
     return is_large_enough if condition is None else is_large_enough & condition
 
 
-def _category_penalty(a: Algebra[T]) -> T:
-    """Sorted by their means, categories fit noise: about as much for each on the smaller side."""
+def _category_penalty(a: Algebra[T], plan: Plan) -> T:
+    """Sorted by their means, categories fit noise: about as much for each on the smaller side.
+
+    Boosting keeps rare categories apart, and the few most extreme of many fit far more than that.
+    """
     left, zero = a.real(a.column("position")), a.constant(0.0)
     right = a.real(a.column("categories")) - left
-    fewer = a.where(left < right, left, a.where(right > zero, right, zero))
+    right = a.where(right > zero, right, zero)
+    if isinstance(plan.criterion, Newton):
+        return a.sqrt(left * right) * a.column("noise") * a.constant(_BOOSTED_PENALTY)
+    fewer = a.where(left < right, left, right)
     return fewer * a.column("noise") * a.constant(_PENALTY_PER_CATEGORY)

@@ -20,6 +20,7 @@ from sqltree.training.ensemble.continuing import check_can_continue
 from sqltree.training.ensemble.forest import grow_forest
 from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.ensemble.sampling import add_draws
+from sqltree.training.ensemble.signal import choose_learning_rate
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.leak_checks import probe_for_leak, warn_of_leak
 from sqltree.training.objectives import find_target_range
@@ -80,7 +81,7 @@ class _EnsembleTrainer(Trainer):
 
     @property
     def rounds(self) -> int:
-        return self.settings.n_estimators
+        return self.settings.max_rounds
 
     def count_added_columns(self, target: Target) -> int:
         scores = max(len(target.classes), 1)
@@ -131,36 +132,70 @@ class BoostingTrainer(_EnsembleTrainer):
         return isinstance(wanted, int) or super().is_one_sample(plan)
 
     def draw_rows(self, staged: StagedRows) -> None:
-        stops_early = self.settings.n_iter_no_change is not None
-        holds_out_by_chance = stops_early and HELD_OUT not in self.problem.carried
-        if takes_samples(self.settings, staged.plan) or holds_out_by_chance:
+        settings = self.settings
+        holds_out_by_chance = settings.stops_early and HELD_OUT not in self.problem.carried
+        if takes_samples(settings, staged.plan) or holds_out_by_chance:
             add_draws(staged, self.settings.seed, hashes_amounts=False)
 
     def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
-        problem = self.problem
-        probe_for_leak(staged, self.settings, problem.features, model.features)
-        plan = plan_boosting(staged, problem, self.settings)
+        problem, settings = self.problem, self.settings
+        probe_for_leak(staged, settings, problem.features, model.features)
+        # A validation table stays out of the model, so there are no more rows to refit on.
+        if settings.n_estimators != "auto" or problem.held_out:
+            return self._boost(staged, model, settings, progress, self.callback)
+
+        def report_search(phase: str, done: float) -> None:
+            progress(phase, done / 2)
+
+        def report_refit(phase: str, done: float) -> None:
+            progress(f"On all rows: {phase}", (1 + done) / 2)
+
+        stopped, chosen = self._boost(staged, model, settings, report_search, self.callback)
+        settings = replace(
+            settings,
+            n_estimators=len(stopped.history["train_loss"]),
+            n_iter_no_change=None,
+            learning_rate=chosen.learning_rate,
+        )
+        refitted, chosen = self._boost(staged, model, settings, report_refit, None)
+        return replace(refitted, history={**stopped.history, **refitted.history}), chosen
+
+    def _boost(
+        self,
+        staged: StagedRows,
+        model: Model,
+        settings: BoostingSettings,
+        progress: Progress,
+        callback: Callback | None,
+    ) -> tuple[Model, BoostingSettings]:
+        problem, earlier = self.problem, self.problem.init_model
+        plan = plan_boosting(staged, problem, settings)
         builder = TreeBuilder(staged, plan.settings, problem.features)
         kind = Booster if plan.settings.max_samples is None else SampledBooster
         # A continued model draws the rows and features that one longer fit would.
-        earlier = problem.init_model
-        first_sample = len(earlier.trees) // len(earlier.baselines) if earlier else 0
-        booster = kind(staged, plan, builder, first_sample)
-        pos_label = self.settings.pos_label
+        earlier_rounds = len(earlier.trees) // len(earlier.baselines) if earlier else 0
+        booster = kind(staged, plan, builder, earlier_rounds)
+        booster.start()
+        rate = settings.learning_rate
+        if rate == "auto":
+            rounds = earlier_rounds + settings.max_rounds
+            rate = choose_learning_rate(booster.measure_signal(), len(problem.features), rounds)
+        pos_label = settings.pos_label
         label = 1 if pos_label is None else class_index(model.target, pos_label, "pos_label")
-        trees, history = boost(booster, plan.settings, label, progress, self.callback)
+        trees, history = boost(booster, settings, rate, label, progress, callback)
+        booster.close()
         # Rows that early stopping holds out of the training data count. A validation table's don't.
         rows = plan.rows.count if problem.held_out else staged.plan.statistics.weighting.rows
         boosted = replace(
             model,
-            parameters={"min_samples_leaf": plan.settings.min_samples_leaf},
+            parameters={"min_samples_leaf": plan.settings.min_samples_leaf, "learning_rate": rate},
             trees=tuple(trees),
             baselines=plan.objective.baselines,
             link=plan.objective.link,
             history=history,
             ensemble_rows=rows,
         )
-        return boosted, plan.settings
+        return boosted, replace(plan.settings, learning_rate=rate)
 
 
 def choose_trainer(problem: Problem, settings: Settings, callback: Callback | None) -> Trainer:

@@ -10,6 +10,7 @@ from sqltree.training.binning.codings import Categories, Coding
 from sqltree.training.ensemble.boosted_rows import BoostedRows
 
 _LEAF_ROWS = 20  # the fewest in a leaf, where each row stands for one
+_SHRINKAGE_ROWS = 100
 _SMALL_TABLE = 400  # on more rows, the rules that count them leave room for 20 leaves
 
 
@@ -29,6 +30,12 @@ class Aggregation:
         fewest = min(self.rows, _SMALL_TABLE) * _LEAF_ROWS // _SMALL_TABLE
         # Rounded first, so that a size of 1 gives 20 rows whatever its last bit.
         return max(math.ceil(round(_LEAF_ROWS / self.size, 6)), fewest, 1)
+
+    @property
+    def shrinkage_rows(self) -> float:
+        """By how many rows `l2_regularization="auto"` shrinks the steps."""
+        size = max(round(self.size, 6), 1.0) if self.rows < _SMALL_TABLE else 1.0
+        return _SHRINKAGE_ROWS / size
 
     @property
     def category_copies(self) -> float:

@@ -12,6 +12,7 @@ from sqltree.training.ensemble.boosting_plan import BoostingPlan
 from sqltree.training.ensemble.covers import add_covers, estimate_rows
 from sqltree.training.ensemble.held_out_ranking import measure_ranking
 from sqltree.training.ensemble.leaf_refit import LEAF, refit_leaves
+from sqltree.training.ensemble.signal import Signal, measure_signal, shrink_steps
 from sqltree.training.ensemble.strata import REPEAT_BITS
 from sqltree.training.monotonic import make_monotonic
 from sqltree.training.nodes import GrowingNode
@@ -58,11 +59,22 @@ class Booster:
         self._staged.update_rows(RowUpdate(objective.start, kept))
         self._staged.update_rows(RowUpdate(objective.layers, plan.columns))
 
-    def grow_round(self) -> list[GrownTree]:
+    def measure_signal(self) -> list[Signal]:
+        """Grow the next round's trees only to see what each explains."""
+        signals: list[Signal] = []
+        sample = self.next_sample
+        while not signals:
+            for scores in self._batch_scores():
+                for root, _ in self._grow_batch(sample, scores, needs_noise=True):
+                    signals.append(measure_signal(root, self._plan.copies))
+            sample += 1
+        return signals
+
+    def grow_round(self, rate: float) -> list[GrownTree]:
         """Grow a tree for each score, all from the same gradients, and add them to the scores."""
         trees: list[GrownTree] = []
         while not trees:  # a sample of a tiny table may be empty, and then the next is tried
-            trees = self._grow_on_sample(self.next_sample)
+            trees = self._grow_on_sample(self.next_sample, rate)
             self.next_sample += 1
         return trees
 
@@ -73,27 +85,36 @@ class Booster:
     def measure_ranking(self, label: int) -> float:
         return measure_ranking(self._staged, self._plan.settings.scoring, label)
 
-    def _grow_on_sample(self, sample: int) -> list[GrownTree]:
+    def close(self) -> None:
+        """It made no rows of its own."""
+
+    def _batch_scores(self) -> list[range]:
+        """The scores whose trees grow together."""
         scores, at_once = range(self._objective.scores), self._builder.trees_at_once
+        return [scores[first : first + at_once] for first in range(0, len(scores), at_once)]
+
+    def _grow_on_sample(self, sample: int, rate: float) -> list[GrownTree]:
+        plan, scores = self._plan, range(self._objective.scores)
+        needs_noise = bool(plan.tree_plan.smoothing or plan.min_gain or plan.shrinkage_rows)
         trees: list[GrownTree] = []
-        for first in range(0, len(scores), at_once):
-            grown = self._grow_batch(sample, scores[first : first + at_once])
+        for batch in self._batch_scores():
+            grown = self._grow_batch(sample, batch, needs_noise=needs_noise)
             if not grown:
                 return []
-            if self._objective.leaf_quantile is not None:  # such a loss has only one score
-                return [self._step_to_quantiles(grown[0], self._objective.leaf_quantile, sample)]
-            stepped = [GrownTree(root, self._scale_steps(tree)) for root, tree in grown]
+            if (share := self._objective.leaf_quantile) is not None:  # such a loss has one score
+                return [self._step_to_quantiles(grown[0], share, sample, rate)]
+            stepped = [self._step_by_newton(each, rate) for each in grown]
             for group in group_for_updates(stepped):
                 trees += self._take_steps(group, scores[len(trees) :][: len(group)], sample)
         return trees
 
-    def _grow_batch(self, sample: int, scores: range) -> list[GrownTree]:
+    def _grow_batch(self, sample: int, scores: range, *, needs_noise: bool) -> list[GrownTree]:
         """For each of these scores a tree of Newton steps, unless the sample is empty."""
         tree_plan = self._plan.tree_plan
         layers = self._repeat(partial(self._sample_layers, sample, scores), "sample", scores)
         batch = TreeBatch(tree_plan, len(scores), layers)
         roots = self._builder.start_trees(batch, [f"{sample}.{score}" for score in scores])
-        if roots and (tree_plan.smoothing or tree_plan.criterion.min_gain):
+        if roots and needs_noise:
             self._measure_noise(roots, scores)
         return self._builder.grow(tree_plan, roots, self._plan.min_leaf_weight)
 
@@ -113,12 +134,21 @@ class Booster:
             weighted_square = squares[root.number] * mean_weight * observation_units
             root.noise = float(weighted_square / mean_hessian)
 
-    def _scale_steps(self, tree: Tree) -> Tree:
+    def _step_by_newton(self, grown: GrownTree, rate: float) -> GrownTree:
+        """Shrink the steps by what the tree leaves unexplained, so that an exact fit stays so."""
+        plan, (root, tree) = self._plan, grown
+        rows = plan.shrinkage_rows
+        if rows:
+            rows *= round(1 - measure_signal(root, plan.copies).explained, 2)
+        tree = self._scale_steps(tree, shrink_steps(tree, rows), rate)
+        return GrownTree(root, make_monotonic(tree, plan.tree_plan.directions))
+
+    def _scale_steps(self, tree: Tree, steps: Sequence[float], rate: float) -> Tree:
         """The tree as the model holds it: values are what a score gains, and gains are in loss."""
-        objective, rate = self._objective, self._plan.settings.learning_rate
-        nodes = []
-        for node in tree.nodes:  # `dataclasses.replace` would slow a small fit down
-            value = (objective.step(node.value[0], rate),)
+        objective, nodes = self._objective, []
+        # `dataclasses.replace` would slow a small fit down.
+        for node, step in zip(tree.nodes, steps, strict=True):
+            value = (objective.step(step, rate),)
             gain = node.gain * objective.loss_per_gain
             nodes.append(
                 Node(node.rows, node.weight, value, 0.0, gain, node.split, node.left, node.right)
@@ -162,7 +192,9 @@ class Booster:
             tree = estimate_rows(self._staged, tree, leaf_of_row, self._plan.repeats_column)
         return tree
 
-    def _step_to_quantiles(self, grown: GrownTree, share: Fraction, sample: int) -> GrownTree:
+    def _step_to_quantiles(
+        self, grown: GrownTree, share: Fraction, sample: int, rate: float
+    ) -> GrownTree:
         """Give each leaf the quantile of its residuals, and add the tree to the rows' scores.
 
         The rows store their leaves first, since finding the quantiles takes several passes.
@@ -184,13 +216,18 @@ class Booster:
         tree = refit_leaves(self._staged, grown.tree, share, leaf_in_sample)
         tree = make_monotonic(tree, self._plan.tree_plan.directions)
         self._objective.note_quantiles(tree)
-        stepped = self._describe_nodes(self._scale_steps(tree), leaf_in_sample)
+        tree = self._scale_steps(tree, [node.value[0] for node in tree.nodes], rate)
+        stepped = self._describe_nodes(tree, leaf_in_sample)
         self._staged.update_rows(RowUpdate(take_steps, self._plan.columns))
         return GrownTree(grown.root, stepped)
 
     def _repeat(self, layers: Layers, *key: object) -> Layers:
         """Mark layers as the same in every round, which they are unless rounds draw their rows."""
-        return Repeated(key, layers) if self._plan.settings.subsample == 1 else layers
+        settings = self._plan.settings
+        if settings.subsample < 1:
+            return layers
+        # A refit on all the rows has other formulas than the early stopping before it.
+        return Repeated((*key, settings.stops_early), layers)
 
     def _sample_layers(self, sample: int, scores: range, a: Algebra[T]) -> Iterator[Layer[T]]:
         """Which rows are in the sample, with the gradient and hessian of each tree's score."""

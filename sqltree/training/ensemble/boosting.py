@@ -14,25 +14,26 @@ from sqltree.training.progress import Progress
 
 Callback: TypeAlias = Callable[[int, float, float | None], object]
 """Takes the rounds so far, the training loss and any held-out loss. A true result ends the fit."""
+History: TypeAlias = dict[str, tuple[float, ...]]
 
 
 def boost(
     booster: Booster | SampledBooster,
     settings: BoostingSettings,
+    rate: float,
     label: int,
     progress: Progress,
     callback: Callback | None,
-) -> tuple[list[Tree], dict[str, tuple[float, ...]]]:
-    """The trees, and the model's history. `label` is the index of any class of interest."""
-    wanted, patience, scoring = settings.n_estimators, settings.n_iter_no_change, settings.scoring
+) -> tuple[list[Tree], History]:
+    """Run a started booster. `label` is the index of any class of interest."""
+    wanted, patience, scoring = settings.max_rounds, settings.patience, settings.scoring
     rounds: list[list[Tree]] = []
     measured: defaultdict[str, list[float]] = defaultdict(list)
     watched: list[float] = []  # the lower the better
-    booster.start()
     losses = booster.measure_losses()
     for done in range(wanted):
         progress(f"Round {done + 1} of {wanted}, {losses}", done / wanted)
-        rounds.append([grown.tree for grown in booster.grow_round()])
+        rounds.append([grown.tree for grown in booster.grow_round(rate)])
         losses = booster.measure_losses()
         measured["train_loss"].append(losses.training)
         if losses.held_out is not None:

@@ -19,7 +19,6 @@ from sqltree.training.plan import Plan
 from sqltree.training.protocol import StagedRows
 from sqltree.training.statistics import OUTCOME, UNITS, GradientStatistics
 from sqltree.training.tree.grower import row_limits
-from sqltree.training.weighting import Weighting
 
 _AUTO_MIN_GAIN = 1.0  # times the noise: a split must gain as much as one made at random would
 
@@ -36,6 +35,10 @@ class BoostingPlan:
     """What is added to a leaf's hessian."""
     min_gain: float
     """The least gain of a split, as a multiple of the noise."""
+    shrinkage_rows: float
+    """The rows of a split that keeps half the change it makes, in a tree that explains nothing."""
+    copies: float
+    """How many independent observations a row stands for."""
     observation_weight: Fraction
     """The typical weight of one independent observation. Noise grows with it."""
     fixed_columns: tuple[str, ...]
@@ -88,8 +91,8 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
     """Mark the rows that early stopping holds out, and measure the others in a few passes."""
     statistics = staged.plan.statistics
     weighting = statistics.weighting
-    holds_out = settings.n_iter_no_change is not None
-    if problem.set_aside:
+    holds_out = settings.stops_early
+    if holds_out and problem.set_aside:
         columns = list(statistics.staged_names)
         if takes_samples(settings, staged.plan):
             columns.append(DRAW)
@@ -97,6 +100,7 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
     elif holds_out and not problem.held_out:
         hold_out(staged, statistics, settings.validation_fraction)
 
+    fixed_columns = _list_fixed_columns(staged.plan, settings)
     rows = measure_rows(staged, holds_out=holds_out)
     if rows.count * settings.subsample < 1:
         raise InputError(f"subsample takes less than one of the {rows.count:,} rows; raise it")
@@ -124,8 +128,10 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
         replace(staged.plan, codings=codings),
         penalty,
         min_gain,
+        shrinkage_rows=aggregation.shrinkage_rows if settings.l2_regularization == "auto" else 0.0,
+        copies=aggregation.category_copies,
         observation_weight=observation_units * Fraction(2) ** weighting.exponent,
-        fixed_columns=_list_fixed_columns(weighting, settings),
+        fixed_columns=fixed_columns,
         needs_covers=not weighting.is_uniform and objective.hessian_bits > 0,
     )
 
@@ -147,15 +153,17 @@ def _check_sample_can_split(settings: BoostingSettings, rows: int) -> None:
         )
 
 
-def _list_fixed_columns(weighting: Weighting, settings: BoostingSettings) -> tuple[str, ...]:
-    columns = [OUTCOME]
-    if not weighting.is_uniform:
+def _list_fixed_columns(plan: Plan, settings: BoostingSettings) -> tuple[str, ...]:
+    statistics, columns = plan.statistics, [OUTCOME]
+    if not statistics.weighting.is_uniform:
         columns.append(UNITS)
-    if settings.n_iter_no_change is not None:
+    if settings.stops_early:
         columns.append(HELD_OUT)
-    if settings.subsample < 1 or settings.max_samples is not None:
+    if takes_samples(settings, plan):
         columns.append(DRAW)
-    return tuple(columns)
+    if settings.n_estimators == "auto":  # a refit starts from the rows as they were staged
+        columns += statistics.staged_names
+    return tuple(dict.fromkeys(columns))
 
 
 def _choose_penalties(

@@ -51,10 +51,10 @@ def grow_forest(
     trees: list[Tree] = []
     next_sample = 0
     # A bootstrap of a tiny table may be empty, and then the next takes its place.
-    while len(trees) < settings.n_estimators:
-        done = len(trees) / settings.n_estimators
-        progress(f"Growing tree {len(trees) + 1} of {settings.n_estimators}", done)
-        wanted = min(settings.n_estimators - len(trees), builder.trees_at_once)
+    while len(trees) < settings.max_rounds:
+        done = len(trees) / settings.max_rounds
+        progress(f"Growing tree {len(trees) + 1} of {settings.max_rounds}", done)
+        wanted = min(settings.max_rounds - len(trees), builder.trees_at_once)
         samples = range(next_sample, next_sample + wanted)
         next_sample = samples.stop
         batch = TreeBatch(plan, wanted, partial(bootstrap, samples))

@@ -16,6 +16,7 @@ from sqltree.training.draws import DRAW, PRIME, TAKEN, redraw
 from sqltree.training.ensemble.boosted_rows import measure_rows
 from sqltree.training.ensemble.booster import Booster, Losses, add_steps, update_by_trees
 from sqltree.training.ensemble.boosting_plan import BoostingPlan
+from sqltree.training.ensemble.signal import Signal
 from sqltree.training.ensemble.strata import (
     REPEAT_BITS,
     STRATUM,
@@ -44,9 +45,7 @@ class SampledBooster:
         self._builder = builder
         self._objective = plan.objective
         self._weighting = plan.rows.statistics.weighting
-        self._rounds_per_sample = math.floor(1 / plan.settings.learning_rate + 1e-9)
         self._first_sample = first_sample
-        self._draws = count(math.ceil(first_sample / self._rounds_per_sample))
         self._new_trees: list[GrownTree] = []
         """Those that the sample's scores include, and the table's do not yet."""
         self._state = [*plan.score_columns, *self._objective.constant_columns]
@@ -57,12 +56,16 @@ class SampledBooster:
         self._table.update_rows(RowUpdate(self._assign_strata, [*kept, STRATUM]))
         self._take_sample(self._first_sample)
 
-    def grow_round(self) -> list[GrownTree]:
-        if len(self._new_trees) == self._rounds_per_sample * self._objective.scores:
+    def measure_signal(self) -> list[Signal]:
+        return self._booster.measure_signal()
+
+    def grow_round(self, rate: float) -> list[GrownTree]:
+        rounds_per_sample = math.floor(1 / rate + 1e-9)
+        if len(self._new_trees) == rounds_per_sample * self._objective.scores:
             self._sample.close()
             self._add_new_trees()
             self._take_sample(self._booster.next_sample)
-        trees = self._booster.grow_round()
+        trees = self._booster.grow_round(rate)
         self._new_trees += trees
         return trees
 
@@ -71,6 +74,9 @@ class SampledBooster:
 
     def measure_ranking(self, label: int) -> float:
         return self._booster.measure_ranking(label)
+
+    def close(self) -> None:
+        self._sample.close()
 
     def _add_new_trees(self) -> None:
         """Bring the table's scores up to date, and with them its strata."""
@@ -97,7 +103,7 @@ class SampledBooster:
         plan, wanted = self._plan, self._plan.settings.max_samples
         assert isinstance(wanted, int)
         repeats = choose_repeats(count_strata(self._table), wanted)
-        draw, rows = self._draw_rows(repeats)
+        draw, rows = self._draw_rows(repeats, first_round)
         weighting = self._weighting.times(
             bits=int(max(repeats)).bit_length(), exponent=-REPEAT_BITS
         )
@@ -113,7 +119,7 @@ class SampledBooster:
 
         sample_plan = replace(
             plan,
-            rows=measure_rows(self._sample, holds_out=plan.settings.n_iter_no_change is not None),
+            rows=measure_rows(self._sample, holds_out=plan.settings.stops_early),
             fixed_columns=tuple(fixed),
             repeats_column=repeats_column,
         )
@@ -121,10 +127,11 @@ class SampledBooster:
         self._builder.move_to(self._sample)
         self._booster = Booster(self._sample, sample_plan, self._builder, first_round)
 
-    def _draw_rows(self, repeats: Sequence[float]) -> tuple[Layers, int]:
+    def _draw_rows(self, repeats: Sequence[float], first_round: int) -> tuple[Layers, int]:
         """Layers that take a new sample and weight its rows, and how many rows they take."""
+        attempts = count()
         while True:
-            draw = partial(self._draw, repeats, f"weighted {next(self._draws)}")
+            draw = partial(self._draw, repeats, f"weighted {first_round}.{next(attempts)}")
             rows, training_rows = self._table.sum_rows(partial(_count_taken, draw))
             if training_rows:  # a sample of a tiny table may be empty
                 return draw, rows
