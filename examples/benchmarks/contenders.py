@@ -39,6 +39,8 @@ def fit_sqltree(path: object, shape: Shape, **settings: Any) -> Any:
     role = "Regressor" if shape.task == "regression" else "Classifier"
     if shape.trees > 1:
         settings["n_estimators"] = shape.trees
+    if shape.model == "GradientBoosting":
+        settings.setdefault("learning_rate", 0.1)  # the peers' rate
     estimator = getattr(sqltree, shape.model + role)
     model = estimator(max_depth=shape.depth, exclude=shape.exclude, progress=False, **settings)
     return model.fit(path, shape.target)
@@ -87,6 +89,7 @@ CONTENDERS = {
     "lightgbm-fixed-sample": _lightgbm(row_wise=True, one_row_in=10),
     "sqltree": _sqltree(),
     "sqltree-every-row": _sqltree(max_samples=None),
+    "sqltree-auto-rate": _sqltree(learning_rate="auto"),
     "sqltree-duckdb": _sqltree("duckdb"),
     "sqltree-native": _sqltree("native"),
     "sqltree-polars": _sqltree("polars"),

@@ -44,7 +44,9 @@ JOBS = {
     "tree-regression-10M": Job("regression", _10M, _TREE),
     **{f"tree-{shape}": Job(shape, _10M, _TREE, repeats=1) for shape in _OTHER_SHAPES},
     "boosting-1M": Job("boosting", _1M, _BOOSTING),
-    "boosting-10M": Job("boosting", _10M, (*_BOOSTING, "sqltree-every-row", *_SHORTCUTS)),
+    "boosting-10M": Job(
+        "boosting", _10M, (*_BOOSTING, "sqltree-every-row", "sqltree-auto-rate", *_SHORTCUTS)
+    ),
     "boosting-shops": Job("boosting-shops", _10M, _SAMPLED_OR_NOT, repeats=1),
     "boosting-rare-positives": Job("boosting-rare-positives", _10M, _SAMPLED_OR_NOT, repeats=1),
     "boosting-regression-1M": Job("boosting-regression", _1M, _BOOSTING),

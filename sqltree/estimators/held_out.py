@@ -10,7 +10,7 @@ from sqltree.errors import InputError
 from sqltree.estimators.inputs import TrainingData
 from sqltree.estimators.validation import ValidationTable, stack_tables
 from sqltree.model.model import ESTIMATOR_NAMES, Task
-from sqltree.parameters.settings import BoostingSettings, Settings
+from sqltree.parameters.settings import WITHOUT_EARLY_STOPPING, BoostingSettings, Settings
 from sqltree.sources import Source
 from sqltree.sources.changes import refuse_changes
 from sqltree.storage.locations import for_backend
@@ -66,6 +66,6 @@ def _set_aside(
             things = "groups" if division.groups else "rows"
             raise InputError(
                 f"there are too few {things} for early stopping to hold some out; move "
-                "validation_fraction toward 0.5, or turn it off with n_iter_no_change=None"
+                f"validation_fraction toward 0.5, or {WITHOUT_EARLY_STOPPING}"
             )
         yield parts

@@ -57,8 +57,8 @@ class TreeParameters:
     )
     min_samples_leaf: int | float | Literal["auto"] = parameter(
         "auto",
-        "The fewest rows in a leaf. auto is 1, but for boosting 20, or fewer on under 400 rows "
-        "whose weights or exposures stand for many.",
+        "The fewest rows in a leaf. auto is 1, but for boosting 5 where small splits are shrunk "
+        "and otherwise 20, or fewer on under 400 rows whose weights or exposures stand for many.",
         Count(1),
         Share("rows", below_one=True),
         Word("auto"),
@@ -186,7 +186,7 @@ class EnsembleParameters:
     max_features: int | float | Literal["sqrt", "log2", "auto"] | None = parameter(
         "auto",
         "How many features each node draws to split on. None takes all. auto takes half, but at "
-        "least 4, on up to 50,000 rows, and all on more.",
+        "least 4, on up to 50,000 rows. It takes all on more, and for boosting on a strong signal.",
         Count(1),
         Share("features"),
         Word("sqrt"),
@@ -264,8 +264,6 @@ class BoostingParameters:
         Share(),
         Word("auto"),
     )
-    # Over 18 real tables, the penalty of "auto" lowered the held-out loss by 1%, and all the
-    # defaults together, with its least gain, by 4%. A least gain of four times the noise did worse.
     l2_regularization: float | Literal["auto"] = parameter(
         "auto",
         "Added to the hessian of each leaf, which shrinks its step. auto adds a little for a "
@@ -274,7 +272,12 @@ class BoostingParameters:
         Number(),
         Word("auto"),
     )
-    subsample: float = parameter(1.0, "The chance that a round uses a row.", Share())
+    subsample: float | Literal["auto"] = parameter(
+        "auto",
+        "The chance that a round uses a row. auto is 1, but 0.7 if n_estimators is auto.",
+        Share(),
+        Word("auto"),
+    )
     n_iter_no_change: int | None = parameter(
         None,
         "Stop once the loss on held-out rows has not fallen for so many rounds, and keep the "

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 from sqltree.errors import InputError
-from sqltree.model.classes import class_index
 from sqltree.model.model import Model, Target
 from sqltree.parameters.settings import (
     BoostingSettings,
@@ -13,21 +12,18 @@ from sqltree.parameters.settings import (
     Settings,
     auto_sample_size,
 )
-from sqltree.training.ensemble.booster import Booster
-from sqltree.training.ensemble.boosting import Callback, boost
-from sqltree.training.ensemble.boosting_plan import plan_boosting, takes_samples
+from sqltree.training.ensemble.boosted_fit import fit_boosting
+from sqltree.training.ensemble.boosting import Callback
+from sqltree.training.ensemble.boosting_plan import takes_samples
 from sqltree.training.ensemble.continuing import check_can_continue
 from sqltree.training.ensemble.forest import grow_forest
-from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.ensemble.sampling import add_draws
-from sqltree.training.ensemble.signal import choose_learning_rate
 from sqltree.training.keys import HELD_OUT, Problem
 from sqltree.training.leak_checks import probe_for_leak, warn_of_leak
 from sqltree.training.objectives import find_target_range
 from sqltree.training.plan import Plan
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import StagedRows
-from sqltree.training.tree.builder import TreeBuilder
 from sqltree.training.tree.single import grow_single_tree
 
 
@@ -138,64 +134,8 @@ class BoostingTrainer(_EnsembleTrainer):
             add_draws(staged, self.settings.seed, hashes_amounts=False)
 
     def train(self, staged: StagedRows, model: Model, progress: Progress) -> tuple[Model, Settings]:
-        problem, settings = self.problem, self.settings
-        probe_for_leak(staged, settings, problem.features, model.features)
-        # A validation table stays out of the model, so there are no more rows to refit on.
-        if settings.n_estimators != "auto" or problem.held_out:
-            return self._boost(staged, model, settings, progress, self.callback)
-
-        def report_search(phase: str, done: float) -> None:
-            progress(phase, done / 2)
-
-        def report_refit(phase: str, done: float) -> None:
-            progress(f"On all rows: {phase}", (1 + done) / 2)
-
-        stopped, chosen = self._boost(staged, model, settings, report_search, self.callback)
-        settings = replace(
-            settings,
-            n_estimators=len(stopped.history["train_loss"]),
-            n_iter_no_change=None,
-            learning_rate=chosen.learning_rate,
-        )
-        refitted, chosen = self._boost(staged, model, settings, report_refit, None)
-        return replace(refitted, history={**stopped.history, **refitted.history}), chosen
-
-    def _boost(
-        self,
-        staged: StagedRows,
-        model: Model,
-        settings: BoostingSettings,
-        progress: Progress,
-        callback: Callback | None,
-    ) -> tuple[Model, BoostingSettings]:
-        problem, earlier = self.problem, self.problem.init_model
-        plan = plan_boosting(staged, problem, settings)
-        builder = TreeBuilder(staged, plan.settings, problem.features)
-        kind = Booster if plan.settings.max_samples is None else SampledBooster
-        # A continued model draws the rows and features that one longer fit would.
-        earlier_rounds = len(earlier.trees) // len(earlier.baselines) if earlier else 0
-        booster = kind(staged, plan, builder, earlier_rounds)
-        booster.start()
-        rate = settings.learning_rate
-        if rate == "auto":
-            rounds = earlier_rounds + settings.max_rounds
-            rate = choose_learning_rate(booster.measure_signal(), len(problem.features), rounds)
-        pos_label = settings.pos_label
-        label = 1 if pos_label is None else class_index(model.target, pos_label, "pos_label")
-        trees, history = boost(booster, settings, rate, label, progress, callback)
-        booster.close()
-        # Rows that early stopping holds out of the training data count. A validation table's don't.
-        rows = plan.rows.count if problem.held_out else staged.plan.statistics.weighting.rows
-        boosted = replace(
-            model,
-            parameters={"min_samples_leaf": plan.settings.min_samples_leaf, "learning_rate": rate},
-            trees=tuple(trees),
-            baselines=plan.objective.baselines,
-            link=plan.objective.link,
-            history=history,
-            ensemble_rows=rows,
-        )
-        return boosted, replace(plan.settings, learning_rate=rate)
+        probe_for_leak(staged, self.settings, self.problem.features, model.features)
+        return fit_boosting(staged, self.problem, model, self.settings, progress, self.callback)
 
 
 def choose_trainer(problem: Problem, settings: Settings, callback: Callback | None) -> Trainer:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from sqltree.training.binning.codings import Categories, Coding
 from sqltree.training.ensemble.boosted_rows import BoostedRows
 
-_LEAF_ROWS = 20  # the fewest in a leaf, where each row stands for one
-_SHRINKAGE_ROWS = 100
+# Where each row stands for one: the fewest in a leaf, without shrinkage and with it.
+_LEAF_ROWS, _SHRUNK_LEAF_ROWS = 20, 5
+_SHRINKAGE_ROWS = 200
 _SMALL_TABLE = 400  # on more rows, the rules that count them leave room for 20 leaves
 
 
@@ -24,12 +25,12 @@ class Aggregation:
     copies: float
     """A typical row's sample weight if all are whole numbers, as counts are, and otherwise 1."""
 
-    @property
-    def leaf_rows(self) -> int:
+    def leaf_rows(self, *, is_shrunk: bool) -> int:
         """The value of `min_samples_leaf="auto"`."""
-        fewest = min(self.rows, _SMALL_TABLE) * _LEAF_ROWS // _SMALL_TABLE
-        # Rounded first, so that a size of 1 gives 20 rows whatever its last bit.
-        return max(math.ceil(round(_LEAF_ROWS / self.size, 6)), fewest, 1)
+        wanted = _SHRUNK_LEAF_ROWS if is_shrunk else _LEAF_ROWS
+        fewest = min(self.rows, _SMALL_TABLE) * wanted // _SMALL_TABLE
+        # Rounded first, so that the last bit of a size of 1 does not add a row.
+        return max(math.ceil(round(wanted / self.size, 6)), fewest, 1)
 
     @property
     def shrinkage_rows(self) -> float:

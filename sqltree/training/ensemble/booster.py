@@ -224,7 +224,7 @@ class Booster:
     def _repeat(self, layers: Layers, *key: object) -> Layers:
         """Mark layers as the same in every round, which they are unless rounds draw their rows."""
         settings = self._plan.settings
-        if settings.subsample < 1:
+        if settings.share_of_rows < 1:
             return layers
         # A refit on all the rows has other formulas than the early stopping before it.
         return Repeated((*key, settings.stops_early), layers)
@@ -249,7 +249,7 @@ class Booster:
 
     def _is_taken(self, a: Algebra[T], sample: int) -> T | None:
         """The condition that a row is in the sample, or None if all are."""
-        is_training, share = self._rows.is_training(a), self._plan.settings.subsample
+        is_training, share = self._rows.is_training(a), self._plan.settings.share_of_rows
         if share == 1:
             return is_training
         is_drawn = redraw(a, [sample], a.constant(0)) < a.constant(draw_threshold(share))

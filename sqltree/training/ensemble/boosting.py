@@ -6,11 +6,14 @@ from typing import TypeAlias
 
 from sqltree.model.model import AFTER_BEST
 from sqltree.model.tree import Tree
+from sqltree.parameters.limits import MAX_NODES
 from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.ensemble.booster import Booster
 from sqltree.training.ensemble.early_stopping import has_stalled
 from sqltree.training.ensemble.sampled_booster import SampledBooster
 from sqltree.training.progress import Progress
+
+_MAX_AUTO_NODES = MAX_NODES // 2  # the refit's trees are larger, and must not pass the limit
 
 Callback: TypeAlias = Callable[[int, float, float | None], object]
 """Takes the rounds so far, the training loss and any held-out loss. A true result ends the fit."""
@@ -30,6 +33,7 @@ def boost(
     rounds: list[list[Tree]] = []
     measured: defaultdict[str, list[float]] = defaultdict(list)
     watched: list[float] = []  # the lower the better
+    nodes = 0
     losses = booster.measure_losses()
     for done in range(wanted):
         progress(f"Round {done + 1} of {wanted}, {losses}", done / wanted)
@@ -47,6 +51,9 @@ def boost(
         if callback and callback(len(rounds), losses.training, losses.held_out):
             break
         if patience and has_stalled(watched, patience, settings.tol):
+            break
+        nodes += sum(len(tree.nodes) for tree in rounds[-1])
+        if settings.n_estimators == "auto" and nodes > _MAX_AUTO_NODES:
             break
 
     kept = watched.index(min(watched)) + 1 if patience else len(rounds)

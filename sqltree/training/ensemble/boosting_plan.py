@@ -102,18 +102,19 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
 
     fixed_columns = _list_fixed_columns(staged.plan, settings)
     rows = measure_rows(staged, holds_out=holds_out)
-    if rows.count * settings.subsample < 1:
+    if rows.count * settings.share_of_rows < 1:
         raise InputError(f"subsample takes less than one of the {rows.count:,} rows; raise it")
     typical_units = rows.find_typical_weight()
     typical_weight = math.ldexp(typical_units, weighting.exponent)
     aggregation = measure_aggregation(rows, typical_weight)
+    objective = make_objective(settings)
+    is_shrunk = settings.l2_regularization == "auto" and objective.leaf_quantile is None
     if settings.min_samples_leaf == "auto":
-        settings = replace(settings, min_samples_leaf=aggregation.leaf_rows)
+        settings = replace(settings, min_samples_leaf=aggregation.leaf_rows(is_shrunk=is_shrunk))
     settings = replace(
         settings, max_samples=settings.sample_size(rows.count, staged.plan.categories)
     )
     _check_sample_can_split(settings, rows.count)
-    objective = make_objective(settings)
     if problem.init_model:
         objective.continue_from(problem.init_model)
     objective.adapt_to(rows)
@@ -128,7 +129,7 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
         replace(staged.plan, codings=codings),
         penalty,
         min_gain,
-        shrinkage_rows=aggregation.shrinkage_rows if settings.l2_regularization == "auto" else 0.0,
+        shrinkage_rows=aggregation.shrinkage_rows if is_shrunk else 0.0,
         copies=aggregation.category_copies,
         observation_weight=observation_units * Fraction(2) ** weighting.exponent,
         fixed_columns=fixed_columns,
@@ -139,7 +140,7 @@ def plan_boosting(staged: StagedRows, problem: Problem, settings: BoostingSettin
 def takes_samples(settings: BoostingSettings, plan: Plan) -> bool:
     """Whether trees may grow on only some of the staged rows, which then need their `DRAW`."""
     size = settings.sample_size(plan.statistics.weighting.rows, plan.categories)
-    return settings.subsample < 1 or size is not None
+    return settings.share_of_rows < 1 or size is not None
 
 
 def _check_sample_can_split(settings: BoostingSettings, rows: int) -> None:

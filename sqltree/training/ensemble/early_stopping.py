@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from sqltree.errors import InputError
 from sqltree.expr.algebra import Algebra, Formula, Layer, T
+from sqltree.parameters.settings import WITHOUT_EARLY_STOPPING
 from sqltree.training.draws import DRAW
 from sqltree.training.ensemble.quantiles import find_quantiles
 from sqltree.training.keys import HELD_OUT
@@ -31,7 +32,7 @@ def hold_out(staged: StagedRows, statistics: Statistics, fraction: float) -> Non
         part = "training" if held == rows else "validation"
         raise InputError(
             f"validation_fraction left none of the {rows:,} rows for {part}; "
-            "move it toward 0.5, or turn early stopping off with n_iter_no_change=None"
+            f"move it toward 0.5, or {WITHOUT_EARLY_STOPPING}"
         )
     shares = {label: _share_to_hold_out(size, fraction) for label, size in sizes.items()}
     found = find_quantiles(staged, draws_by_class, shares, Weighting(rows, drops_rows=False))
@@ -58,7 +59,7 @@ def keep_every_class(staged: StagedRows, statistics: Statistics, columns: Sequen
     if trained.isdisjoint(held_out):
         raise InputError(
             "the rows that early stopping would hold out have only labels that the others lack; "
-            "raise validation_fraction, or turn early stopping off with n_iter_no_change=None"
+            f"raise validation_fraction, or {WITHOUT_EARLY_STOPPING}"
         )
 
     def unmark(a: Algebra[T]) -> Iterator[Layer[T]]:

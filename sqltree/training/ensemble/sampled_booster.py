@@ -112,7 +112,7 @@ class SampledBooster:
         # Without weights of their own, the rows' weights are their repeats.
         repeats_column = UNITS if self._weighting.is_uniform else _REPEATS
         fixed = dict.fromkeys([*plan.fixed_columns, UNITS, repeats_column])
-        if plan.settings.subsample == 1:
+        if plan.settings.share_of_rows == 1:
             del fixed[DRAW]
         staged_plan = replace(self._table.plan, statistics=statistics)
         self._sample = self._table.take_rows(draw, [*fixed, *self._state], staged_plan)

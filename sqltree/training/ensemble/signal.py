@@ -1,8 +1,9 @@
-"""How much of its gradients a boosted tree explains, and the two defaults that follow from that.
+"""How much of its gradients a boosted tree explains, and the defaults that follow from that.
 
 A table with little noise, or with many rows, can be learnt in larger steps. A noisy one cannot.
 """
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -12,9 +13,11 @@ from sqltree.training.nodes import GrowingNode
 
 # All of these were chosen on the tuning tables of examples/benchmarks/real_tables.py.
 _RATE_FACTOR = 0.024
-_LOWEST_RATE, _HIGHEST_RATE = 0.05, 0.3  # for `_USUAL_ROUNDS`
+_LOWEST_RATE, _HIGHEST_RATE = 0.05, 0.2  # for `_USUAL_ROUNDS`
 _USUAL_ROUNDS, _ROUNDS_POWER = 100, 0.6
 _HIGHEST_RATE_OF_FEW_ROUNDS = 0.5
+STRONG_SIGNAL = 1_000
+"""From this `signal_per_feature` on, drawing features costs more than it guards against."""
 
 
 class Signal(NamedTuple):
@@ -33,13 +36,17 @@ def measure_signal(root: GrowingNode, copies: float) -> Signal:
     return Signal(observations, min(float(gain) / root.noise / observations, 1.0))
 
 
-def choose_learning_rate(first_trees: Sequence[Signal], features: int, rounds: int) -> float:
-    """The value of `learning_rate="auto"`: it grows with the signal that each feature has."""
-    explained = fmean(tree.explained for tree in first_trees)
-    rate = _HIGHEST_RATE
-    if explained < 1:
-        signal = first_trees[0].observations * explained / (1 - explained) / features
-        rate = min(max(_RATE_FACTOR * signal ** (1 / 3), _LOWEST_RATE), _HIGHEST_RATE)
+def signal_per_feature(trees: Sequence[Signal], features: int) -> float:
+    """The observations for each feature, times what the trees explain over what they do not."""
+    explained = fmean(tree.explained for tree in trees)
+    if explained == 1:
+        return math.inf
+    return trees[0].observations / features * explained / (1 - explained)
+
+
+def choose_learning_rate(signal: float, rounds: int) -> float:
+    """The value of `learning_rate="auto"`, given the first round's `signal_per_feature`."""
+    rate = min(max(_RATE_FACTOR * math.cbrt(signal), _LOWEST_RATE), _HIGHEST_RATE)
     rate *= (_USUAL_ROUNDS / rounds) ** _ROUNDS_POWER
     # Two digits are easy to read, and leave out the last bits of a power, which machines differ in.
     return float(f"{min(rate, _HIGHEST_RATE_OF_FEW_ROUNDS):.2g}")

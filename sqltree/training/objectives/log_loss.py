@@ -38,7 +38,7 @@ class LogLoss(Objective):
     link = LOGIT
     loss_exponent, loss_bits = -24, 48
     loss_per_gain = 0.5
-    auto_l2 = 0.3
+    auto_l2 = 0.1
 
     def adapt_to(self, rows: TrainingRows) -> None:
         statistics, totals = rows.statistics, rows.totals

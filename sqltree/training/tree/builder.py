@@ -1,6 +1,7 @@
 """Building a batch of trees: grow them on the staged rows, then decode, prune and smooth them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqltree.model.columns import Field
@@ -50,6 +51,11 @@ class TreeBuilder:
     def move_to(self, staged: StagedRows) -> None:
         """Grow the model's further trees on these rows, which have the same codes."""
         self._staged = staged
+
+    def use_all_features(self) -> None:
+        """Let each node of an ensemble's further trees split on any feature."""
+        assert isinstance(self._settings, EnsembleSettings)
+        self._settings = replace(self._settings, max_features=None)
 
     def start_trees(self, batch: TreeBatch, names: Sequence[str]) -> Sequence[GrowingNode]:
         """The roots of the trees whose samples have rows. A tree's name seeds its features."""
