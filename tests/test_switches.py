@@ -311,6 +311,10 @@ NOT_SWITCHES = {
         training.ensemble.quantiles._SLICES_IN_A_PASS training.tree.builder._MIN_TREES
         engines.native.budgets._BYTES_PER_VALUE engines.native.numbering._COPIES_IN_A_SORT
         engines.native.numbering._BYTES_PER_HASH engines.spark.database._FETCHES_IN_MEMORY""",
+    "rules of boosting's defaults, which test_auto.py tests": """
+        training.ensemble.signal._RATE_FACTOR training.ensemble.signal._LOWEST_RATE
+        training.ensemble.signal._HIGHEST_RATE
+        training.ensemble.signal._HIGHEST_RATE_OF_FEW_ROUNDS""",
     "rules of warnings": """
         training.leak_checks._ALMOST_ALL training.leak_checks._MAX_MEAN_GAP
         training.leak_checks._MIN_ROWS""",

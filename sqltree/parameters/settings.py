@@ -132,6 +132,11 @@ class BoostingSettings(EnsembleSettings, LossParameters, BoostingParameters):
         return stops_early(vars(self))
 
     @property
+    def likely_rounds(self) -> int:
+        """With early stopping, a large `n_estimators` only means "no limit"."""
+        return min(self.max_rounds, _MAX_AUTO_ROUNDS) if self.stops_early else self.max_rounds
+
+    @property
     def share_of_rows(self) -> float:
         """The value of `subsample`."""
         if self.subsample != "auto":

@@ -90,3 +90,11 @@ def test_a_model_is_continued_in_place_and_then_calibrated(invoke):
     assert sqltree.load("calibrated.json").model_ == expected.model_
     with pytest.raises(sqltree.InputError, match=r"model\.json"):
         invoke(*calibrate, "model.json")
+
+
+def test_the_rounds_may_be_left_to_early_stopping(invoke):
+    flags = [*TRAIN.replace("3", "auto").split(), "--n-iter-no-change", "2"]
+    assert "for the rounds that early stopping chose" in invoke(*flags, "--learning-rate", "auto")
+    assert sqltree.load("model.json").n_estimators == "auto"
+    with pytest.raises(sqltree.InputError, match="n_estimators='auto' is for boosting"):
+        invoke(*TRAIN.replace("boosting", "forest").replace("3", "auto").split())

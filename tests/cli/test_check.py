@@ -44,7 +44,7 @@ def test_it_has_the_flags_of_train(invoke):
     assert check - train == {"--spark"}
     assert train - check == {
         *("--out", "--backend", "--json", "--require", "--validation", "--validation-table"),
-        *("--holdout", "--cv", "--groups", "--stratify", "--time"),
+        *("--holdout", "--cv", "--groups", "--stratify", "--time", "--init-model"),
     }
 
 

@@ -260,6 +260,9 @@ def test_early_stopping_follows_groups_and_time(connection):
     model = sqltree.load_from(connection, "risk")
     assert list(model.feature_names_in_) == ["id", "debt"]
     assert model.model_.trees[0].nodes[0].rows == 200
+    fit(connection, model="boosting", n_estimators="auto", learning_rate=0.5, time="id")
+    refitted = sqltree.load_from(connection, "risk")
+    assert len(refitted.validation_loss_) == refitted.n_estimators_
     with pytest.raises(duckdb.Error, match="groups is for early stopping"):
         fit(connection, groups="job")
 

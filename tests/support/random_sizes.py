@@ -86,7 +86,7 @@ def _draw_parameters(rng, method, classes):
         choices |= {"max_features": [None, 0.2], "oob_score": [True]}
     if method == "GradientBoosting":
         choices |= {"max_features": [None, 0.2], "subsample": [0.6], "n_iter_no_change": [1]}
-        choices |= {"max_samples": [0.2, 0.7], "learning_rate": [1.0]}
+        choices |= {"max_samples": [0.2, 0.7], "learning_rate": [0.1, 1.0]}
         if not classes:
             choices["loss"] = ["absolute_error", "poisson", "gamma"]
     drawn = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.5}

@@ -79,7 +79,7 @@ def _fit_once(
     if rate == "auto" or may_take_all:
         signal = signal_per_feature(booster.measure_signal(), features)
         if rate == "auto":
-            rate = choose_learning_rate(signal, earlier_rounds + settings.max_rounds)
+            rate = choose_learning_rate(signal, earlier_rounds + settings.likely_rounds)
         if may_take_all and signal >= STRONG_SIGNAL:
             settings = replace(settings, max_features=None)
             builder.use_all_features()

@@ -12,7 +12,7 @@ from sqltree.training.draws import DRAW
 from sqltree.training.ensemble.aggregates import Aggregation, measure_aggregation
 from sqltree.training.ensemble.boosted_rows import BoostedRows, measure_rows
 from sqltree.training.ensemble.early_stopping import hold_out, keep_every_class
-from sqltree.training.keys import HELD_OUT, Problem
+from sqltree.training.keys import EXPOSURE, HELD_OUT, Problem
 from sqltree.training.objectives import make_objective
 from sqltree.training.objectives.base import LOSS, Objective, gradient_name, score_name
 from sqltree.training.plan import Plan
@@ -158,6 +158,8 @@ def _list_fixed_columns(plan: Plan, settings: BoostingSettings) -> tuple[str, ..
     statistics, columns = plan.statistics, [OUTCOME]
     if not statistics.weighting.is_uniform:
         columns.append(UNITS)
+    if EXPOSURE in statistics.staged_names:
+        columns.append(EXPOSURE)
     if settings.stops_early:
         columns.append(HELD_OUT)
     if takes_samples(settings, plan):

@@ -68,7 +68,7 @@ class Deviance(Objective):
         self.loss_exponent = self.exponent - _FINER_BITS
         self.loss_bits = self.bits + 2 * _FINER_BITS
         self._has_exposure = EXPOSURE in statistics.staged_names
-        self.constant_columns = (SATURATED, EXPOSURE) if self._has_exposure else (SATURATED,)
+        self.constant_columns = (SATURATED,)
         # The mean is summed afresh, since any validation table has shaped the last digits of
         # `mean`, through the unit of its sums.
         self.baselines = (round_score(math.log(rows.mean_of(OUTCOME, mean) / exposure)),)

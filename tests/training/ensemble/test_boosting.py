@@ -55,7 +55,8 @@ def test_each_class_takes_a_damped_newton_step(backend):
             hessian = share * (1 - share) * 3 / 2
             step = tree.DecisionTreeRegressor(max_depth=2, min_samples_leaf=20)
             scores[:, index] += 0.1 * step.fit(X, residual / hessian, hessian).predict(X)
-    ours = fit(BOOSTING, table, backend=backend, l2_regularization=0, max_features=None)
+    plain = {"learning_rate": 0.1, "l2_regularization": 0, "max_features": None}
+    ours = fit(BOOSTING, table, backend=backend, **plain)
     np.testing.assert_allclose(ours.decision_function(table), scores, atol=1e-4)
     assert (ours.n_estimators_, len(ours.model_.trees)) == (3, 9)
 
@@ -82,8 +83,9 @@ def test_one_very_heavy_row_does_not_prevent_splits(heavy, weight):
 @pytest.mark.parametrize(("method", "classes"), [(BOOSTING, 0), (BOOSTING, 3), ("RandomForest", 2)])
 def test_a_truncated_ensemble_is_the_one_that_a_shorter_fit_gives(method, classes):
     table = noisy_table(200, classes)
-    scored = {} if method == BOOSTING else {"oob_score": True}
-    whole, short = fit(method, table, n_estimators=30, **scored), fit(method, table, n_estimators=2)
+    rate, scored = ({"learning_rate": 0.1}, {}) if method == BOOSTING else ({}, {"oob_score": True})
+    whole = fit(method, table, n_estimators=30, **rate, **scored)
+    short = fit(method, table, n_estimators=2, **rate)
     assert whole.truncated(2).model_ == short.model_
     assert whole.truncated(2).get_params() == short.get_params()
     assert whole.truncated(30).model_ == whole.model_

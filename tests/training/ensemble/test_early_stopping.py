@@ -83,7 +83,7 @@ SMALL = {"n_estimators": 3, "max_depth": 3, "max_bins": 16, "min_samples_leaf": 
 def test_a_validation_table_is_scored_as_the_model_scores_it_and_shapes_nothing(classes):
     table, validation = awkward_tables(classes)
     kind = GradientBoostingClassifier if classes else GradientBoostingRegressor
-    settings = SMALL | ({"class_weight": "balanced"} if classes else {})
+    settings = SMALL | {"learning_rate": 0.1} | ({"class_weight": "balanced"} if classes else {})
     model = kind(n_iter_no_change=3, **settings)
     model.fit(table, "y", "w", X_val=validation, sample_weight_val="w")
     plain = kind(**settings).fit(table, "y", "w")

@@ -117,7 +117,7 @@ def test_a_split_gains_by_the_numerical_gradients_of_the_pinball_loss(loss):
 def test_it_predicts_what_scikit_learn_does(loss):
     table = claims(loss)
     X, (y, w) = np.column_stack([table["a"], table["b"]]), columns(table, "y", "w")
-    shared = {"loss": loss, "max_depth": 3, "l2_regularization": 2}
+    shared = {"loss": loss, "max_depth": 3, "learning_rate": 0.1, "l2_regularization": 2}
     ours = GradientBoostingRegressor(n_estimators=5, **shared).fit(X, y, w)
     theirs = ensemble.HistGradientBoostingRegressor(max_iter=5, **shared).fit(X, y, w)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-4)

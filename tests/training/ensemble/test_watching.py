@@ -59,7 +59,7 @@ def test_every_backend_watches_alike(backend):
 
 
 def test_the_history_goes_on_after_the_best_round():
-    model = booster(n_estimators=200, learning_rate=1.0, n_iter_no_change=5)
+    model = booster(n_estimators=200, learning_rate=1.0, n_iter_no_change=5, tol=0)
     calls = []
     model.fit(TRAINING, "y", X_val=VALIDATION, callback=lambda *call: calls.append(call))
     kept, history = model.n_estimators_, model.history_

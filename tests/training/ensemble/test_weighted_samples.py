@@ -174,7 +174,7 @@ def test_a_tiny_sample_is_drawn_again_if_it_is_empty():
 
 
 def test_a_sample_that_is_too_small_to_split_is_refused():
-    with pytest.raises(sqltree.InputError, match="takes 1 of the 200 rows, and a split needs 40"):
+    with pytest.raises(sqltree.InputError, match="takes 1 of the 200 rows, and a split needs 10"):
         fit(BOOSTING, noisy_table(200, 2), max_samples=1)
 
 

@@ -92,7 +92,7 @@ def test_only_a_small_table_of_counts_has_smaller_leaves(rows, weight, least):
 @pytest.mark.parametrize(
     ("model", "x", "cause"),
     [
-        (GradientBoostingRegressor(), range(30), "30 rows, and a split needs 40; lower min_sam"),
+        (GradientBoostingRegressor(loss="quantile"), range(30), "30 rows, and a split needs 40"),
         (GradientBoostingRegressor(min_samples_leaf=1), [0, 1] * 15, "by l2_regularization"),
         (sqltree.DecisionTreeRegressor(), list(map(str, range(30))), "min_samples_category=1"),
         (sqltree.DecisionTreeRegressor(ccp_alpha=99), range(30), "required by ccp_alpha"),
