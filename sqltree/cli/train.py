@@ -99,9 +99,8 @@ def train(
     if not shortfalls:
         estimator.save(reader.at(out))
 
-    for name, title in history.TITLES.items():
-        if name in model.history:
-            say(f"{title}: {model.history[name][-1]:.6g}")
+    for name, by_round in history.kept_history(model).items():
+        say(f"{history.TITLES[name]}: {by_round[-1]:.6g}")
     say(plan.describe_rows(model, assessment))
     say(f"{summary(model)}; not saved" if shortfalls else f"{summary(model)}; saved to {out}")
     if as_json and assessment:

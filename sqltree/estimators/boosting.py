@@ -88,7 +88,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
 
     @property
     def learning_rate_(self) -> float:
-        """The rate of the last rounds, which for `learning_rate="auto"` the fit chose."""
+        """The rate of the last fit, which chose it if `learning_rate` was "auto"."""
         rate = self._fitted.parameters.get("learning_rate")
         if not isinstance(rate, int | float):
             raise AttributeError("learning_rate_ is not known: the imported file does not hold it")

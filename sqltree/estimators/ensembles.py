@@ -49,6 +49,10 @@ class Ensemble(Estimator, EnsembleParameters):
                 "the calibration holds for all the trees; truncate, and then calibrate"
             )
         changes: dict[str, object] = {"n_estimators": int(n)}
+        # What "auto" chose for more rounds, it would not choose for these.
+        for name in model.automatic:
+            if name == "learning_rate" or (name == "subsample" and self.n_estimators == "auto"):
+                changes[name] = model.parameters[name]
         removed = size - int(n)  # counted from the end, as a continued model's history begins late
         history = {
             name: by_round[:-removed]
@@ -63,5 +67,6 @@ class Ensemble(Estimator, EnsembleParameters):
             parameters={**model.parameters, **changes},
             trees=model.trees[: int(n) * scores],
             history=history,
+            automatic=tuple(name for name in model.automatic if name not in changes),
         )
         return estimator

@@ -66,6 +66,7 @@ def estimator_of(model: Model) -> AnyEstimator:
         for name, value in model.parameters.items()
     }
     settings = parse_settings(model.method, model.task, saved)
+    saved |= dict.fromkeys(model.automatic, "auto")
     _check_names_and_values(model, settings)
     # Strings are categorical without being named.
     declared = [

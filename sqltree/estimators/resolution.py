@@ -13,7 +13,7 @@ from sqltree.estimators.ordinals import saved_orders, with_orders
 from sqltree.estimators.pairs import with_pairs
 from sqltree.model.columns import Kind
 from sqltree.model.matching import name_matcher
-from sqltree.model.model import Task
+from sqltree.model.model import Model, Task
 from sqltree.model.values import from_label, to_python
 from sqltree.parameters.catalog import PARAMETERS
 from sqltree.parameters.settings import EnsembleSettings, Settings
@@ -29,7 +29,10 @@ def resolve(settings: Settings, data: TrainingData, task: Task) -> tuple[Setting
     date_parts = _match_dates(settings.date_parts, data.source.schema.names)
     problem = data.problem(is_classifier=task is Task.CLASSIFICATION)
     problem = with_orders(problem, settings.ordinal_features, data)
-    problem = with_directions(problem, settings.monotonic_cst)
+    directions = settings.monotonic_cst
+    if directions is None and data.choice.init_model:
+        directions = _inherit_directions(data.choice.init_model, problem)
+    problem = with_directions(problem, directions)
     resolved: dict[str, Any] = {
         "pair_features": pairs,
         "date_parts": date_parts,
@@ -46,6 +49,15 @@ def resolve(settings: Settings, data: TrainingData, task: Task) -> tuple[Setting
     is_ensemble = isinstance(settings, EnsembleSettings)
     problem = with_date_parts(with_pairs(problem, pairs), date_parts, is_ensemble=is_ensemble)
     return replace(settings, **resolved), problem
+
+
+def _inherit_directions(model: Model, problem: Problem) -> Mapping[str, int] | None:
+    """A continued model's monotonic constraints, on the columns that are still features."""
+    saved = model.parameters.get("monotonic_cst")
+    if not isinstance(saved, Mapping):
+        return None
+    features = {field.name.casefold() for field in problem.features}
+    return {name: sign for name, sign in saved.items() if name.casefold() in features} or None
 
 
 def _match_dates(dates: bool | str | Sequence[str], names: Sequence[str]) -> Any:

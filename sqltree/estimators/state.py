@@ -13,6 +13,7 @@ from sqltree.engines.resources import Resources
 from sqltree.engines.selection import check_backend, open_engine
 from sqltree.errors import InputError, suggest
 from sqltree.model import format as model_format
+from sqltree.model.history import kept_history
 from sqltree.model.importances import column_importances
 from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.catalog import ColumnParameters, EngineParameters, TreeParameters
@@ -117,9 +118,10 @@ class EstimatorState(TreeParameters, ColumnParameters, EngineParameters):
         return self.model_
 
     def _history(self, name: str, *, needs: str) -> NDArray[np.float64]:
-        if name not in self._fitted.history:
+        history = kept_history(self._fitted)
+        if name not in history:
             raise AttributeError(f"this model has no {name}_; that needs {needs}")
-        return np.array(self._fitted.history[name], dtype=np.float64)
+        return np.array(history[name], dtype=np.float64)
 
     def _resources(self) -> Resources:
         check_backend(self.backend)

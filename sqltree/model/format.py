@@ -43,6 +43,8 @@ def dumps(model: Model) -> str:
         "target": _json(_target(model.target)),
         "features": _block("[]", features, depth=1),
     }
+    if model.automatic:
+        members["automatic"] = _json(model.automatic)
     if model.imported_from:
         members["imported_from"] = _json(model.imported_from)
     if model.unshared_settings:

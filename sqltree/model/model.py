@@ -14,6 +14,8 @@ SCORE_UNIT = 2.0**-32
 """A boosted classifier's baselines and steps are multiples of it, so that their sums are exact."""
 AFTER_BEST = "later_"
 """Begins the name of a history's rounds that early stopping did not keep."""
+REFIT_LOSS = "refit_loss"
+"""In a history, the training loss of a fit on all rows that followed early stopping."""
 
 
 class Method(StrEnum):
@@ -100,6 +102,8 @@ class Model:
     """What `class_weight` came to for each class. Empty without one, or in an old file."""
     unshared_settings: tuple[str, ...] = ()
     """Of an imported model, the library's settings that sqltree lacks, such as "reg_alpha=2"."""
+    automatic: tuple[str, ...] = ()
+    """The `parameters` that were given as "auto", and hold what the fit chose."""
 
     @property
     def training_rows(self) -> int:

@@ -134,6 +134,9 @@ def read_model(document: dict[str, object]) -> Model:
     if "unshared_settings" in document:
         unshared = tuple(item.text() for item in root["unshared_settings"].items())
         model = replace(model, unshared_settings=unshared)
+    if "automatic" in document:
+        names = tuple(item.choice(list(model.parameters)) for item in root["automatic"].items())
+        model = replace(model, automatic=names)
     if "training_rows" in document:
         model = replace(model, ensemble_rows=root["training_rows"].integer(_ROWS))
     if "sample_weight" in document:

@@ -214,3 +214,13 @@ def test_a_damaged_calibration_is_refused(boosted, calibration):
     assert document["version"] == 3
     with pytest.raises(sqltree.InputError, match=r"damaged model: calibration\."):
         loads(json.dumps(document | {"calibration": calibration}))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"), [(300, "as many rows as"), (30, "one class has only")]
+)
+def test_rows_that_would_spoil_it_are_warned_of(rows, message):
+    table = noisy_table(300, 2)
+    model = sqltree.GradientBoostingClassifier(n_estimators=3).fit(table, "y")
+    with pytest.warns(sqltree.SqltreeWarning, match=message):
+        model.calibrated(table[:rows], method="isotonic")

@@ -100,7 +100,7 @@ def test_the_command_line(kind, fitted, train):
 def test_flags_that_are_left_out_follow_the_model(train):
     result = train("--model", "boosting", "--n-estimators", "1", "--max-features", "none")
     model = sqltree.load("model.json")
-    assert (model.max_depth, model.min_samples_leaf, model.max_features) == (6, 5, None)
+    assert (model.max_depth, model.min_samples_leaf, model.max_features) == (6, "auto", None)
     assert f"Training loss: {model.train_loss_[-1]:.6g}" in result.stdout
 
 

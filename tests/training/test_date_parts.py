@@ -301,3 +301,13 @@ def test_a_zoned_hour_is_that_in_utc():
     table = pa.table({"seen": zoned, "y": [float(each.hour > 8) for each in moments]})
     rules = TREE(date_parts=True).fit(table, "y").rules()
     assert [rule.text for rule in rules] == ["UTC hour of seen <= 8", "UTC hour of seen > 8"]
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("us", "America/New_York")], ids=str)
+def test_a_weekly_rhythm_is_not_drawn_as_surges(kind):
+    days = np.arange("2021-01-01", "2024-01-01", dtype="datetime64[D]")
+    column = pa.array(days if kind == pa.date32() else days.astype("datetime64[us]")).cast(kind)
+    table = pa.table({"day": column, "y": 30.0 * (days.astype(int) % 7 == 2)})
+    model = sqltree.GradientBoostingRegressor(n_estimators=5).fit(table, "y")
+    curve = model.partial_dependence(table, "day")["prediction"].to_numpy()[:-1]
+    assert len(curve) == 20 and np.ptp(curve) < 1e-6

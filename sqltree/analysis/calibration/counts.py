@@ -9,7 +9,7 @@ import numpy as np
 from sqltree.analysis.context import AnalysisContext
 from sqltree.analysis.metrics.diagnostics import warn_of_unused_weights
 from sqltree.analysis.metrics.row_terms import ACTUAL, ROW_WEIGHT, true_class
-from sqltree.errors import InputError, listing
+from sqltree.errors import InputError, listing, warn
 from sqltree.expr.algebra import nearest, scaled
 from sqltree.expr.arrays import Floats
 from sqltree.expr.relation import ROWS, Relation, sums
@@ -19,6 +19,7 @@ from sqltree.model.outputs import probability_output, score_outputs
 from sqltree.training.counted_rows import STATUS, Labels, RowStatus, is_counted
 
 MAX_BANDS = 2**16
+_MIN_ROWS_OF_A_CLASS = 20
 _EXACT_BITS = 52
 _SCORE, _BAND, _EVENTS = "row_score", "band", "events"
 
@@ -52,6 +53,7 @@ def count_by_score(context: AnalysisContext, X: object, y: object, sample_weight
         }
         scored = scored.with_columns(terms).select(_SCORE, *terms).stored()
         classes = _summarize_classes(scored, model, labels)
+        _warn_of_poor_rows(model, [part[ROWS] for part in classes])
         return _count_bands(scored.filter(is_counted(a)), classes)
 
 
@@ -71,6 +73,19 @@ def _summarize_classes(rows: Relation, model: Model, labels: Labels) -> list[dic
             f"{listing(class_names(model.target))}, and no other label"
         )
     return classes
+
+
+def _warn_of_poor_rows(model: Model, rows_by_class: list[int]) -> None:
+    if sum(rows_by_class) == model.training_rows:
+        warn(
+            "these are as many rows as the model was fitted on; if they are the same, the "
+            "calibrated model will be too sure of itself, so use rows that it has not seen"
+        )
+    if (fewest := min(rows_by_class)) < _MIN_ROWS_OF_A_CLASS:
+        warn(
+            f"one class has only {fewest} of these rows, so the calibration will follow their "
+            "noise; use more rows"
+        )
 
 
 def _count_bands(rows: Relation, classes: list[dict[str, Any]]) -> Bands:

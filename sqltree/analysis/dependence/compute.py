@@ -19,7 +19,7 @@ from sqltree.errors import InputError, suggest
 from sqltree.expr.names import unused_name
 from sqltree.matching.rows import match_rows
 from sqltree.model.classes import class_of_interest
-from sqltree.model.columns import Feature, Field, Kind
+from sqltree.model.columns import Feature, Field, Kind, Part
 from sqltree.model.format import json_value
 from sqltree.model.matching import absence, feature_matcher, is_compatible, mismatch
 from sqltree.model.model import Model
@@ -71,7 +71,7 @@ def average_over_grid(
         raise InputError("the data has no rows")
     feature = model.features[index]
     order = _declared_order(context.model, index)
-    values, counts = _choose_grid(feature, sampled, order)
+    values, counts = _choose_grid(feature, _at_one_time_of_week(model, index, sampled), order)
     others = [model.features[at].name for at in model.used_columns if at != index]
     point = unused_name(POINT, [feature.name, *others])
     grid = pa.table({feature.name: values, point: np.arange(len(values))})
@@ -90,6 +90,25 @@ def dependence_to_arrow(found: Dependence) -> pa.Table:
     if found.classes:
         columns["label"] = arrow_labels(found.target).take(np.repeat(found.classes, points))
     return pa.table(columns | {"prediction": found.means.T.ravel()})
+
+
+def _at_one_time_of_week(model: Model, index: int, sampled: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Of a date whose weekday or hour is split on, the values that have the commonest.
+
+    Otherwise a point that happens to be a Saturday would be drawn as a surge that lasts months.
+    """
+    used = (model.features[at].date_part for at in model.used_features)
+    parts = {each.part for each in used if each and each.column == index}
+    is_dated = pa.types.is_date(sampled.type) or pa.types.is_timestamp(sampled.type)
+    if not is_dated or pc.count_distinct(sampled).as_py() <= POINTS:
+        return sampled
+    for part, extract in ((Part.WEEKDAY, pc.day_of_week), (Part.HOUR, pc.hour)):
+        if part in parts and (part is Part.WEEKDAY or pa.types.is_timestamp(sampled.type)):
+            is_zoned = getattr(sampled.type, "tz", None)
+            found = extract(sampled.cast(pa.timestamp(sampled.type.unit)) if is_zoned else sampled)
+            is_commonest = pc.equal(found, pc.mode(found)[0]["mode"])
+            sampled = sampled.filter(is_commonest.fill_null(True))
+    return sampled
 
 
 def _choose_grid(

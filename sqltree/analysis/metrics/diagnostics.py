@@ -58,8 +58,10 @@ def warn_of_overfitting(results: Sequence[tuple[Model, Evaluation]]) -> None:
         remedy = _REMEDIES[models[0].method]
         if "validation_loss" in models[0].history:
             remedy = _REMEDY_AFTER_EARLY_STOPPING
-        if len(set(models[0].class_weights)) > 1 and not models[0].is_calibrated:
+        if len(set(models[0].class_weights)) > 1:
             remedy = "as happens when class_weight moves the probabilities; use a threshold instead"
+        if models[0].is_calibrated:
+            remedy = "as happens when it was calibrated on few rows, or on those of its fit"
         warn(f"{finding}, {remedy}")
 
 

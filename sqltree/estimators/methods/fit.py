@@ -79,9 +79,10 @@ class FitMethods(EstimatorState):
         taken = self.get_params()
         own = {name: value for name, value in vars(settings).items() if name in taken}
         saved = parameters_to_json(own, model.target)
+        automatic = tuple(name for name in sorted(model.parameters) if own[name] == "auto")
         saved |= model.parameters  # what the fit chose for an "auto"
         weight = problem.weight.name if problem.weight and data.roles.weight_is_named else None
-        model = replace(model, parameters=saved, weight_column=weight)
+        model = replace(model, parameters=saved, automatic=automatic, weight_column=weight)
         if problem.directions:
             warn_of_assumed_class(model, None, "monotonic_cst", takes_label=False)
         if saved.get("scoring") == "average_precision":

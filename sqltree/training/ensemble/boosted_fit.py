@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sqltree.model.classes import class_index
-from sqltree.model.model import Model
+from sqltree.model.model import REFIT_LOSS, Model
 from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.ensemble.booster import Booster
 from sqltree.training.ensemble.boosting import Callback, boost
@@ -53,7 +53,8 @@ def fit_boosting(
         subsample=settings.share_of_rows,
     )
     refitted, chosen = _fit_once(staged, problem, model, settings, report_refit, None)
-    return replace(refitted, history={**stopped.history, **refitted.history}), chosen
+    history = {**stopped.history, REFIT_LOSS: refitted.history["train_loss"]}
+    return replace(refitted, history=history), chosen
 
 
 def _fit_once(
@@ -79,7 +80,10 @@ def _fit_once(
     if rate == "auto" or may_take_all:
         signal = signal_per_feature(booster.measure_signal(), features)
         if rate == "auto":
-            rate = choose_learning_rate(signal, earlier_rounds + settings.likely_rounds)
+            rounds = earlier_rounds + settings.likely_rounds
+            rate = choose_learning_rate(
+                signal, rounds, _share_of_earlier_rows(plan.rows.count, earlier)
+            )
         if may_take_all and signal >= STRONG_SIGNAL:
             settings = replace(settings, max_features=None)
             builder.use_all_features()
@@ -105,3 +109,9 @@ def _fit_once(
         ensemble_rows=rows,
     )
     return boosted, replace(settings, learning_rate=rate)
+
+
+def _share_of_earlier_rows(rows: int, earlier: Model | None) -> float:
+    """The new rows, as a share of the most that any tree of a continued model grew on."""
+    most = max(tree.nodes[0].rows for tree in earlier.trees) if earlier else 0
+    return rows / max(rows, most)

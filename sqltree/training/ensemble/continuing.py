@@ -1,6 +1,6 @@
 """What the scores of an `init_model` must mean, if new rounds are to add to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sqltree.errors import InputError, listing
 from sqltree.model.classes import class_index, class_names, class_of_interest
@@ -12,10 +12,7 @@ from sqltree.training.objectives import make_objective
 
 def check_can_continue(model: Model, target: Target, settings: BoostingSettings) -> None:
     if model.target.classes != target.classes:
-        raise InputError(
-            f"init_model has the classes {listing(class_names(model.target))}, and these rows have "
-            f"{listing(class_names(target))}; they must be the same"
-        )
+        raise _other_classes_error(class_names(model.target), class_names(target))
     _check_loss(model, settings)
     link = make_objective(settings).link
     if model.link is not link:
@@ -25,6 +22,19 @@ def check_can_continue(model: Model, target: Target, settings: BoostingSettings)
         )
     if isinstance(settings.monotonic_cst, Mapping):
         _check_directions(model, target, settings.monotonic_cst, settings.pos_label)
+
+
+def _other_classes_error(old: Sequence[str], new: Sequence[str]) -> InputError:
+    if set(new) < set(old):
+        lacking = listing(name for name in old if name not in new)
+        return InputError(
+            f"these rows lack init_model's classes {lacking}, which new rounds would learn never "
+            "to predict; add earlier rows that have them"
+        )
+    return InputError(
+        f"init_model has the classes {listing(old)}, and these rows have {listing(new)}; they "
+        "must be the same"
+    )
 
 
 def _check_loss(model: Model, settings: BoostingSettings) -> None:

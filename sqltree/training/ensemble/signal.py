@@ -44,12 +44,15 @@ def signal_per_feature(trees: Sequence[Signal], features: int) -> float:
     return trees[0].observations / features * explained / (1 - explained)
 
 
-def choose_learning_rate(signal: float, rounds: int) -> float:
-    """The value of `learning_rate="auto"`, given the first round's `signal_per_feature`."""
+def choose_learning_rate(signal: float, rounds: int, share: float) -> float:
+    """The value of `learning_rate="auto"`, given the first round's `signal_per_feature`.
+
+    Rows that are a small `share` of those a model has learnt from may move it only that far.
+    """
     rate = min(max(_RATE_FACTOR * math.cbrt(signal), _LOWEST_RATE), _HIGHEST_RATE)
     rate *= (_USUAL_ROUNDS / rounds) ** _ROUNDS_POWER
     # Two digits are easy to read, and leave out the last bits of a power, which machines differ in.
-    return float(f"{min(rate, _HIGHEST_RATE_OF_FEW_ROUNDS):.2g}")
+    return float(f"{min(rate, _HIGHEST_RATE_OF_FEW_ROUNDS) * share:.2g}")
 
 
 def shrink_steps(tree: Tree, rows: float) -> list[float]:

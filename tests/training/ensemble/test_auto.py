@@ -1,5 +1,7 @@
 """What boosting chooses from the data: its rate, its shrinkage, its features and its rounds."""
 
+import copy
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -60,7 +62,35 @@ def test_the_chosen_rate_gives_the_same_model(classes, parameters):
     chosen = fit(BOOSTING, table, "w", n_estimators=30, **parameters)
     rate = chosen.learning_rate_
     given = fit(BOOSTING, table, "w", n_estimators=30, learning_rate=rate, **parameters)
-    assert given.model_ == chosen.model_
+    assert given.model_.trees == chosen.model_.trees
+    shorter = chosen.truncated(2)
+    assert shorter.model_ == copy.copy(shorter).fit(table, "y", "w").model_
+
+
+def test_a_loaded_estimator_chooses_anew(tmp_path):
+    X, y = linear(3_000, 0.1, features=10)
+    model = GradientBoostingRegressor(n_estimators=20).fit(X, y)
+    model.save(tmp_path / "model.json")
+    loaded = sqltree.load(tmp_path / "model.json")
+    assert loaded.learning_rate_ == model.learning_rate_
+    X, y = linear(300, 9, features=10)
+    assert loaded.fit(X, y).model_ == model.fit(X, y).model_
+
+
+def test_small_batches_do_not_undo_a_model():
+    model, later = fit(BOOSTING, noisy_table(3_000, 2), n_estimators=100), noisy_table(5_000, 2, 9)
+    before = model.evaluate(later).log_loss
+    for seed in (1, 2, 3):
+        more = GradientBoostingClassifier(exclude=["w"])
+        model = more.fit(noisy_table(200, 2, seed), "y", init_model=model)
+    assert model.evaluate(later).log_loss < 1.02 * before
+
+
+def test_a_continued_model_keeps_its_constraints():
+    first = fit(BOOSTING, noisy_table(300, 0), monotonic_cst={"b": 1})
+    rows = noisy_table(300, 0, seed=1)
+    model = GradientBoostingRegressor(n_estimators=20).fit(rows, "y", init_model=first)
+    assert np.diff(model.partial_dependence(rows, "b")["prediction"][:-1]).min() >= -1e-12
 
 
 def test_a_split_keeps_a_share_of_its_change_that_grows_with_its_rows():
@@ -143,7 +173,7 @@ def test_auto_rounds_are_those_of_early_stopping_fitted_on_all_rows(classes, par
     refitted = fit(BOOSTING, table, "w", n_estimators=stopped.n_estimators_, **plain)
     assert model.model_.trees == refitted.model_.trees
     np.testing.assert_array_equal(model.train_loss_, refitted.train_loss_)
-    np.testing.assert_array_equal(model.validation_loss_, stopped.validation_loss_)
+    np.testing.assert_equal(model.history_, stopped.history_)
     assert loads(text := dumps(model.model_)) == model.model_
     assert '"version": 3' in text
 
