@@ -111,6 +111,10 @@ def assert_continues_in(source, rows, backend):
     later = partial(CLASSIFIER, n_iter_no_change=2, scoring="auc", max_samples=100, **SMALL)
     found = later(backend=backend).fit(source, "y", groups="c", init_model=first)
     assert dumps(found.model_) == dumps(later().fit(rows, "y", groups="c", init_model=first).model_)
+    refit = partial(later, n_estimators="auto", learning_rate=1.0, n_iter_no_change=1, max_depth=1)
+    arguments = {"time": "c", "init_model": first, "callback": lambda done, *_: done == 2}
+    found = refit(backend=backend).fit(source, "y", **arguments)
+    assert dumps(found.model_) == dumps(refit().fit(rows, "y", **arguments).model_)
 
 
 @pytest.mark.slow
