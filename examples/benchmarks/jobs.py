@@ -54,7 +54,9 @@ JOBS = {
     "boosting-ten-classes": Job("boosting-ten-classes", _1M, _BOOSTING),
     "boosting-500-columns": Job("boosting-500-columns", _10M, _BOOSTING),
     "boosting-small": Job("boosting", (10_000,), _BOOSTING),
-    "boosting-small-again": Job("boosting", (10_000,), _BOOSTING, "second fit"),
+    "boosting-small-again": Job(
+        "boosting", (10_000,), (*_BOOSTING, "sqltree-auto-rate"), "second fit"
+    ),
     "boosting-100M": Job("boosting", (*_10M, 100 * MILLION), ("sqltree-512MB",)),
     "sql-boosting": Job("boosting", _1M, (*LIGHTGBM_LAYOUTS, "sqltree-duckdb", "sqltree-polars")),
     "forest": Job("forest", _1M, ("scikit-learn", "sqltree")),

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from sqltree.model.columns import Value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ThresholdSplit:
     """Values up to and including `threshold` go left. For booleans it is False."""
 
@@ -18,7 +18,7 @@ class ThresholdSplit:
     """Whether a training row was missing here, if that is known. It changes no prediction."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CategorySplit:
     """The sorted `categories` go to one side, and every other value, seen or not, to the other."""
 
@@ -43,7 +43,7 @@ class MissingSplit:
 Split: TypeAlias = ThresholdSplit | CategorySplit | MissingSplit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     """What training saw at one node and, unless it is a leaf, where rows go next."""
 

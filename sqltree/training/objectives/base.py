@@ -127,9 +127,11 @@ def bounded_step(newton_step: float, learning_rate: float) -> float:
     That holds on the scale of log odds or of a log mean. There a leaf of confident mistakes has
     almost no hessian, and Newton's step would overshoot by any amount.
     """
-    size = abs(newton_step)
-    step = min(size * learning_rate, max(_ALWAYS_SAFE_STEP, math.log1p(size)))
-    return round_score(math.copysign(step, newton_step))
+    step = newton_step * learning_rate
+    if abs(step) > _ALWAYS_SAFE_STEP:
+        bound = max(_ALWAYS_SAFE_STEP, math.log1p(abs(newton_step)))
+        step = math.copysign(min(abs(step), bound), step)
+    return round_score(step)
 
 
 def round_score(score: float) -> float:

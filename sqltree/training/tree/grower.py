@@ -53,6 +53,7 @@ class Grower:
         """With `max_leaf_nodes`, how far each split lowers its tree's impurity."""
         in_leaf, self._rows_to_split = row_limits(settings, plan.statistics.weighting.rows)
         self._limits = LeafLimits(in_leaf, min_weight)
+        self._leaves_rows_out = settings.leaves_rows_out
 
     def grow(self, on_level: Callable[[int], None]) -> None:
         """`on_level` is told each depth before it is searched."""
@@ -231,7 +232,7 @@ class Grower:
         if right.number >= MAX_NODES or right.depth > MAX_DEPTH:
             raise too_large_error()
         rule = choice.rule
-        if isinstance(rule, CutRule) and self._settings.leaves_rows_out:
+        if isinstance(rule, CutRule) and self._leaves_rows_out:
             rule = rule.without_gap()
         node.fork = Fork(rule, left, right)
         if self._plan.directions:
