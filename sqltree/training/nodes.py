@@ -116,6 +116,11 @@ class GrowingNode:
             if node.fork:
                 pending += (node.fork.right, node.fork.left)
 
+    def discard(self) -> None:
+        """Unlink a tree that has served, so that it is freed without a search for cycles."""
+        for node in self.preorder():
+            node.parent = None
+
     def leaves(self) -> list["GrowingNode"]:
         """From left to right."""
         return [node for node in self.preorder() if not node.fork]

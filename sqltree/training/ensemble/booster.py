@@ -76,6 +76,9 @@ class Booster:
         while not trees:  # a sample of a tiny table may be empty, and then the next is tried
             trees = self._grow_on_sample(self.next_sample, rate)
             self.next_sample += 1
+        if not self._plan.repeats_column:  # or the whole table has yet to be routed through them
+            for grown in trees:
+                grown.root.discard()
         return trees
 
     def measure_losses(self) -> Losses:

@@ -1,7 +1,9 @@
 """Gradient boosting: how many rounds to run and to keep. A booster does the work of each."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from sqltree.model.model import AFTER_BEST
@@ -37,7 +39,8 @@ def boost(
     losses = booster.measure_losses()
     for done in range(wanted):
         progress(f"Round {done + 1} of {wanted}, {losses}", done / wanted)
-        rounds.append([grown.tree for grown in booster.grow_round(rate)])
+        with _garbage_collection_paused():
+            rounds.append([grown.tree for grown in booster.grow_round(rate)])
         losses = booster.measure_losses()
         measured["train_loss"].append(losses.training)
         if losses.held_out is not None:
@@ -61,3 +64,15 @@ def boost(
     if kept < len(rounds):
         history |= {AFTER_BEST + name: tuple(values[kept:]) for name, values in measured.items()}
     return [tree for trees in rounds[:kept] for tree in trees], history
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """A round's many passing objects would set off collections that slow a small fit by a fifth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
