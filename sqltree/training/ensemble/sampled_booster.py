@@ -29,6 +29,8 @@ from sqltree.training.statistics import UNITS
 from sqltree.training.tree.builder import GrownTree, TreeBuilder, group_for_updates
 
 _REPEATS = "repeats"
+# A small node of a sample has the noise of the draw too, which all the sample's rounds would fit.
+_SHRUNK_SHARE = 0.004
 
 
 class SampledBooster:
@@ -122,6 +124,7 @@ class SampledBooster:
             rows=measure_rows(self._sample, holds_out=plan.settings.stops_early),
             fixed_columns=tuple(fixed),
             repeats_column=repeats_column,
+            shrinkage_rows=plan.shrinkage_rows and max(plan.shrinkage_rows, wanted * _SHRUNK_SHARE),
         )
         self._sample.update_rows(RowUpdate(self._objective.layers, sample_plan.columns))
         self._builder.move_to(self._sample)
