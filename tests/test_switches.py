@@ -319,8 +319,8 @@ NOT_SWITCHES = {
         training.leak_checks._ALMOST_ALL training.leak_checks._MAX_MEAN_GAP
         training.leak_checks._MIN_ROWS""",
     "sizes in scoring": """
-        engines.duckdb.engine._BYTES_PER_WRITER engines.native.contributions._BLOCK_CELLS
-        engines.native.contributions._MAX_BLOCK_ROWS engines.native.contributions._MIN_BLOCK_ROWS
+        engines.duckdb.engine._BYTES_PER_WRITER engines.native.explainers._BLOCK_CELLS
+        engines.native.explainers._MAX_BLOCK_ROWS engines.native.explainers._MIN_BLOCK_ROWS
         engines.native.predictor._BLOCK_CELLS engines.native.predictor._MAX_BLOCK_ROWS
         engines.native.shapley._ROWS_AT_ONCE engines.native.traversal._ROWS_AT_ONCE""",
 }

@@ -128,10 +128,10 @@ def can_compile() -> bool:
     return not obstacle
 
 
-def load_treeshap() -> None:
+def load_explainers() -> None:
     """Load the loops that compute contributions. With Numba's compiler off, they run as Python."""
     if obstacle := _obstacle_to_importing_numba():
-        raise EngineError(f"TreeSHAP {obstacle}")
+        raise EngineError(f"computing contributions {obstacle}")
     from sqltree.engines.native.jit import load_kernels
 
     load_kernels("contributions")

@@ -4,6 +4,7 @@ The layout is written here and not by `json.dumps(indent=...)`, so that each nod
 two models can be compared with `diff`.
 """
 
+import hashlib
 import json
 import math
 import re
@@ -68,6 +69,11 @@ def dumps(model: Model) -> str:
         members["history"] = _json(dict(model.history), sort_keys=True)
     members["trees"] = _block("[]", (_tree(tree, model) for tree in model.trees), depth=1)
     return _block("{}", (f'"{key}": {value}' for key, value in members.items()), depth=0) + "\n"
+
+
+def digest(model: Model) -> str:
+    """The SHA-256 of the model's file, by which a score is traced to it."""
+    return hashlib.sha256(dumps(model).encode()).hexdigest()
 
 
 def loads(text: str) -> Model:

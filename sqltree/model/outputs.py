@@ -39,6 +39,8 @@ class OutputKind(Enum):
     """A value for each class, of which the scores choose one."""
     EXPOSURE = auto()
     """The column that multiplies a response, as a double."""
+    CONSTANT = auto()
+    """The one value, which every row has."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,10 @@ def leaf_vote(node: Node, threshold: Threshold | None) -> int:
 def leaf_output(model: Model, tree: int = 0) -> Output:
     """The node id of the leaf that a row reaches in one tree."""
     return Output(Kind.INTEGER, {leaf: leaf for leaf in model.trees[tree].leaves}, index=tree)
+
+
+def constant_output(value: Value, kind: Kind) -> Output:
+    return Output(kind, {0: value}, OutputKind.CONSTANT)
 
 
 def score_outputs(model: Model) -> list[Output]:

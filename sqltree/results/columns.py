@@ -1,13 +1,16 @@
 """The columns of a result: those kept from the input, those added, and those that partition it."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from sqltree.errors import InputError, listing, suggest
+from sqltree.model.columns import Kind
+from sqltree.model.format import digest
 from sqltree.model.matching import name_matcher
 from sqltree.model.model import Method, Model
-from sqltree.model.outputs import Output, leaf_output, named_outputs
+from sqltree.model.outputs import Output, constant_output, leaf_output, named_outputs
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def added_columns(
     *,
     probabilities: bool,
     leaf: bool,
+    trace: bool,
 ) -> list[tuple[str, Output]]:
     """The prediction, and then whatever else was asked for."""
     if not isinstance(column, str) or not column:
@@ -69,6 +73,10 @@ def added_columns(
         outputs.append(("leaf", leaf_output(model)))
     elif leaf:
         outputs += [(f"leaf_{tree}", leaf_output(model, tree)) for tree in range(len(model.trees))]
+    if trace:
+        now = time.time_ns() // 1_000 * 1_000  # few engines keep nanoseconds
+        outputs.append(("model_sha256", constant_output(digest(model), Kind.STRING)))
+        outputs.append(("scored_at", constant_output(now, Kind.TIMESTAMPTZ)))
     return outputs
 
 

@@ -11,6 +11,7 @@ from sqltree.display import phrases
 from sqltree.display.explanation import spell_value
 from sqltree.display.tables import TableColumn, html_table, text_table
 from sqltree.display.text import visible
+from sqltree.export.reasons import ContributionMethod
 from sqltree.expr.arrays import Floats
 from sqltree.model.columns import DatePart, Part
 from sqltree.model.links import LOG
@@ -103,7 +104,7 @@ def attribute_score(context: AnalysisContext, record: Any, label: int | None) ->
     model, target = context.model, context.model.target
     # Read first, so that a fault is reported without a position in a list of records.
     row, given = read_row(model, record), used_values(model, record)
-    (by_score,) = contributions_by_score(context, record)
+    (by_score,) = contributions_by_score(context, record, ContributionMethod.SHAP)
     outputs = [*score_outputs(model), *exposure_outputs(model)]
     scores = np.array(numbers_of(model, [record], outputs))
     combination = Combination(model)

@@ -14,6 +14,8 @@ from sqltree.analysis.rules import measure_rules
 from sqltree.display.plots import check_picture
 from sqltree.display.rules import RuleTable
 from sqltree.estimators.state import EstimatorState
+from sqltree.export.reasons import ContributionMethod
+from sqltree.parameters.choices import parse_choice
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -83,8 +85,10 @@ class AnalysisMethods(EstimatorState):
         """
         return measure_rules(self._analysis, X, y, sample_weight, label, tree)
 
-    def contributions(self, X: object, *, label: object = None) -> NDArray[np.float64]:
-        """Return what each column adds to each row's score: its exact TreeSHAP value.
+    def contributions(
+        self, X: object, *, label: object = None, method: str = "shap"
+    ) -> NDArray[np.float64]:
+        """Return what each column adds to each row's score: by default, its exact TreeSHAP value.
 
         There is a column for each of `feature_names_in_`, then one for the base value, and a row
         sums to its score. That is a boosted model's sum before the link, such as the log odds, and
@@ -95,8 +99,11 @@ class AnalysisMethods(EstimatorState):
         Args:
             X: The rows, as for `predict`, but not a Spark DataFrame.
             label: The one class whose score is explained, in place of those.
+            method: "shap", or "path", which gives each split's change in the expected score to
+                its column (Saabas's method). The reasons of `to_sql` are by "path".
         """
-        return contributions_to_class(self._analysis, X, label)
+        chosen = parse_choice("method", method, ContributionMethod)
+        return contributions_to_class(self._analysis, X, label, chosen)
 
     def partial_dependence(
         self, X: object, feature: str, *, label: object = None, sample: int | None = None

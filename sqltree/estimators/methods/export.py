@@ -31,6 +31,7 @@ class ExportMethods(EstimatorState):
         output_names: Mapping[str, str] | None = None,
         keep: str | Sequence[str] | None = None,
         replace: bool = False,
+        reasons: int = 0,
     ) -> str:
         """Return the model as SQL that gives what `predict` gives.
 
@@ -54,6 +55,9 @@ class ExportMethods(EstimatorState):
             output_names: Renames the columns that a select, view or table adds.
             keep: The columns of `table` to give beside the outputs. By default, all.
             replace: Whether to replace a view, table, function or macro that exists.
+            reasons: How many of the columns that raised the row's score most a select, view or
+                table adds, as `reason_1` and `contribution_1` and so on. They are those of
+                `predict_to` with `method="path"`.
         """
         sql = export.to_sql(
             self._fitted,
@@ -69,6 +73,7 @@ class ExportMethods(EstimatorState):
             output_names=output_names,
             keep=keep,
             replace=replace,
+            reasons=reasons,
         )
         if output in ("prediction", ["prediction"]) or (output is None and table is None):
             diagnostics.warn_of_unpredicted_classes(self._fitted, threshold, label)

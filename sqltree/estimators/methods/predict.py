@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from sqltree.analysis.contributions import compute as contributions
 from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
+from sqltree.export.reasons import ContributionMethod, Reasons
 from sqltree.model.model import Method
 from sqltree.model.outputs import Output, leaf_output, score_outputs
 from sqltree.model.predictions import compute_outputs
 from sqltree.model.record_scoring import score_records
 from sqltree.model.records import as_records
+from sqltree.parameters.choices import parse_choice
 from sqltree.storage.locations import for_backend
 
 if TYPE_CHECKING:
@@ -48,6 +50,8 @@ class PredictMethods(EstimatorState):
         partition_by: Sequence[str] | None = None,
         reasons: int = 0,
         label: object = None,
+        method: str = "shap",
+        trace: bool = False,
     ) -> int:
         """Stream the rows of `X` and their predictions to a result, and return how many there are.
 
@@ -80,6 +84,10 @@ class PredictMethods(EstimatorState):
                 `reason_1` and `contribution_1` and so on. See `contributions`.
             label: The class of the threshold and the reasons. By default `pos_label`; or else the
                 second of two, and of more the predicted one.
+            method: How the reasons are found, as in `contributions`. With "path" they are those
+                of `to_sql`.
+            trace: Whether to add the columns `model_sha256`, the hash of the model's file, and
+                `scored_at`, the time of this call.
         """
         from sqltree.results.columns import ResultColumns, added_columns, parse_names
         from sqltree.results.destination import Destination
@@ -90,9 +98,19 @@ class PredictMethods(EstimatorState):
                 f"label {label!r} is the class of a threshold or of reasons; give one of them"
             )
         added = added_columns(
-            self._fitted, column, label, threshold, probabilities=probabilities, leaf=leaf
+            self._fitted,
+            column,
+            label,
+            threshold,
+            probabilities=probabilities,
+            leaf=leaf,
+            trace=trace,
         )
-        last = contributions.reason_columns(self._fitted, reasons, label)
+        wanted = Reasons.parse(self._fitted, reasons, label)
+        chosen = parse_choice("method", method, ContributionMethod)
+        if chosen is not ContributionMethod.SHAP and not wanted:
+            raise InputError(f"method {method!r} is how reasons are found; give reasons too")
+        last = wanted.names if wanted else []
         keep = None if keep is None else parse_names(keep, "keep")
         by = parse_names(() if partition_by is None else partition_by, "partition_by")
         key = parse_names(() if key is None else key, "key")
@@ -100,7 +118,8 @@ class PredictMethods(EstimatorState):
         if last and result.needs_server:
             raise InputError(
                 f"cannot write reasons to {result.table!r}: they are computed in this process; "
-                "write them to a file with backend 'duckdb', and load that"
+                "write them to a file with backend 'duckdb' and load that, or run the reasons "
+                "that to_sql exports"
             )
         stays = result.is_beside(X) and not last
         backend = (
@@ -112,8 +131,8 @@ class PredictMethods(EstimatorState):
             rows = rows.with_source(rows.source.bring_here(subject))
         columns = ResultColumns.resolve(rows.source.schema.names, added, keep, by, last, key)
         result = result.resolve(X, rows.source, columns, rows.model.target.name)
-        if last:
-            rows = contributions.with_reasons(rows, last, label, self._resources().threads)
+        if wanted:
+            rows = contributions.with_reasons(rows, wanted, chosen, self._resources().threads)
         return write_scored(self.backend, self._resources(), rows, result, columns)
 
     def _open_rows(self, X: object, copied: Sequence[str] = ()) -> "MatchedRows":

@@ -104,6 +104,8 @@ class _OutputLayers:
                 return self._response(output.index)
             case OutputKind.EXPOSURE:
                 return self._read(_EXPOSURE)
+            case OutputKind.CONSTANT:
+                return look_up_result(pl.lit(0, pl.UInt32), output)
             case OutputKind.CLASS:
                 return look_up_result(self._vote(output.cutoff).cast(pl.UInt32), output)
 

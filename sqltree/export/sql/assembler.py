@@ -8,10 +8,11 @@ where they keep the values in between.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from sqltree.export.sql.bindings import Binding, select_items
+from sqltree.export.sql.bindings import Binding, new_binding, select_items
 from sqltree.export.sql.case import case_expression
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.outputs import OutputWriter
+from sqltree.export.sql.reasons import ReasonColumns, ReasonWriter
 from sqltree.export.sql.scopes import (
     ExportedQueryScope,
     ExpressionScope,
@@ -27,6 +28,8 @@ from sqltree.sql import limits
 from sqltree.sql.algebra import Sql
 from sqltree.sql.dialects import Dialect
 
+_WITHOUT_SCORES = (OutputKind.LEAF, OutputKind.CONSTANT)
+_MAX_RANKS = 50  # each takes a join, of which MySQL allows 61
 _SHORTER = (
     "form='select', which is several times shorter, "
     "or train a smaller model with n_estimators, max_depth or min_samples_leaf"
@@ -35,25 +38,24 @@ _SHORTER = (
 
 def assemble(outputs: Sequence[Output], scope: Scope) -> list[str]:
     """The SQL of each output, which may read values that this stores in the scope."""
-    from_scores = [output for output in outputs if output.reading is not OutputKind.LEAF]
+    from_scores = [output for output in outputs if output.reading not in _WITHOUT_SCORES]
     has_response = any(output.reading is OutputKind.RESPONSE for output in outputs)
     rereads_score = has_response and scope.model.link.rereads_score
     if len(from_scores) > 1 or rereads_score or scope.always_stores_scores:
-        sums = scope.open()
 
         def store(binding: Binding) -> Sql:
             return scope.store(binding)[0]
 
-        return OutputWriter(sums).write_from_scores(outputs, scope.store_scores(sums), store)
+        return OutputWriter(scope.sums).write_from_scores(outputs, scope.store_scores(), store)
 
     reads_one_tree = not from_scores and len({output.index for output in outputs}) <= 1
     if reads_one_tree:  # it shares nothing, so it is laid out for reading, on the bare columns
         model, dialect, columns = scope.model, scope.dialect, scope.columns
         return [case_expression(model, output, dialect, columns) for output in outputs]
 
-    sums = scope.open()
-    written = [scope.enclose(OutputWriter(sums).write_alone(output)) for output in outputs]
-    scope.store_trees(sums)
+    writer = OutputWriter(scope.sums)
+    written = [scope.enclose(writer.write_alone(output)) for output in outputs]
+    scope.store_trees()
     return written
 
 
@@ -88,14 +90,44 @@ def exported_query(
     dialect: Dialect,
     columns: ScoredColumns,
     unscored: Select,
+    reasons: ReasonColumns | None = None,
 ) -> Select:
-    """The `unscored` query with the outputs added, under their quoted names.
+    """The `unscored` query with the outputs and any reasons added, under their quoted names.
 
     Outputs come first: if the table has a `prediction` too, some engines rename the later one.
     """
     scope = ExportedQueryScope(model, dialect, columns, unscored)
-    items = _assemble_items(outputs, scope)
-    return replace(scope.select, added=items)
+    if reasons is None:
+        items = _assemble_items(outputs, scope)
+        return replace(scope.select, added=items)
+    scope.share_leaves()
+    writer = ReasonWriter(scope.sums, reasons)
+    written = assemble([*outputs.values(), *writer.needed_outputs], scope)
+    results = dict(zip(outputs, written, strict=False))
+    results |= writer.decode(_store_ranking(writer, scope, written[len(outputs) :]))
+    return replace(scope.select, added=select_items(results))
+
+
+def _store_ranking(
+    writer: ReasonWriter, scope: ExportedQueryScope, needed: Sequence[str]
+) -> list[Sql]:
+    """Each row's greatest keys, in order. `needed` is the SQL of the writer's `needed_outputs`."""
+    if not writer.ranks:
+        return []
+    if writer.ranks > _MAX_RANKS:
+        raise limits.TooLargeError(
+            f"one query can rank {_MAX_RANKS} reasons", f"ask for fewer than {writer.ranks:,}"
+        )
+
+    def store(noun: str, value: Sql) -> Sql:
+        return scope.store(new_binding(noun, [value], scope.columns))[0]
+
+    vote = store("vote", Sql(needed[0])) if needed else None
+    sums = [scope.sums.total(writer.key_terms(column, vote)) for column in writer.columns]
+    keys = scope.store_sums(
+        replace(new_binding("key", sums, scope.columns), one_for_each="columns")
+    )
+    return writer.rank(keys, store)
 
 
 def scored_rows(

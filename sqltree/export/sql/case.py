@@ -42,6 +42,8 @@ _CALL_SPLITS = 10  # a call of a method of its own compiles to as much as so man
 
 def case_expression(model: Model, output: Output, dialect: Dialect, columns: ScoredColumns) -> str:
     """The SQL for an output of one tree. A tree beyond the dialect's limits is refused."""
+    if output.reading is OutputKind.CONSTANT:
+        return literals(output, dialect)[0]
     assert output.reading is OutputKind.LEAF
     tree, conditions = model.trees[output.index], feature_conditions(model, dialect, columns)
     lines = case_lines(tree, literals(output, dialect), conditions, dialect)

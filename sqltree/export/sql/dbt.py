@@ -1,7 +1,6 @@
-"""A dbt macro that renders to the expression or to a select, character for character."""
+"""A dbt macro that renders to a select or to the expression, character for character."""
 
 import re
-from dataclasses import replace
 
 from sqltree.errors import InputError
 from sqltree.export.sql.queries import check_query_size, plan_scoring
@@ -16,6 +15,7 @@ _RELATION = "\0"  # no name or literal holds this character
 
 
 def dbt_macro(request: ExportRequest) -> str:
+    """It scores the relation that it is given. With none: `table`, or else it is the expression."""
     name = request.name
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise InputError(
@@ -23,29 +23,45 @@ def dbt_macro(request: ExportRequest) -> str:
             f"and no digit first; got {name!r}"
         )
     if request.table is not None:
-        body = _select(request)
-    elif request.keep is None and request.output_names is None:
-        body = _escape_for_jinja(request.expression())
+        body = _select(request, f"relation or {_reference(request.table)}")
+    elif request.needs_query:
+        refusal = _raise(f"{name} needs a relation to score, such as ref('loans')")
+        body = _by_relation(_select(request, "relation"), refusal)
     else:
-        raise InputError("a dbt macro takes keep and output_names only with a table to score")
-    return f"{{% macro {name}() -%}}\n{body}\n{{%- endmacro %}}"
+        expression = _escape_for_jinja(request.expression())
+        try:
+            select = _select(request, "relation")
+        except InputError as error:  # it may never be called so, and dbt reports it if it is
+            select = _raise(str(error))
+        body = _by_relation(select, expression)
+    return f"{{% macro {name}(relation=none) -%}}\n{body}\n{{%- endmacro %}}"
 
 
-def _select(request: ExportRequest) -> str:
+def _by_relation(with_one: str, without: str) -> str:
+    return (
+        f"{{%- if relation is not none -%}}\n{with_one}\n{{%- else -%}}\n{without}\n{{%- endif %}}"
+    )
+
+
+def _raise(message: str) -> str:
+    return f"{{{{ exceptions.raise_compiler_error({_jinja_string(message)}) }}}}"
+
+
+def _reference(table: object) -> str:
     """`table` names one of dbt's models, or a source and its table."""
-    scoring, parts = plan_scoring(request), path_parts(request.table, "table")
+    parts = path_parts(table, "table")
     if len(parts) > 2:
-        raise InputError(
-            f"in a dbt macro, table is a model's name or source.table; got {request.table!r}"
-        )
-    unscored = replace(scoring.unscored, source=f"{_RELATION} AS {scoring.unscored.alias}")
-    query = replace(scoring, unscored=unscored).query(request)
+        raise InputError(f"in a dbt macro, table is a model's name or source.table; got {table!r}")
+    function = "ref" if len(parts) == 1 else "source"
+    return f"{function}({', '.join(map(_jinja_string, parts))})"
+
+
+def _select(request: ExportRequest, relation: str) -> str:
+    """`relation` is Jinja."""
+    query = plan_scoring(request, _RELATION).query(request)
     sql = f"{request.comment}\n{query.sql(request.dialect)}"
     check_query_size(sql, request.dialect)
-    arguments = ", ".join(map(_jinja_string, parts))
-    function = "ref" if len(parts) == 1 else "source"
-    relation = f"{{{{ {function}({arguments}) }}}}"
-    return relation.join(map(_escape_for_jinja, sql.split(_RELATION)))
+    return f"{{{{ {relation} }}}}".join(map(_escape_for_jinja, sql.split(_RELATION)))
 
 
 def _escape_for_jinja(sql: str) -> str:
@@ -53,5 +69,5 @@ def _escape_for_jinja(sql: str) -> str:
 
 
 def _jinja_string(text: str) -> str:
-    escaped = re.sub(r"[^\w\U00010000-\U0010ffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    escaped = re.sub(r"[^\w \U00010000-\U0010ffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
     return f"'{escaped}'"

@@ -16,7 +16,7 @@ from sqltree.sql.dialects import Dialect, dialect_named
 from sqltree.sql.dialects.common import UNSAFE_IN_NAMES
 
 _COMMON_OPTIONS = ("output", "label", "threshold", "column_names")
-_QUERY_OPTIONS = ("alias", "output_names", "keep")
+_QUERY_OPTIONS = ("alias", "output_names", "keep", "reasons")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ def to_sql(
     request = ExportRequest(model, dialect_named(dialect), **options)
     chosen = _form_named(form, request.dialect.name)
     given = [name for name, value in options.items() if value is not None and value is not False]
+    if "reasons" in given and not request.wanted_reasons:
+        given.remove("reasons")
     _check_options(form, given)
     sql = chosen.write(request)
     _check_printable(sql, request.dialect)

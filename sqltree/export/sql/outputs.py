@@ -8,7 +8,6 @@ from sqltree.export.sql.case import literals
 from sqltree.export.sql.pairs import as_double
 from sqltree.export.sql.sums import SumWriter
 from sqltree.model.columns import Kind
-from sqltree.model.links import FEW_CLASSES
 from sqltree.model.outputs import Output, OutputKind
 from sqltree.sql.algebra import Sql
 
@@ -32,7 +31,7 @@ class OutputWriter:
         # A label would lose its type on the way out, so the class's index comes out instead.
         indexes = Output(Kind.INTEGER, {index: index for index in output.values}, OutputKind.CLASS)
         vote = cast_to_double(self._write_with_bound_scores(indexes), self._dialect)
-        return self._choose(vote, list(output.values), self._labels(output))
+        return self._sums.choose(vote, list(output.values), self._labels(output))
 
     def write_from_scores(
         self, outputs: Sequence[Output], scores: Sequence[Sql], store: Callable[[Binding], Sql]
@@ -61,7 +60,8 @@ class OutputWriter:
 
     def _needs_one_score(self, output: Output) -> bool:
         """Whether the output reads one score at most, so that no score has to be bound."""
-        if self._combination.count == 1 or output.reading in (OutputKind.LEAF, OutputKind.SCORE):
+        simple = (OutputKind.LEAF, OutputKind.SCORE, OutputKind.CONSTANT)
+        if self._combination.count == 1 or output.reading in simple:
             return True
         return output.reading is OutputKind.RESPONSE and self._combination.is_forest
 
@@ -83,6 +83,8 @@ class OutputWriter:
                 sql = self._combination.response(self._doubles, score_of, output.index, exposure)
             case OutputKind.EXPOSURE:
                 return str(self._exposure())
+            case OutputKind.CONSTANT:
+                return self._labels(output)[0]
             case OutputKind.CLASS:
                 return self._write_class(output, score_of)
         return str(sql)
@@ -93,20 +95,7 @@ class OutputWriter:
             second_wins = score_of(0) > self._doubles.constant(output.cutoff)
             return f"CASE WHEN {second_wins} THEN {labels[1]} ELSE {labels[0]} END"
         scores = [score_of(score) for score in range(len(labels))]
-        return self._choose(str(self._doubles.greatest(scores)), scores, labels)
-
-    def _choose(self, subject: str, keys: Sequence[object], results: Sequence[str]) -> str:
-        """The result of the first key that is equal to the subject, of which there is one."""
-        lookup, indent = self._dialect.ensembles.lookup, self._sums.indent
-        if lookup and len(keys) > FEW_CLASSES:
-            return lookup.format(
-                subject=subject, keys=", ".join(map(str, keys)), results=", ".join(results)
-            )
-        branches = "".join(
-            f"{indent}WHEN {key} THEN {result}\n"
-            for key, result in zip(keys[:-1], results[:-1], strict=True)
-        )
-        return f"CASE {subject}\n{branches}{indent}ELSE {results[-1]}\nEND"
+        return self._sums.choose(str(self._doubles.greatest(scores)), scores, labels)
 
     def _labels(self, output: Output) -> list[str]:
         return list(literals(output, self._dialect).values())

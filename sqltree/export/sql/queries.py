@@ -13,6 +13,7 @@ from sqltree.export.sql.names import (
     result_columns,
     scored_columns,
 )
+from sqltree.export.sql.reasons import ReasonColumns
 from sqltree.export.sql.request import ExportRequest
 from sqltree.export.sql.selects import Select
 from sqltree.model.outputs import Output
@@ -30,28 +31,41 @@ class Scoring:
     unscored: Select
     columns: ScoredColumns
     outputs: dict[str, Output]
+    reasons: ReasonColumns | None
+
+    @property
+    def added(self) -> list[str]:
+        """The names of all the columns that it adds."""
+        return [*self.outputs, *(self.reasons.names if self.reasons else ())]
 
     def query(self, request: ExportRequest) -> Select:
         model, dialect = request.model, request.dialect
-        return exported_query(model, self.outputs, dialect, self.columns, self.unscored)
+        return exported_query(
+            model, self.outputs, dialect, self.columns, self.unscored, self.reasons
+        )
 
 
-def plan_scoring(request: ExportRequest) -> Scoring:
+def plan_scoring(request: ExportRequest, table: str = "") -> Scoring:
+    """`table` is SQL that takes the place of the request's table."""
     dialect, kept = request.dialect, request.kept
-    table = quote_path(request.table, "table", dialect)
+    table = table or quote_path(request.table, "table", dialect)
     # Always an alias: SQLite reads an unknown "name" as a string, unless it is qualified.
     alias = _DEFAULT_ALIAS if request.alias is None else request.alias
     quoted = quote(alias, "alias", dialect)
     check_distinct(kept or [], (), "keep", dialect)
     existing = [*request.columns.values(), *(kept or [])]
-    names = result_columns(list(request.results), request.output_names, existing, dialect)
+    names = result_columns(list(request.added_kinds), request.output_names, existing, dialect)
     items = None
     if kept is not None:
         items = [dotted([(alias, "alias"), (name, "keep")], dialect) for name in kept]
+    outputs, reasons = dict(zip(names, request.results.values(), strict=False)), None
+    if request.wanted_reasons:
+        reasons = ReasonColumns(request.wanted_reasons, names[len(outputs) :])
     return Scoring(
         Select(f"{table} AS {quoted}", quoted, kept=items),
         scored_columns(request.columns, alias, dialect),
-        dict(zip(names, request.results.values(), strict=True)),
+        outputs,
+        reasons,
     )
 
 
@@ -64,7 +78,13 @@ def view(request: ExportRequest) -> str:
     _check_view_names(request)
     check_not_own_source(request)
     grants = request.dialect.keep_grants if request.replace else ""
-    return f"{request.create('VIEW')}{grants} AS\n{request.comment}\n{select(request)}"
+    return request.dialect.view.format(
+        create=request.create("VIEW") + grants,
+        query=f"{request.comment}\n{select(request)}",
+        name=quote_path(request.name, "name", request.dialect),
+        comment=request.comment_literal,
+        tag=request.tag,
+    )
 
 
 def check_query_size(statement: str, dialect: Dialect, *, is_view: bool = False) -> None:

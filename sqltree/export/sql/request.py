@@ -5,13 +5,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 from sqltree.errors import InputError, listing
+from sqltree.export.reasons import Reasons
 from sqltree.export.sql.assembler import expression
 from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.names import feature_columns, quote, quote_path, scored_columns
 from sqltree.model import format as model_format
 from sqltree.model.classes import class_names, class_of_interest
+from sqltree.model.columns import Kind
 from sqltree.model.model import Model
 from sqltree.model.outputs import Output, named_outputs, resolve_output
 from sqltree.sql.dialects import Dialect
@@ -34,6 +37,7 @@ class ExportRequest:
     output_names: Mapping[str, str] | None = None
     keep: str | Sequence[str] | None = None
     replace: bool = False
+    reasons: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.replace, bool):
@@ -53,7 +57,27 @@ class ExportRequest:
     @cached_property
     def results(self) -> dict[str, Output]:
         """The columns that a query adds, by their default names."""
-        return named_outputs(self.model, self._output_names, self.label, self.threshold)
+        is_only_for_reasons = self.wanted_reasons and not self._outputs_need_class
+        label = None if is_only_for_reasons else self.label
+        return named_outputs(self.model, self._output_names, label, self.threshold)
+
+    @cached_property
+    def wanted_reasons(self) -> Reasons | None:
+        return Reasons.parse(self.model, self.reasons, self.label)
+
+    @cached_property
+    def added_kinds(self) -> dict[str, Kind]:
+        """The kind of each of the `results`, and then of the reasons' columns, by default name."""
+        kinds = {name: output.kind for name, output in self.results.items()}
+        if self.wanted_reasons:
+            kinds.update(zip(self.wanted_reasons.names, cycle((Kind.STRING, Kind.FLOAT))))
+        return kinds
+
+    @property
+    def needs_query(self) -> bool:
+        """Whether it asks for more than an expression can give."""
+        has_options = self.keep is not None or self.output_names is not None
+        return has_options or bool(self.wanted_reasons) or len(self._output_names or ()) > 1
 
     @cached_property
     def kept(self) -> list[str] | None:
@@ -63,18 +87,28 @@ class ExportRequest:
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the model's file."""
-        return hashlib.sha256(model_format.dumps(self.model).encode()).hexdigest()
+        return model_format.digest(self.model)
 
     @cached_property
     def tag(self) -> str:
-        """A word that occurs nowhere in the model, its columns or `name`: it is their hash."""
-        name = list(path_parts(self.name, "name"))
-        hashed = ascii((self.digest, name, list(self.columns.values())))
+        """A word that occurs nowhere in the model or in any name: it is their hash."""
+        paths = [list(path_parts(path, "name")) for path in (self.name, self.table) if path]
+        others = self.alias, self.output_names, self.kept
+        hashed = ascii((self.digest, paths, list(self.columns.values()), others))
         return f"sqltree_{hashlib.sha256(hashed.encode()).hexdigest()[:12]}"
 
-    @cached_property
+    @property
     def comment(self) -> str:
-        """What traces a statement back to its model."""
+        return f"/* {self._description} */"
+
+    @property
+    def comment_literal(self) -> str:
+        """The same as a string, for an engine's catalog. None of its characters needs escaping."""
+        return f"'{self._description}'"
+
+    @cached_property
+    def _description(self) -> str:
+        """What traces a statement, a view or a table back to its model."""
         trees = self.model.trees
         leaves = sum(len(tree.leaves) for tree in trees)
         size = f"{len(trees):,} trees" if len(trees) > 1 else "1 tree"
@@ -84,17 +118,21 @@ class ExportRequest:
             # Any other character might end the comment, or mean something to a client.
             plain = re.sub(r"[^A-Za-z0-9 _.+-]", lambda found: f"<U+{ord(found[0]):04X}>", name)
             facts.insert(1, f"class of interest {plain}")
-        return f"/* sqltree {self.model.estimator}: {'; '.join(facts)} */"
+        return f"sqltree {self.model.estimator}: {'; '.join(facts)}"
 
     def _class_in_question(self) -> str | None:
         """The class that a threshold, or a column with no class in its name, is about."""
-        outputs = self._output_names or ()
-        if self.threshold is None and "probability" not in outputs and "score" not in outputs:
+        if not (self._outputs_need_class or self.wanted_reasons):
             return None
         if self.label is None and len(self.model.target.classes) != 2:
             return None
         index = class_of_interest(self.model, self.label)
         return None if index is None else class_names(self.model.target)[index]
+
+    @property
+    def _outputs_need_class(self) -> bool:
+        outputs = self._output_names or ()
+        return self.threshold is not None or "probability" in outputs or "score" in outputs
 
     @cached_property
     def _output_names(self) -> list[str] | None:

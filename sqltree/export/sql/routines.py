@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from sqltree.errors import InputError
-from sqltree.export.sql.assembler import macro_body
+from sqltree.export.sql.assembler import expression, macro_body
+from sqltree.export.sql.conditions import ScoredColumn
 from sqltree.export.sql.names import quote_path
 from sqltree.export.sql.request import ExportRequest
 from sqltree.model.columns import Kind
-from sqltree.model.model import Model
+from sqltree.model.model import Method, Model
 from sqltree.model.outputs import Output
 from sqltree.model.tree import CategorySplit, ThresholdSplit
 from sqltree.sql.quoting import text
@@ -43,7 +44,8 @@ BEGIN
     SELECT oid::regprocedure AS signature, proacl FROM pg_proc
     WHERE (pronamespace, proname) = (SELECT pronamespace, proname FROM pg_proc WHERE oid = fresh)
       AND oid <> fresh
-      AND prosqlbody IS NOT NULL AND provolatile = 'i' AND proparallel = 's' AND NOT proisstrict
+      AND (prosqlbody IS NOT NULL OR starts_with(prosrc, '/* sqltree '))
+      AND provolatile = 'i' AND proparallel = 's' AND NOT proisstrict
       AND proargtypes::regtype[] <@ '{{{types}}}'
   LOOP
     IF stale.proacl IS NOT NULL THEN
@@ -63,11 +65,7 @@ ${tag}$"""
 
 
 def postgres_function(request: ExportRequest) -> str:
-    """The body follows RETURN as plain SQL, so there is no quoting for a value to break out of.
-
-    Its columns are not prepared: a function with a subquery is not inlined, and PostgreSQL would
-    set up all of its trees again for each row.
-    """
+    """Its columns are not prepared: with a subquery, all trees would be set up for each row."""
     columns = request.quoted_columns
     if len(columns) > _MAX_POSTGRES_ARGUMENTS:
         raise InputError(
@@ -80,8 +78,7 @@ def postgres_function(request: ExportRequest) -> str:
     definition = (
         f"{request.create('FUNCTION')}({_one_per_line(parameters)})\n"
         f"RETURNS {_postgres_result(request.result)}\n"
-        "LANGUAGE sql IMMUTABLE PARALLEL SAFE CALLED ON NULL INPUT\n"
-        f"RETURN {request.expression()}"
+        f"IMMUTABLE PARALLEL SAFE CALLED ON NULL INPUT\n{_postgres_body(request)}"
     )
     if not request.replace:
         return definition
@@ -98,6 +95,20 @@ def duckdb_macro(request: ExportRequest) -> str:
     """The parameters have no types, so each argument keeps its own."""
     body = macro_body(request.model, [request.result], request.scored_columns)
     return f"{request.create('MACRO')}({_one_per_line(request.quoted_columns.values())}) AS\n{body}"
+
+
+def _postgres_body(request: ExportRequest) -> str:
+    """SQL is inlined into the caller's query, whose JIT would spend minutes on an ensemble."""
+    model = request.model
+    if model.method is Method.TREE:
+        return f"LANGUAGE sql RETURN {request.expression()}"
+    # By number, since PL/pgSQL has names of its own, such as FOUND.
+    columns = {index: ScoredColumn(f"${at}") for at, index in enumerate(request.columns, 1)}
+    sql, quote = (
+        expression(model, request.result, request.dialect, columns),
+        f"${request.tag}_body$",
+    )
+    return f"LANGUAGE plpgsql AS {quote}{request.comment}\nBEGIN RETURN {sql};\nEND {quote}"
 
 
 def _postgres_arguments(model: Model) -> dict[int, str]:

@@ -6,6 +6,7 @@ keeps them in lambdas or scalar subqueries, and a query in joins or subqueries.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from sqltree.export.sql.bindings import (
     Binding,
@@ -35,6 +36,11 @@ class Scope(ABC):
     def __init__(self, model: Model, dialect: Dialect, columns: ScoredColumns) -> None:
         self.model, self.dialect, self.columns = model, dialect, columns
 
+    @cached_property
+    def sums(self) -> SumWriter:
+        """The writer of its trees. Its first use prepares the columns."""
+        return self.open()
+
     @abstractmethod
     def open(self) -> SumWriter:
         """Prepare the columns, if this scope does, and return a writer of trees that read them."""
@@ -43,10 +49,10 @@ class Scope(ABC):
     def store(self, binding: Binding) -> list[Sql]:
         """Have the values computed, and return the SQL that reads each of them."""
 
-    def store_scores(self, sums: SumWriter) -> Sequence[Sql]:
+    def store_scores(self) -> Sequence[Sql]:
         """As `store`, for the model's scores."""
-        *earlier, scores = sums.bind_scores(self.refer_to)
-        self.store_trees(sums)
+        *earlier, scores = self.sums.bind_scores(self.refer_to)
+        self.store_trees()
         for binding in earlier:
             self.store(binding)
         return self.store(scores)
@@ -55,9 +61,9 @@ class Scope(ABC):
         """The SQL that will read each of the values, once they are stored."""
         return refer_to(binding, self.dialect)
 
-    def store_trees(self, sums: SumWriter) -> None:
+    def store_trees(self) -> None:
         """Have the trees computed that the sums so far only name. Only a query's sums do so."""
-        assert not sums.tree_columns
+        assert not self.sums.tree_columns
 
     def enclose(self, sql: str) -> str:
         """Make sure that an expression can read the prepared columns."""
@@ -136,8 +142,10 @@ class SubqueryScope(Scope):
     def refer_to(self, binding: Binding) -> list[Sql]:
         return [Sql(column) for column in binding.values]
 
-    def store_trees(self, sums: SumWriter) -> None:
-        self.select = self.select.with_hidden(sums.tree_columns, self.dialect)
+    def store_trees(self) -> None:
+        stored, named = set(self.select.hidden), self.sums.tree_columns
+        new = {name: sql for name, sql in named.items() if name not in stored}
+        self.select = self.select.with_hidden(new, self.dialect)
 
     def _store_prepared(self, prepared: PreparedColumns) -> None:
         self.select = self.select.with_hidden(prepared.values, self.dialect)
@@ -162,7 +170,7 @@ class GivenScoresScope(SubqueryScope):
     def open(self) -> SumWriter:
         return SumWriter(self.model, self.dialect, self.columns)
 
-    def store_scores(self, sums: SumWriter) -> Sequence[Sql]:
+    def store_scores(self) -> Sequence[Sql]:
         return [Sql(score) for score in self._scores]
 
 
@@ -172,6 +180,17 @@ class ExportedQueryScope(SubqueryScope):
     Few engines can leave a subquery's columns out of `*`, so values come by a join where they can.
     """
 
+    def share_leaves(self) -> None:
+        """If the engine gains by it, find a row's leaves once for all sums. Call this first."""
+        self.sums.shares_leaves = bool(self.dialect.compact.leaf_lookup)
+
+    def store_sums(self, binding: Binding) -> list[Sql]:
+        """As `store`, for values that hold trees."""
+        self.store_trees()
+        if self.dialect.ensembles.join:
+            return self.store(binding)
+        return self._store_packed(binding, self.enclose(self._pack(binding)))
+
     def store(self, binding: Binding) -> list[Sql]:
         if self.dialect.ensembles.join:
             join = fill_template(self.dialect.ensembles.join, binding, self.dialect)
@@ -179,11 +198,11 @@ class ExportedQueryScope(SubqueryScope):
             return self.refer_to(binding)
         return self._store_packed(binding, self._pack(binding))
 
-    def store_scores(self, sums: SumWriter) -> Sequence[Sql]:
+    def store_scores(self) -> Sequence[Sql]:
         if self.dialect.ensembles.join:
-            return super().store_scores(sums)
-        *earlier, scores = sums.bind_scores(self.refer_to)
-        self.store_trees(sums)
+            return super().store_scores()
+        *earlier, scores = self.sums.bind_scores(self.refer_to)
+        self.store_trees()
         packed = bind_around(self._pack(scores), earlier, self.dialect)
         return self._store_packed(scores, self.enclose(packed))
 

@@ -32,7 +32,7 @@ class Script:
         self.prepared = prepared
         self._request, self._dialect, self._scoring = request, request.dialect, scoring
         self._alias = scoring.unscored.alias
-        taken = [*scoring.outputs, *(column.sql for column in scoring.columns.values())]
+        taken = [*scoring.added, *(column.sql for column in scoring.columns.values())]
         self._prefix = unused_name("sqltree_", [*taken, *(request.kept or [])], as_prefix=True)
         self._stage_count = self._name_count = 0
         self._previous: str | None = None  # the table of the last stage
@@ -102,7 +102,7 @@ class Script:
         query = self._query(self._first_columns())
         self.statements += create_scratch(self._request, name, query, self._spent)
         self._drop_previous()
-        added_outputs = [each for each in self._added if each in self._scoring.outputs]
+        added_outputs = [each for each in self._added if each in self._scoring.added]
         self._outputs = added_outputs + self._outputs
         self._previous = name
         self._added, self._trees, self._spent = {}, {}, []

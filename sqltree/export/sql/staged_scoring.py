@@ -2,8 +2,8 @@
 
 The first stages number the categories. The next add up the trees, carrying the partial sums of
 `grouped_sum`, so that every bit of a score is as in one statement. A tree that is too large for a
-stage is cut into parts, and each row carries the node that it has reached. The last stages derive
-the outputs.
+stage is cut into parts, and each row carries the node that it has reached. The last stages rank
+any reasons, and derive the outputs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from sqltree.export.sql.bindings import Binding
 from sqltree.export.sql.case import choose_cuts, literals, merge_equal_results, splits_below
 from sqltree.export.sql.outputs import OutputWriter
 from sqltree.export.sql.queries import Scoring
+from sqltree.export.sql.reasons import ReasonWriter
 from sqltree.export.sql.script import FULL, Script
 from sqltree.export.sql.sums import Addend, SumWriter
 from sqltree.model.links import TERMS_PER_GROUP
@@ -28,6 +29,7 @@ _SHORT_STAGE = 0.18  # it compares about 5,000 categories
 # A term of a category's number lists a constant up to three times, with some words around it.
 _TERM_BYTES = 20_000
 _TERM_CATEGORIES = 1_000
+_KEYS_AT_ONCE = 80  # far below any engine's limit on a table's columns
 
 
 def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Scoring) -> None:
@@ -35,13 +37,30 @@ def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Sco
     stages = _Stages(script, writer, model)
     _number_categories(script, stages, dialect)
 
-    results: dict[str, str] = {}
-    from_scores: dict[str, Output] = {}
-    for name, output in scoring.outputs.items():
+    outputs = list(scoring.outputs.values())
+    reasons = ReasonWriter(writer, scoring.reasons) if scoring.reasons else None
+    written = _store_outputs(
+        script, stages, writer, outputs + (reasons.needed_outputs if reasons else [])
+    )
+    results = dict(zip(scoring.outputs, written, strict=False))
+    if reasons:
+        results |= reasons.decode(_store_ranking(script, stages, reasons, written[len(outputs) :]))
+    for name in reversed(results):
+        script.store_output(name, results[name])
+    script.finish()
+
+
+def _store_outputs(
+    script: Script, stages: "_Stages", writer: SumWriter, outputs: Sequence[Output]
+) -> list[str]:
+    """Store all that the outputs are derived from, and return the SQL of each."""
+    written: dict[int, str] = {}
+    from_scores: dict[int, Output] = {}
+    for at, output in enumerate(outputs):
         if output.reading is OutputKind.LEAF:
-            results[name] = stages.store_tree(Addend(output.index, literals(output, dialect)))
+            written[at] = stages.store_tree(Addend(output.index, literals(output, writer.dialect)))
         else:
-            from_scores[name] = output
+            from_scores[at] = output
     scores = []
     if from_scores:
         scores = [writer.score(score, stages.total) for score in range(writer.combination.count)]
@@ -50,10 +69,23 @@ def score_in_stages(script: Script, model: Model, dialect: Dialect, scoring: Sco
     derived = OutputWriter(writer).write_from_scores(
         list(from_scores.values()), scores, stages.store_binding
     )
-    results.update(zip(from_scores, derived, strict=True))
-    for name in reversed(scoring.outputs):
-        script.store_output(name, results[name])
-    script.finish()
+    written.update(zip(from_scores, derived, strict=True))
+    return [written[at] for at in range(len(outputs))]
+
+
+def _store_ranking(
+    script: Script, stages: "_Stages", writer: ReasonWriter, needed: Sequence[str]
+) -> list[Sql]:
+    """Each row's greatest keys, in order. Only so many columns' keys are stored at a time."""
+    vote = stages.store_alone(Sql(needed[0])) if needed else None
+    greatest: list[Sql] = []
+    for start in range(0, len(writer.columns), _KEYS_AT_ONCE):
+        columns = writer.columns[start : start + _KEYS_AT_ONCE]
+        keys = [*greatest, *(stages.total(writer.key_terms(column, vote)) for column in columns)]
+        script.end_stage()
+        greatest = writer.rank(keys, lambda _, key: stages.store_alone(key))
+        script.release(map(str, keys))
+    return greatest
 
 
 def _number_categories(script: Script, stages: "_Stages", dialect: Dialect) -> None:
@@ -75,9 +107,12 @@ class _Stages:
         self._script, self._writer, self._model = script, writer, model
 
     def store_binding(self, binding: Binding) -> Sql:
-        """Store one value in a stage of its own, and return its column."""
         (sql,) = binding.values.values()
-        column = self._script.store(sql)
+        return self.store_alone(Sql(sql))
+
+    def store_alone(self, value: Sql) -> Sql:
+        """Store one value in a stage of its own, and return its column."""
+        column = self._script.store(str(value))
         self._script.end_stage()
         return Sql(column)
 
@@ -94,13 +129,14 @@ class _Stages:
                 column = self._store_in_parts(term)
                 sums.read.append(column)
                 sql, features = Sql(column), set()
-            if not script.reserve(str(sql), features):
+            whole_term = str(self._writer.as_term(term, sql) if isinstance(term, Addend) else sql)
+            if not script.reserve(whole_term, features):
                 sums.store()
-                script.reserve(str(sql), features)
+                script.reserve(whole_term, features)
             if isinstance(term, Addend):
                 if features:  # it is a CASE, and not a constant or a stored column
                     sql = script.tree_column(sql)
-                sql = self._writer.as_double(term, sql)
+                sql = self._writer.as_term(term, sql)
             sums.add(sql)
         return sums.finish()
 

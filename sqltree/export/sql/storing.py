@@ -73,10 +73,16 @@ def _create(
     if spent and syntax.excluding:
         items = "*"
         source = syntax.excluding.format(query=query.sql(dialect), columns=", ".join(spent))
-    options = _table_options(request)
-    statements = [
-        syntax.create.format(verb=verb, name=name, options=options, items=items, source=source)
-    ]
+    create = syntax.create.format(
+        verb=verb,
+        name=name,
+        options=_table_options(request),
+        items=items,
+        source=source,
+        comment=request.comment_literal,
+        tag=request.tag,
+    )
+    statements = [create]
     if syntax.drops_columns:
         statements += [f"ALTER TABLE {name} DROP COLUMN {column}" for column in spent]
     return statements
@@ -91,8 +97,8 @@ def _table_options(request: ExportRequest) -> str:
 
 
 def _output_kinds(request: ExportRequest) -> dict[str, Kind]:
-    names = renamed(list(request.results), request.output_names, "output_names")
-    return {names[default]: output.kind for default, output in request.results.items()}
+    names = renamed(list(request.added_kinds), request.output_names, "output_names")
+    return {names[default]: kind for default, kind in request.added_kinds.items()}
 
 
 def _fill(templates: Sequence[str], request: ExportRequest) -> list[str]:
@@ -108,6 +114,7 @@ def _fill(templates: Sequence[str], request: ExportRequest) -> list[str]:
     }
     addable = ", ".join(text(name, dialect) for name in columns)
     common = {"old": old, "tag": request.tag, "addable": addable, **tables}
+    common["comment"] = request.comment_literal
     statements = []
     for template in templates:
         if "{column}" in template:

@@ -11,7 +11,7 @@ from sqltree.export.sql.conditions import ScoredColumns
 from sqltree.export.sql.doubles import SqlDoubles
 from sqltree.export.sql.prepared import PreparedColumns
 from sqltree.model.columns import Kind
-from sqltree.model.links import in_groups
+from sqltree.model.links import FEW_CLASSES, in_groups
 from sqltree.model.model import SCORE_UNIT, Model
 from sqltree.model.outputs import Output
 from sqltree.model.scores import Combination
@@ -41,6 +41,8 @@ class Addend:
     results: Mapping[int, str]
     """The SQL for each leaf."""
     is_integer: bool = False
+    condition: str = ""
+    """If there is one, the tree adds nothing to a row that does not meet it."""
 
 
 Total: TypeAlias = Callable[[Sequence[Sql | Addend]], Sql]
@@ -60,6 +62,8 @@ class SumWriter:
     """What each level of nesting adds to the margin."""
     trees_as_columns: bool = False
     """Whether a sum only names its trees, and leaves it to a subquery to compute them."""
+    shares_leaves: bool = False
+    """Whether those columns number the leaves, so that many sums can look their addends up."""
     tree_columns: dict[str, str] = field(default_factory=dict, init=False)
     """The SQL of each tree that has been named so far, by that name."""
 
@@ -90,13 +94,13 @@ class SumWriter:
             def share(tree: int) -> Sql:
                 return Sql(self.dialect.ensembles.item.format(references[tree], **position(score)))
 
-            return self.combination.score(self.doubles, score, share, self._total)
+            return self.combination.score(self.doubles, score, share, self.total)
 
         return [trees, new_binding("score", [mean(score) for score in scores], self.columns)]
 
     def score(self, score: int, total: Total | None = None) -> Sql:
         """One score. `total` adds up its terms, if they are not to be one expression."""
-        add: Any = total or self._total  # a sum's terms and its result have different types here
+        add: Any = total or self.total  # a sum's terms and its result have different types here
         trees = self.combination.trees(score)
         addends = {tree: self.combination.addends(tree, score) for tree in trees}
         if self.prepared and self._is_in_units(score, addends):
@@ -107,6 +111,9 @@ class SumWriter:
 
         result: Sql = self.combination.score(self.doubles, score, addend, add)
         return result
+
+    def total(self, terms: Sequence[Sql | Addend]) -> Sql:
+        return in_groups([self._write_term(term) for term in terms], self.add)
 
     def case(self, tree: int, results: Mapping[int, str], root: int = 0) -> Sql:
         """A tree, or the part of it from `root` down to the nodes that have `results`."""
@@ -126,12 +133,14 @@ class SumWriter:
             first = f"/* tree {tree} */ {first}"
         return self._in_own_method([first, *rest])
 
-    def as_double(self, addend: Addend, sql: Sql) -> Sql:
-        """Make a double of `sql`, which gives the result of the addend's tree."""
-        if not addend.is_integer:
-            return sql
-        double = self.dialect.type_names[Kind.FLOAT]
-        return Sql(self.dialect.to_double.format(sql, double=double))
+    def as_term(self, addend: Addend, sql: Sql) -> Sql:
+        """The term of a sum, from `sql`, which gives the result of the addend's tree."""
+        if addend.is_integer:
+            double = self.dialect.type_names[Kind.FLOAT]
+            sql = Sql(self.dialect.to_double.format(sql, double=double))
+        if addend.condition:
+            sql = self.doubles.where(Sql(addend.condition), sql, self.doubles.constant(0.0))
+        return sql
 
     def add(self, terms: Sequence[Sql]) -> Sql:
         """One group of a sum, from left to right."""
@@ -142,6 +151,19 @@ class SumWriter:
             first, *rest = term.lines if isinstance(term, _Block) else [str(term)]
             lines += [f"+ {first}" if lines else first, *rest]
         return self._in_own_method(["(", *(self.indent + line for line in lines), ")"])
+
+    def choose(self, subject: str, keys: Sequence[object], results: Sequence[str]) -> str:
+        """The result of the first key that is equal to the subject, of which there is one."""
+        lookup, indent = self.dialect.ensembles.lookup, self.indent
+        if lookup and len(keys) > FEW_CLASSES:
+            return lookup.format(
+                subject=subject, keys=", ".join(map(str, keys)), results=", ".join(results)
+            )
+        branches = "".join(
+            f"{indent}WHEN {key} THEN {result}\n"
+            for key, result in zip(keys[:-1], results[:-1], strict=True)
+        )
+        return f"CASE {subject}\n{branches}{indent}ELSE {results[-1]}\nEND"
 
     @cached_property
     def _conditions(self) -> FeatureConditions:
@@ -193,18 +215,26 @@ class SumWriter:
             offset += lowest
         return total(terms) / self.doubles.constant(1 / SCORE_UNIT) + self.doubles.constant(offset)
 
-    def _total(self, terms: Sequence[Sql | Addend]) -> Sql:
-        return in_groups([self._write_term(term) for term in terms], self.add)
-
     def _write_term(self, term: Sql | Addend) -> Sql:
         if isinstance(term, Sql):
             return term
+        if self.shares_leaves:
+            return self.as_term(replace(term, is_integer=False), self._look_up(term))
         sql = self.case(term.tree, term.results)
         if self.trees_as_columns:
             name = f"{self._tree_prefix}_{len(self.tree_columns)}"
             self.tree_columns[name] = str(sql)
             sql = Sql(name)
-        return self.as_double(term, sql)
+        return self.as_term(term, sql)
+
+    def _look_up(self, addend: Addend) -> Sql:
+        """The addend's item in a list, at the number of the row's leaf."""
+        leaves, name = self.model.trees[addend.tree].leaves, f"{self._tree_prefix}_{addend.tree}"
+        if name not in self.tree_columns:
+            places = {leaf: str(place) for place, leaf in enumerate(leaves, 1)}
+            self.tree_columns[name] = str(self.case(addend.tree, places))
+        numbers = ",".join(addend.results[leaf].strip("()").removesuffix("e0") for leaf in leaves)
+        return Sql(self.dialect.compact.leaf_lookup.format(numbers=numbers, place=name))
 
     def _in_own_method(self, lines: Sequence[str]) -> Sql:
         """Have the lines compiled apart, in an engine that limits the size of a method."""

@@ -9,6 +9,7 @@ from sqltree.sql.dialects.common import (
     STANDARD_TYPES,
     ascii_lower,
     backslash_escapes,
+    create_table_with,
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
@@ -17,6 +18,7 @@ from sqltree.sql.dialects.record import (
     EnsembleSyntax,
     Limits,
     Quoting,
+    TableSyntax,
 )
 
 _ESCAPES = backslash_escapes(r"\u{:04x}")
@@ -66,6 +68,8 @@ BIGQUERY = Dialect(
     operands={Kind.STRING: "COLLATE({}, '')"},
     overflow_raises=True,
     view_needs_dataset=True,
+    view="{create} OPTIONS (description = {comment}) AS\n{query}",
+    tables=TableSyntax(create=create_table_with("OPTIONS (description = {comment})")),
     ensembles=EnsembleSyntax(
         item="{0}[OFFSET({index})]",
         within=f"(SELECT {{body}}\nFROM {_STRUCT})",

@@ -107,9 +107,10 @@ CLICKHOUSE = Dialect(
         set_test="bitTest(ascii(substr('{letters}', intDiv({number}, 4) + 1, 1)), {number} % 4)",
         string_lookup="transform({key}, [{strings}], [{numbers}], 0)",
     ),
+    view="{create} AS (\n{query}\n) COMMENT {comment}",
     tables=TableSyntax(
-        create="{verb} TABLE {name} ENGINE = MergeTree ORDER BY tuple() AS\n"
-        "SELECT\n{items}\nFROM {source}"
+        create="{verb} TABLE {name} ENGINE = MergeTree ORDER BY tuple() AS (\n"
+        "SELECT\n{items}\nFROM {source}\n) COMMENT {comment}"
     ),
     # A fit's statements run with `cast_keep_nullable`, so a value that cannot be NULL stays plain.
     training=TrainingSyntax(

@@ -35,6 +35,11 @@ STANDARD_TEMPORALS = {
 BOUND_IN_SUBQUERY = "(SELECT {body}\nFROM (SELECT\n{named}\n) AS {name})"
 
 
+def create_table_with(clause: str) -> str:
+    """A `TableSyntax.create` in which this clause gives the table its comment."""
+    return f"{{verb}} TABLE {{name}}{{options}} {clause} AS\nSELECT\n{{items}}\nFROM {{source}}"
+
+
 def swap_by_renaming(target: str) -> tuple[str, ...]:
     """A `TableSyntax.swap` for an engine with no transactions.
 

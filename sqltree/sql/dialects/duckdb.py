@@ -45,6 +45,7 @@ _SWAP = (
     _COUNT_IF_IT_FITS,
     "BEGIN",
     "ALTER TABLE {old.sql} ADD COLUMN IF NOT EXISTS {column}",
+    "COMMENT ON TABLE {old.sql} IS {comment}",
     "DELETE FROM {old.sql}",
     "INSERT INTO {old.sql} BY NAME FROM {new.sql}",
     # Some errors do not abort the transaction, which a client that goes on would then commit.
@@ -110,10 +111,15 @@ DUCKDB = Dialect(
     ),
     compact=CompactSyntax(
         trees_as_columns=True,
+        leaf_lookup="('[{numbers}]'::DOUBLE[])[{place}]",  # as text, it is quicker to plan
         set_test="get_bit(unhex('{hex}')::BIT, {number}) = 1",
         string_lookup="enum_code(TRY_CAST({key} AS ENUM({strings})))::INTEGER + {first}",
     ),
-    tables=TableSyntax(swap=_SWAP),
+    # After an error the shell skips the rest of the line, and so labels no older table or view.
+    view="{create} AS\n{query}; COMMENT ON VIEW {name} IS {comment}",
+    tables=TableSyntax(
+        create=TableSyntax.create + "; COMMENT ON TABLE {name} IS {comment}", swap=_SWAP
+    ),
     training=TrainingSyntax(
         small_integers=(
             (2**8 - 1, "UTINYINT"),

@@ -3,7 +3,12 @@
 import re
 
 from sqltree.model.columns import Kind, Part
-from sqltree.sql.dialects.common import BACKTICKED, STANDARD_TEMPORALS, STANDARD_TYPES
+from sqltree.sql.dialects.common import (
+    BACKTICKED,
+    STANDARD_TEMPORALS,
+    STANDARD_TYPES,
+    create_table_with,
+)
 from sqltree.sql.dialects.record import (
     CompactSyntax,
     DateSyntax,
@@ -50,7 +55,7 @@ SET @sqltree = (
     )
   SELECT concat(
     'ALTER TABLE ', {spare.text}, ' ', group_concat(clause ORDER BY place),
-    ', RENAME TO ', {filled.text}
+    ', COMMENT = ', quote({comment}), ', RENAME TO ', {filled.text}
   )
   FROM changes
 )""",
@@ -139,5 +144,7 @@ MYSQL = Dialect(
         set_test="ascii(substr(X'{hex}', {number} DIV 8 + 1, 1)) & 128 >> ({number} & 7)",
         joins_only_doubles=True,
     ),
-    tables=TableSyntax(swap=_SWAP, drops_columns=True),
+    tables=TableSyntax(
+        create=create_table_with("COMMENT = {comment}"), swap=_SWAP, drops_columns=True
+    ),
 )

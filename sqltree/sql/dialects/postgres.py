@@ -71,9 +71,32 @@ BEGIN
   SELECT string_agg(quote_ident(attname), ', ') INTO names
   FROM pg_attribute WHERE attrelid = new_table AND attnum > 0 AND NOT attisdropped;
   EXECUTE concat('INSERT INTO ', old_table, ' (', names, ') SELECT ', names, ' FROM ', new_table);
+  IF (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = old_table) THEN
+    EXECUTE concat('COMMENT ON TABLE ', old_table, ' IS ', quote_literal({comment}));
+  ELSE
+    RAISE WARNING 'only the owner of % can give it the comment of the new model', old_table;
+  END IF;
   DROP TABLE {new.sql};
 END
 ${tag}$"""
+
+# As one block, a statement and its comment succeed or fail together.
+_CREATE_VIEW = """\
+DO ${tag}$ BEGIN
+{create} AS
+{query};
+COMMENT ON VIEW {name} IS {comment};
+END ${tag}$"""
+# Compiling the trees would take several times as long as running them.
+_CREATE_TABLE = """\
+DO ${tag}$ BEGIN
+SET LOCAL jit = off;
+{verb} TABLE {name} AS
+SELECT
+{items}
+FROM {source};
+COMMENT ON TABLE {name} IS {comment};
+END ${tag}$"""
 
 _TICKS = "(extract(epoch FROM {0}) * {unit})::bigint"
 
@@ -133,7 +156,8 @@ POSTGRES = Dialect(
         set_test="get_bit(X'{hex}', {number}) = 1",
         string_lookup="({json}::jsonb ->> ({key}))::integer",
     ),
-    tables=TableSyntax(swap=(_SWAP,), drops_columns=True),
+    view=_CREATE_VIEW,
+    tables=TableSyntax(create=_CREATE_TABLE, swap=(_SWAP,), drops_columns=True),
     training=TrainingSyntax(
         keys={
             Kind.STRING: '{0} COLLATE "C"',

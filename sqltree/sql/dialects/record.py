@@ -84,6 +84,11 @@ class EnsembleSyntax:
     exp: str = "exp({})"
     greatest: str = "greatest"
     least: str = "least"
+    floor: str = "floor({})"
+    """Of a double that is not negative."""
+    greatest_below: str | None = None
+    """Set where a bound value is written out wherever it is read, unless it is an aggregate.
+    It gives the greatest of the `{rows}` of one number that is under a `{bound}`."""
     lookup: str | None = None
     """Set where `CASE {subject} WHEN` would compute the subject again for each of many `{keys}`.
     It gives the one of the `{results}` that belongs to the first equal key."""
@@ -143,6 +148,8 @@ class CompactSyntax:
     """Whether the join can bind no other type."""
     trees_as_columns: bool = False
     """Set where a subquery with a column for each tree is quicker to plan than their sum."""
+    leaf_lookup: str = ""
+    """The double at a `{place}` among the `{numbers}`. With it, those columns serve many sums."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +169,7 @@ class TableSyntax:
     """How a script creates a table from a query, and how it replaces one."""
 
     create: str = "{verb} TABLE {name}{options} AS\nSELECT\n{items}\nFROM {source}"
+    """It may use `{comment}`, a string with the model's hash, and `{tag}`, which is in no name."""
     options_for_names: tuple[str, str] | None = None
     """A pattern for the column names that a table takes only with options, and those options."""
 
@@ -170,7 +178,8 @@ class TableSyntax:
     may not exist yet, the rows of `{new}`. They drop it, and any `{spare}` and `{filled}`.
 
     The old rows must outlive the failure of any statement, also where the client runs the rest and
-    `{new}` was never made. Each of the four is a `TableName`, and `{tag}` is in no name.
+    `{new}` was never made. Each of the four is a `TableName`. The table gets the `{comment}`
+    only with the rows.
 
     `{addable}` has the names, as strings, of the outputs whose types are known. A statement with a
     `{column}` is repeated for the definition of each.
@@ -267,6 +276,8 @@ class Dialect:
     own_method: str = "{}"
     """Has the engine compile part of an expression apart from the rest."""
     create_or_replace: str | None = "CREATE OR REPLACE"
+    view: str = "{create} AS\n{query}"
+    """It may use the view's `{name}`, and `{comment}` and `{tag}` as a table's `create` does."""
     keep_grants: str = ""
     """Follows the name of a view or table that is replaced, if it would lose its grants."""
     view_needs_dataset: bool = False

@@ -6,6 +6,7 @@ from sqltree.sql.dialects.common import (
     STANDARD_TYPES,
     backslash_escapes,
     by_code,
+    create_table_with,
 )
 from sqltree.sql.dialects.record import (
     CompactSyntax,
@@ -14,6 +15,7 @@ from sqltree.sql.dialects.record import (
     EnsembleSyntax,
     Limits,
     Quoting,
+    TableSyntax,
 )
 
 SNOWFLAKE = Dialect(
@@ -66,5 +68,7 @@ SNOWFLAKE = Dialect(
         set_test="getbit(ascii(substr('{letters}', floor({number} / 4) + 1, 1)), "
         "mod({number}, 4)) = 1",
     ),
+    view="{create} COMMENT = {comment} AS\n{query}",
+    tables=TableSyntax(create=create_table_with("COMMENT = {comment}")),
     keep_grants=" COPY GRANTS",
 )

@@ -9,6 +9,7 @@ from sqltree.sql.dialects.common import (
     STANDARD_TYPES,
     UNSAFE_IN_NAMES,
     by_code,
+    create_table_with,
     swap_by_renaming,
 )
 from sqltree.sql.dialects.record import (
@@ -24,6 +25,7 @@ from sqltree.sql.dialects.training_syntax import TrainingSyntax
 
 _SPECIAL = CONTROLS + "'\\$"
 _UNQUOTABLE = rf"\$\{{|{UNSAFE_IN_NAMES}"
+_CREATE_TABLE = create_table_with("COMMENT {comment}")
 
 SPARK = Dialect(
     name="spark",
@@ -84,7 +86,8 @@ SPARK = Dialect(
         set_test="getbit(ascii(substr(binary('{letters}'), {number} DIV 4 + 1, 1)), "
         "{number} & 3) = 1",
     ),
-    tables=TableSyntax(swap=swap_by_renaming("bare")),
+    view="{create} COMMENT {comment} AS\n{query}",
+    tables=TableSyntax(create=_CREATE_TABLE, swap=swap_by_renaming("bare")),
     training=TrainingSyntax(
         small_integers=(
             (2**7 - 1, "TINYINT"),
@@ -118,9 +121,10 @@ SPARK = Dialect(
 DATABRICKS = replace(
     SPARK,
     tables=TableSyntax(
+        create=_CREATE_TABLE,
         options_for_names=(
             r"[ ,;{}()\n\t=]",
             " TBLPROPERTIES ('delta.columnMapping.mode' = 'name')",
-        )
+        ),
     ),
 )

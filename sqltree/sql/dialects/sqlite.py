@@ -107,6 +107,7 @@ SQLITE = Dialect(
         carried="CAST(json_extract({0}.value, '$[{index}]') AS REAL)",
         greatest="max",
         least="min",
+        floor="CAST({} AS INTEGER)",
         max_bound=2000,
         max_packed=127,
     ),

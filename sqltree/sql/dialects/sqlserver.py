@@ -86,6 +86,8 @@ SQLSERVER = Dialect(
         within=BOUND_IN_SUBQUERY,
         join="CROSS APPLY (SELECT\n{named}\n) AS {name}",
         max_bound=4096,
+        greatest_below="(SELECT max(number) FROM (VALUES {rows}) AS numbers (number) "
+        "WHERE number < {bound})",
     ),
     dates=DateSyntax(
         parts={

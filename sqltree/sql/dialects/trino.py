@@ -8,6 +8,7 @@ from sqltree.sql.dialects.common import (
     STANDARD_TEMPORALS,
     STANDARD_TYPES,
     by_code,
+    create_table_with,
     swap_by_renaming,
 )
 from sqltree.sql.dialects.record import (
@@ -79,7 +80,9 @@ TRINO = Dialect(
         string_lookup="element_at(CAST(json_parse({json}) AS MAP(VARCHAR, INTEGER)), {key})",
         join="CROSS JOIN UNNEST(\n{arrays}\n) AS {name} ({columns})",
     ),
+    view="{create} COMMENT {comment} AS\n{query}",
     tables=TableSyntax(
+        create=create_table_with("COMMENT {comment}"),
         excluding="TABLE(exclude_columns(TABLE(\n{query}\n), DESCRIPTOR({columns})))",
         swap=swap_by_renaming("sql"),
     ),

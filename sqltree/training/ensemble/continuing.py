@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from sqltree.errors import InputError, listing
 from sqltree.model.classes import class_index, class_names, class_of_interest
 from sqltree.model.model import Model, Target
-from sqltree.parameters.catalog import LOSS_OF_PARAMETER, LOSSES
+from sqltree.parameters.catalog import LOSS_OF_PARAMETER, LOSSES, PARAMETERS
 from sqltree.parameters.settings import BoostingSettings
 from sqltree.training.objectives import make_objective
 
@@ -42,13 +42,16 @@ def _check_loss(model: Model, settings: BoostingSettings) -> None:
 
     An imported model's loss may be one that no fit has, and then only the link must agree.
     """
-    loss = model.parameters.get("loss")
+    parameters = dict(model.parameters)
+    if not (model.imported_from or model.is_classifier):  # the file leaves a default out
+        names = ("loss", *LOSS_OF_PARAMETER)
+        parameters = {name: PARAMETERS[name].default for name in names} | parameters
+    loss = parameters.get("loss")
     if loss not in LOSSES:
         return
-    names = ["loss", *(name for name, owner in LOSS_OF_PARAMETER.items() if owner == loss)]
-    for name in names:
+    for name in ("loss", *(name for name, owner in LOSS_OF_PARAMETER.items() if owner == loss)):
         given = getattr(settings, name)
-        if (saved := model.parameters.get(name, given)) != given:
+        if (saved := parameters.get(name, given)) != given:
             raise InputError(
                 f"init_model was fitted with {name}={saved!r}, and this fit has {given!r}; "
                 "give it the same"

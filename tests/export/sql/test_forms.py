@@ -36,7 +36,6 @@ def fit(labels=("no", "yes"), **columns):
         (SELECT | {"output_names": {"probability_ye": "p"}}, "did you mean 'probability_yes'"),
         (SELECT | {"output_names": {"prediction": "X"}}, "'X' and 'x' have the same name"),
         (SELECT | {"dialect": "mysql", "output_names": {"prediction": "p "}}, "cannot keep"),
-        ({"form": "dbt", "name": "a", "keep": "id"}, "only with a table"),
         ({"form": "dbt", "name": "a", "table": "a.b.c"}, "a model's name or source.table"),
         ({"form": "dbt", "name": "a() %}"}, "only ASCII letters"),
     ],

@@ -19,7 +19,10 @@ from tests.support.engines.literals import as_text
 
 _COMMENT = r"(?:/\*.*?\*/\s*)?"
 _NAME = r"(?:`?\w+`?\.)?`?(\w+)`?"
-_CREATE = re.compile(rf"(?s){_COMMENT}CREATE (OR REPLACE )?(?:TABLE|VIEW) {_NAME} AS\s(.*)")
+_OPTIONS = r"(?: OPTIONS \(.*?'\))?"
+_CREATE = re.compile(
+    rf"(?s){_COMMENT}CREATE (OR REPLACE )?(?:TABLE|VIEW) {_NAME}{_OPTIONS} AS\s(.*)"
+)
 _DROP = re.compile(rf"(?s){_COMMENT}DROP (?:TABLE|VIEW) (IF EXISTS )?{_NAME}")
 _EPOCH = datetime.date(1970, 1, 1)
 

@@ -303,3 +303,18 @@ def test_what_cannot_be_continued_is_refused():
     ]:
         with pytest.raises(sqltree.SqltreeError, match=message):
             model.fit(table, "y", init_model=earlier)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({}, {"loss": "quantile"}, "loss='squared_error', and this fit has 'quantile'"),
+        ({"loss": "quantile"}, {"loss": "quantile", "quantile": 0.9}, "quantile=0.5"),
+        ({"loss": "tweedie"}, {"loss": "tweedie", "tweedie_power": 1.2}, "tweedie_power=1.5"),
+    ],
+)
+def test_a_default_that_the_file_leaves_out_must_be_kept_too(first, second, message):
+    X, y = [[at] for at in range(40)], [at % 7 for at in range(40)]
+    earlier = sqltree.GradientBoostingRegressor(n_estimators=2, **first).fit(X, y)
+    with pytest.raises(sqltree.InputError, match=message):
+        sqltree.GradientBoostingRegressor(n_estimators=2, **second).fit(X, y, init_model=earlier)
