@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from sqltree.errors import EngineError, InputError, ResourceError, SqltreeError, SqltreeWarning
 
 if TYPE_CHECKING:
+    from sqltree.analysis.comparison import compare
     from sqltree.analysis.folds.alpha_choice import choose_ccp_alpha
     from sqltree.analysis.folds.validation import cross_validate, holdout
     from sqltree.checking.run import check
     from sqltree.duckdb_plugin.functions import install
-    from sqltree.duckdb_plugin.store import load_from
+    from sqltree.duckdb_plugin.loading import load_from
     from sqltree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from sqltree.estimators.forests import RandomForestClassifier, RandomForestRegressor
     from sqltree.estimators.importing import from_lightgbm, from_sklearn, from_xgboost
@@ -39,6 +40,7 @@ __all__ = [
     "SqltreeWarning",
     "check",
     "choose_ccp_alpha",
+    "compare",
     "cross_validate",
     "csv",
     "from_lightgbm",
@@ -61,6 +63,7 @@ _MODULES = {
     "RandomForestRegressor": "sqltree.estimators.forests",
     "check": "sqltree.checking.run",
     "choose_ccp_alpha": "sqltree.analysis.folds.alpha_choice",
+    "compare": "sqltree.analysis.comparison",
     "cross_validate": "sqltree.analysis.folds.validation",
     "csv": "sqltree.sources.csv.options",
     "from_lightgbm": "sqltree.estimators.importing",
@@ -69,7 +72,7 @@ _MODULES = {
     "holdout": "sqltree.analysis.folds.validation",
     "install": "sqltree.duckdb_plugin.functions",
     "load": "sqltree.estimators.loading",
-    "load_from": "sqltree.duckdb_plugin.store",
+    "load_from": "sqltree.duckdb_plugin.loading",
     "source": "sqltree.storage.locations",
 }
 

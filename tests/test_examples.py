@@ -1,8 +1,10 @@
 """The examples, and the code in the README and the task pages, run as a reader would run them."""
 
+import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
+import sqltree
+from tests.support.dbt import run_dbt
 from tests.support.shared import shared_data
 
 CHECKOUT = Path(__file__).parent.parent
@@ -229,3 +233,47 @@ def test_the_python_in_the_page_on_warehouses_runs(tmp_path, hosts):
     run("-c", code, cwd=tmp_path)
     assert host.engine.run("SELECT count(*) FROM scored") == [(300,)]
     host.engine.run("DROP TABLE loans, scored")
+
+
+@pytest.mark.slow
+def test_a_models_whole_life_in_sql_and_shell(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(
+        ["sh", EXAMPLES / "lifecycle" / "run.sh"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.returncode == 0, result.stderr
+    trained, rolled_back = result.stdout.split("drift exited with 4")
+    assert re.findall(r"^ +(\d) +0\.\d+ +(\w+)$", trained, re.M) == [
+        ("1", "false"),
+        ("2", "false"),
+        ("3", "true"),
+    ]
+    assert "not deployed, since auc>=current-0.005 is not met" in result.stderr
+    assert "reason_1" in trained and "see 'income'" in result.stderr
+    assert re.findall(r"^ +(\d) +true$", rolled_back, re.M) == ["1"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_dbt_project_trains_and_scores_and_a_python_model_can_register(tmp_path):
+    shutil.copytree(EXAMPLES / "dbt", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "models" / "in_python.py").write_text(
+        "import sqltree\n"
+        "def model(dbt, session):\n"
+        "    tree = sqltree.DecisionTreeClassifier().fit(dbt.ref('closed_loans'), 'defaulted')\n"
+        "    tree.register(session, 'by_python')\n"
+        "    return session.sql('SELECT by_python(l) AS bad FROM closed_loans l')\n"
+    )
+    for _ in range(2):
+        run_dbt("build", tmp_path)
+    with duckdb.connect(tmp_path / "bank.duckdb") as bank:
+        versions = bank.sql("SELECT version, deployed FROM sqltree_history('risk')").fetchall()
+        assert versions == [(1, False), (2, True)]
+        scored = bank.sql("FROM scored_loans JOIN loans USING (id)").to_arrow_table()
+        expected = sqltree.load_from(bank, "risk").predict_proba(scored)[:, 1]
+        assert len(scored) == 1_000 and scored["probability"].to_pylist() == pytest.approx(expected)
+        assert len(bank.sql("SELECT by_python(l) FROM loans l")) == 10_000

@@ -11,15 +11,17 @@ import typer
 from typer.core import TyperGroup
 
 import sqltree
-from sqltree.cli.analyse import dependence, drift, explain, report
+from sqltree.cli.analyse import dependence, explain, report
 from sqltree.cli.calibrate import calibrate
 from sqltree.cli.check import check
 from sqltree.cli.export import export
 from sqltree.cli.flags import StrictCommand, expand_groups
 from sqltree.cli.importing import import_model
-from sqltree.cli.score import evaluate, predict
+from sqltree.cli.monitor import compare, drift, evaluate
+from sqltree.cli.score import predict
 from sqltree.cli.show import show
 from sqltree.cli.signals import stopping_on_signals
+from sqltree.cli.sql import sql
 from sqltree.cli.train import train
 from sqltree.display.text import visible
 from sqltree.errors import SqltreeError, SqltreeWarning, each_warning_once
@@ -60,10 +62,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    train, evaluate, calibrate, predict, export, show, explain, dependence, drift, report, check
+    train, evaluate, compare, calibrate, predict, export, show, explain, dependence, drift, report,
+    check,
 ):  # fmt: skip
     app.command(cls=StrictCommand)(each_warning_once()(expand_groups(command)))
 app.command("import", cls=StrictCommand)(expand_groups(import_model))
+app.command(cls=StrictCommand)(sql)  # each of its fits has warnings of its own
 
 
 def _print_version(is_wanted: bool) -> None:

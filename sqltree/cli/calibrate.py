@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.flags import EngineParameters
+from sqltree.cli.models import StoredModel
 from sqltree.cli.options import DataOptions, DataPaths, ModelPath, SampleWeight, Target
 from sqltree.display.text import summary
 from sqltree.errors import InputError
@@ -22,13 +22,14 @@ def calibrate(
     method: Annotated[
         str, Option(metavar="sigmoid|isotonic", help="The kind of curve to fit.")
     ] = "sigmoid",
+    stored: StoredModel,
     engine: EngineParameters,
     reader: DataOptions,
 ) -> None:
     """Calibrate a model's probabilities on rows that it was not trained on."""
     from sqltree.estimators.base import Classifier
 
-    estimator, rows = sqltree.load(reader.at(model)).set_params(**engine), reader.source(data)
+    estimator, rows = stored.load(reader.at(model)).set_params(**engine), reader.source(data)
     if not isinstance(estimator, Classifier):
         raise InputError("calibration needs a model of two classes, and this one is a regression")
     check_destination(reader.at(out), [reader.at(model), *reader.inputs(*(data or ()))], rows)

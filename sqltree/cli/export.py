@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.flag_text import NAMES, read_kept_columns, read_repeated
+from sqltree.cli.models import StoredModel
 from sqltree.cli.options import Label, ModelPath, StorageOptions, Threshold
 from sqltree.storage.atomic import atomic_path
 
@@ -52,9 +52,13 @@ def export(
     replace: Annotated[
         bool, Option("--replace", help="Replace what --name defines if it exists.")
     ] = False,
+    reasons: Annotated[
+        int, Option(metavar="N", help="Add the N features that raised each row's score most.")
+    ] = 0,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write to this file instead of printing.")
     ] = None,
+    stored: StoredModel,
     storage: StorageOptions,
 ) -> None:
     """Print the model as SQL: an expression, a query, a view, a table, a function or a macro."""
@@ -62,7 +66,7 @@ def export(
 
     if out:
         check_destination(storage.at(out), [storage.at(model)])
-    sql = sqltree.load(storage.at(model)).to_sql(
+    sql = stored.load(storage.at(model)).to_sql(
         dialect=dialect,
         form=form,
         output=read_repeated(output, NAMES, "--output"),
@@ -75,6 +79,7 @@ def export(
         output_names=_read_renames(output_name, "--output-name"),
         keep=read_kept_columns(keep),
         replace=replace,
+        reasons=reasons,
     )
     script = as_script(sql, dialect=dialect, form=form)
     if out is None:

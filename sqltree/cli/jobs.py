@@ -1,43 +1,75 @@
-"""The record that `sqltree train --json` prints for a scheduled job."""
+"""What a command gives a scheduled job: `--require`, its exit status, and `--json`'s record."""
 
-import hashlib
+import json
 import math
+import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
+
+from typer import BadParameter, Exit
 
 import sqltree
-from sqltree.cli.requirements import Outcome
+from sqltree.display.text import visible
+from sqltree.errors import InputError
+from sqltree.jobs.requirements import Outcome, Requirement
+from sqltree.jobs.training import Assessment
 from sqltree.masking import mask_secrets
+from sqltree.model.classes import class_of_interest
+from sqltree.model.format import digest, json_value
+from sqltree.model.model import Model
 
-if TYPE_CHECKING:
-    from sqltree.analysis.folds.validation import CrossValidation
-    from sqltree.analysis.metrics.evaluation import Evaluation
-    from sqltree.model.model import Model
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """A model's metrics, and the rows that they come from."""
-
-    on: str
-    """One of "holdout", "cross-validation", "validation" and "training"."""
-    rows: int
-    metrics: Mapping[str, float]
-
-    @classmethod
-    def from_result(cls, on: str, result: "Evaluation | CrossValidation") -> Self:
-        from sqltree.analysis.metrics.evaluation import Evaluation
-        from sqltree.analysis.metrics.tables import metrics_of
-
-        metrics = metrics_of(result) if isinstance(result, Evaluation) else result.mean
-        return cls(on, result.rows, {"score": result.score, **metrics})
+# Not 1, so that a script can tell this verdict from a command that could not be run.
+_REQUIREMENT_UNMET = 4
 
 
-def job_record(
-    model: "Model",
+def read_requirements(
+    texts: list[str] | None, known: Collection[str], *, has_current: bool = False
+) -> list[Requirement]:
+    try:
+        requirements = [Requirement.parse(text, known) for text in texts or ()]
+    except InputError as error:
+        raise BadParameter(str(error), param_hint="--require") from None
+    if not has_current and any(requirement.is_relative for requirement in requirements):
+        problem = "only train and compare have a current model; give a number"
+        raise BadParameter(problem, param_hint="--require")
+    return requirements
+
+
+def exit_if_unmet(outcomes: Sequence[Outcome], *remarks: str) -> None:
+    if shortfalls := [each.describe() for each in outcomes if not each.is_met]:
+        print(f"error: {visible('; '.join([*shortfalls, *remarks]))}", file=sys.stderr)
+        raise Exit(_REQUIREMENT_UNMET)
+
+
+def print_json(record: object) -> None:
+    print(json.dumps(record, indent=2), flush=True)
+
+
+def verdict_record(
+    model: Model,
+    path: str,
+    metrics: Mapping[str, float],
+    outcomes: Sequence[Outcome],
+    issued: Sequence[str],
+) -> dict[str, Any]:
+    """The members that every command's record has."""
+    return {
+        "sqltree": sqltree.__version__,
+        "metrics": _all_finite(metrics),
+        "requirements": [
+            {"requirement": str(each.requirement), "value": _finite(each.value), "met": each.is_met}
+            | ({} if each.current is None else {"current": _finite(each.current)})
+            for each in outcomes
+        ],
+        "warnings": list(map(mask_secrets, issued)),
+        "model": {"path": mask_secrets(path), "sha256": digest(model)},
+    }
+
+
+def training_record(
+    model: Model,
     origin: Mapping[str, object],
     assessment: Assessment,
     outcomes: Sequence[Outcome],
@@ -45,15 +77,13 @@ def job_record(
     out: str,
 ) -> dict[str, Any]:
     """The hash is that of the model's file, whether or not that was saved."""
-    from sqltree.model.classes import class_of_interest
-    from sqltree.model.format import dumps, json_value
-
     target, label = model.target, class_of_interest(model)
-    content = dumps(model).encode()
     source = {
         name: mask_secrets(value) if isinstance(value, str) else value
         for name, value in origin.items()
     }
+    verdict = verdict_record(model, out, assessment.metrics, outcomes, issued)
+    verdict["model"]["saved"] = all(outcome.is_met for outcome in outcomes)
     return {
         "sqltree": sqltree.__version__,
         "source": {"version": None, **source},
@@ -64,17 +94,7 @@ def job_record(
         "features": [column.name for column in model.columns],
         "parameters": dict(model.parameters),
         "evaluated_on": assessment.on,
-        "metrics": {name: _finite(value) for name, value in assessment.metrics.items()},
-        "requirements": [
-            {"requirement": str(each.requirement), "value": _finite(each.value), "met": each.is_met}
-            for each in outcomes
-        ],
-        "warnings": list(map(mask_secrets, issued)),
-        "model": {
-            "path": out,
-            "saved": all(outcome.is_met for outcome in outcomes),
-            "sha256": hashlib.sha256(content).hexdigest(),
-        },
+        **verdict,
     }
 
 
@@ -93,6 +113,10 @@ def noting_warnings() -> Iterator[list[str]]:
         yield issued
     finally:
         warnings.showwarning = show
+
+
+def _all_finite(metrics: Mapping[str, float]) -> dict[str, float | None]:
+    return {name: _finite(value) for name, value in metrics.items()}
 
 
 def _finite(value: float) -> float | None:

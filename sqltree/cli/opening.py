@@ -1,11 +1,11 @@
 """Opens the data of a command that trains, and checks its flags against the method and task."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sqltree.cli.flag_text import flag_of
-from sqltree.cli.options import SplitOptions, TrainingOptions
+from sqltree.cli.options import TrainingOptions
 from sqltree.errors import InputError
 from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Model, Task
@@ -24,19 +24,20 @@ def open_training(
     goal: TrainingOptions,
     flags: dict[str, Any],
     say: Printer,
-    split: SplitOptions | None = None,
+    columns: Sequence[str | None] = (),
     init_model: Model | None = None,
 ) -> Iterator[tuple["Source", Task, dict[str, Any]]]:
-    """Open the data, settle the task, and turn the flags into the estimator's parameters."""
+    """Open the data, settle the task, and turn the flags into the estimator's parameters.
+
+    `columns` are any that are needed beside the features, the target and the weight.
+    """
     from sqltree.estimators.inputs import opened_once
 
     parameters = dict(flags)
     if goal.model is Method.TREE:
         parameters.pop("random_state", None)  # it seeds only the holdout or the folds
     _check_flags(parameters, goal.model)
-    roles = [goal.target, goal.sample_weight]
-    if split:
-        roles += [split.groups, split.time]
+    roles = [goal.target, goal.sample_weight, *columns]
     with opened_once(data, roles, flags, init_model) as source:
         task = goal.task
         if task is None:

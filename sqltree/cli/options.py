@@ -16,7 +16,8 @@ from sqltree.storage.locations import Location, with_options
 _CSV_FLAGS = ("delimiter", "decimal", "encoding", "date_format", "null_values", "header")
 
 ModelPath = Annotated[
-    str, Argument(metavar="MODEL", help="A model file that train or import wrote, or its URL.")
+    str,
+    Argument(metavar="MODEL", help="A model file or its URL; or a DuckDB file, with --model-name."),
 ]
 DataPaths = Annotated[
     list[str] | None,
@@ -41,6 +42,7 @@ Label = Annotated[
     str | None,
     Option(metavar="CLASS", help="The class of interest, in place of the model's own."),
 ]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for a script.")]
 By = Annotated[
     str | None, Option(metavar="COLUMN", help="Also evaluate each of this column's values apart.")
 ]
@@ -169,3 +171,25 @@ class DataOptions(StorageOptions):
             return Path(self._query_file).expanduser().read_text("utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"cannot read the query in {self._query_file!r}: {error}") from None
+
+
+@dataclass(frozen=True)
+class ReferenceOptions:
+    reference: Annotated[
+        list[str] | None, Option(metavar="DATA", help="The rows to measure drift from. Repeatable.")
+    ] = None
+    reference_table: Annotated[
+        str | None, Option(metavar="NAME", help="The table, if the reference is a database.")
+    ] = None
+    reference_version: Annotated[
+        str | None, Option(metavar="VERSION", help="The version, if the reference is a lake table.")
+    ] = None
+
+    def source(self, reader: DataOptions) -> Any:
+        """The reference as an estimator takes it, or None if there is none."""
+        table, version = self.reference_table, self.reference_version
+        if self.reference:
+            return reader.other_source(self.reference, table, version=version)
+        if table or version:
+            raise InputError("--reference-table and --reference-version need --reference")
+        return None

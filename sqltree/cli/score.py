@@ -1,6 +1,5 @@
-"""The commands that score data with a saved model: `sqltree predict` and `sqltree evaluate`."""
+"""`sqltree predict`: scores data with a saved model."""
 
-import json
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -8,14 +7,12 @@ from typer import BadParameter, Option
 import sqltree
 from sqltree.cli.flag_text import NAMES, read_kept_columns, read_repeated
 from sqltree.cli.flags import EngineParameters
+from sqltree.cli.models import StoredModel
 from sqltree.cli.options import (
-    By,
     DataOptions,
     DataPaths,
     Label,
     ModelPath,
-    SampleWeight,
-    Target,
     Threshold,
 )
 from sqltree.display.text import visible
@@ -63,6 +60,13 @@ def predict(
         int, Option(metavar="N", help="Add the N features that raised each row's score most.")
     ] = 0,
     label: Label = None,
+    method: Annotated[
+        str, Option(metavar="shap|path", help="How reasons are found. Exported SQL has path's.")
+    ] = "shap",
+    trace: Annotated[
+        bool, Option("--trace", help="Add the model's hash and the time as columns.")
+    ] = False,
+    stored: StoredModel,
     engine: EngineParameters,
     reader: DataOptions,
 ) -> None:
@@ -74,7 +78,7 @@ def predict(
         out = data[0]
     if out is None:
         raise BadParameter("give the file, directory or database to write", param_hint="--out")
-    estimator = sqltree.load(reader.at(model)).set_params(**engine)
+    estimator = stored.load(reader.at(model)).set_params(**engine)
     if into is None and not server_of(out):
         check_not_read(reader.at(out), map(reader.at, data or ()))
     written = estimator.predict_to(
@@ -91,34 +95,8 @@ def predict(
         partition_by=read_repeated(partition_by, NAMES, "--partition-by"),
         reasons=reasons,
         label=label,
+        method=method,
+        trace=trace,
     )
     place = shown(out) if into is None else f"table {into} of {shown(out)}"
     print(visible(f"wrote {written:,} {'row' if written == 1 else 'rows'} to {place}"), flush=True)
-
-
-def evaluate(
-    model: ModelPath,
-    data: DataPaths = None,
-    *,
-    target: Target = None,
-    sample_weight: SampleWeight = None,
-    label: Label = None,
-    threshold: Threshold = None,
-    by: By = None,
-    bands: Annotated[int, Option(metavar="N", help="How many bands of predicted value.")] = 10,
-    as_json: Annotated[bool, Option("--json", help="Print JSON, for a script.")] = False,
-    engine: EngineParameters,
-    reader: DataOptions,
-) -> None:
-    """Compare the model's predictions with the target."""
-    estimator = sqltree.load(reader.at(model)).set_params(**engine)
-    evaluation = estimator.evaluate(
-        reader.source(data),
-        target,
-        sample_weight,
-        label=label,
-        threshold=threshold,
-        by=by,
-        bands=bands,
-    )
-    print(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation, flush=True)

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from sqltree.cli.destination import check_destination
+from sqltree.cli.models import StoredModel
 from sqltree.cli.options import DataOptions, Label, ModelPath
 from sqltree.display.text import one_tree, to_text, visible
 from sqltree.errors import InputError
@@ -33,11 +34,10 @@ def show(
         list[str] | None,
         Option("--data", metavar="DATA", help="Measure the rules on these rows too. Repeatable."),
     ] = None,
+    stored: StoredModel,
     reader: DataOptions,
 ) -> None:
     """Print or draw the model, its rules or its importances."""
-    from sqltree.storage.model_files import load_model
-
     if [dot, rules, importances].count(True) > 1:
         raise InputError("give only one of --dot, --rules and --importances")
     if out and (dot or rules):
@@ -51,7 +51,8 @@ def show(
     if out:
         check_destination(reader.at(out), [reader.at(model)])
 
-    fitted = load_model(reader.at(model))
+    estimator = stored.load(reader.at(model))
+    fitted = estimator.model_
     if importances and out:
         from sqltree.display.plots import plot_importances
 
@@ -65,10 +66,8 @@ def show(
 
         plot_tree(one_tree(fitted, tree), reader.at(out), max_depth=max_depth)
     elif rules:
-        from sqltree.estimators.loading import estimator_of
-
         rows = reader.source(data) if data or reader.query else None
-        print(estimator_of(fitted).rules(rows, label=label, tree=tree), flush=True)
+        print(estimator.rules(rows, label=label, tree=tree), flush=True)
     elif dot:
         from sqltree.display.dot import to_dot
 

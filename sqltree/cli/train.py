@@ -1,31 +1,31 @@
 """`sqltree train`: fit a model, assess it, and save it if it meets the requirements."""
 
-import json
-import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 import sqltree
 from sqltree.cli.destination import check_destination
 from sqltree.cli.flags import AllParameters
-from sqltree.cli.jobs import Assessment, job_record, noting_warnings
-from sqltree.cli.opening import open_training
+from sqltree.cli.jobs import (
+    exit_if_unmet,
+    noting_warnings,
+    print_json,
+    read_requirements,
+    training_record,
+)
+from sqltree.cli.models import StoredModel
+from sqltree.cli.opening import Printer, open_training
 from sqltree.cli.options import DataOptions, DataPaths, SplitOptions, TrainingOptions
 from sqltree.cli.plan import Plan
-from sqltree.cli.requirements import Outcome, Requirement
 from sqltree.display.text import summary
-from sqltree.errors import InputError, warn
+from sqltree.errors import InputError, PathNotFoundError
+from sqltree.jobs.requirements import MODEL_METRICS
 from sqltree.model import history
 from sqltree.model.model import Method
 from sqltree.parameters.settings import stops_early
-
-if TYPE_CHECKING:
-    from sqltree.model.model import Model
-
-# Not 1, so that a script can tell this verdict from a command that could not be run.
-_REQUIREMENT_UNMET = 4
+from sqltree.storage.locations import Location
 
 
 def train(
@@ -54,21 +54,28 @@ def train(
     ] = None,
     require: Annotated[
         list[str] | None,
-        Option(metavar="BOUND", help="Save only if this holds, such as 'auc>=0.85'. Repeatable."),
+        Option(
+            metavar="BOUND",
+            help="Save only if this holds, such as 'auc>=0.85', or 'auc>=current' "
+            "against the model now at --out. Repeatable.",
+        ),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object, for a job.")] = False,
+    stored: StoredModel,
     parameters: AllParameters,
     reader: DataOptions,
 ) -> None:
     """Fit a tree or an ensemble, and save it."""
     from sqltree.estimators.loading import estimator_for
 
-    requirements = [Requirement.parse(text) for text in require or ()]
+    requirements = read_requirements(require, MODEL_METRICS, has_current=True)
     rows, watched = reader.source(data), None
     if validation or validation_table:
         _check_validation(goal.model, parameters, refits=holdout is not None or cv is not None)
         watched = reader.other_source(validation or data, validation_table)
-    earlier = None if init_model is None else sqltree.load(reader.at(init_model))
+    if init_model is None and stored != StoredModel():
+        raise InputError("--model-name is for --init-model; sqltree_fit stores a new model")
+    earlier = None if init_model is None else stored.load(reader.at(init_model))
     if earlier and goal.task is None:
         goal = replace(goal, task=earlier.model_.task)
     plan = Plan(goal, holdout, cv, split, parameters, watched, earlier)
@@ -80,45 +87,37 @@ def train(
         if not as_json:
             print(text, flush=True)
 
-    training = open_training(
-        rows, goal, parameters, say, split, earlier.model_ if earlier else None
-    )
-    with noting_warnings() as issued, training as opened:
-        source, task, parameters = opened
-        for requirement in requirements:
-            requirement.check_applies(task)
+    is_relative = any(requirement.is_relative for requirement in requirements)
+    job = plan.job(requirements, _load_current(reader.at(out), say) if is_relative else None, say)
+    training = open_training(rows, goal, parameters, say, job.columns, earlier and earlier.model_)
+    with noting_warnings() as issued, training as (source, task, parameters):
         estimator = estimator_for(goal.model, task).set_params(**parameters)
-        assessment = plan.fit(estimator, source, say, must_assess=as_json or bool(requirements))
-        bounds_a_metric = any(requirement.metric != "rows" for requirement in requirements)
-        if bounds_a_metric and assessment and assessment.on == "training":
-            warn("--require is checked on the training rows, which flatter; add --holdout 0.2")
+        assessment = job.fit(estimator, source, must_assess=as_json)
 
     model = estimator.model_
-    outcomes = _judge(requirements, model, assessment)
-    shortfalls = [outcome.describe_shortfall() for outcome in outcomes if not outcome.is_met]
-    if not shortfalls:
+    outcomes = job.judge(model, assessment)
+    is_saved = all(outcome.is_met for outcome in outcomes)
+    if is_saved:
         estimator.save(reader.at(out))
 
     for name, by_round in history.kept_history(model).items():
         say(f"{history.TITLES[name]}: {by_round[-1]:.6g}")
-    say(plan.describe_rows(model, assessment))
-    say(f"{summary(model)}; not saved" if shortfalls else f"{summary(model)}; saved to {out}")
+    for outcome in outcomes:
+        if outcome.is_met and outcome.current is not None:
+            say(outcome.describe())
+    say(plan.describe_rows(model, assessment.rows if assessment and not job.refits else 0))
+    say(f"{summary(model)}; saved to {out}" if is_saved else f"{summary(model)}; not saved")
     if as_json and assessment:
-        record = job_record(model, source.origin, assessment, outcomes, issued, out)
-        print(json.dumps(record, indent=2), flush=True)
-    if shortfalls:
-        print(f"error: {'; '.join(shortfalls)}; '{out}' is left as it was", file=sys.stderr)
-        raise Exit(_REQUIREMENT_UNMET)
+        print_json(training_record(model, source.origin, assessment, outcomes, issued, out))
+    exit_if_unmet(outcomes, f"'{out}' is left as it was")
 
 
-def _judge(
-    requirements: list[Requirement], model: "Model", assessment: Assessment | None
-) -> list[Outcome]:
-    for requirement in requirements:
-        requirement.check_class(model)
-    metrics = dict(assessment.metrics) if assessment else {}
-    metrics["rows"] = model.training_rows
-    return [requirement.judge(metrics) for requirement in requirements]
+def _load_current(out: Location, say: Printer) -> object:
+    try:
+        return sqltree.load(out)
+    except PathNotFoundError:
+        say(f"There is no model at {out} yet, so there is none to beat")
+        return None
 
 
 def _check_validation(method: Method, parameters: dict[str, Any], *, refits: bool) -> None:

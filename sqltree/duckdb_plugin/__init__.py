@@ -1,1 +1,1 @@
-"""Training from inside DuckDB: `sqltree_fit`, and the table in which it keeps models."""
+"""Training from inside DuckDB: `sqltree_fit`, and the versions of the models that it keeps."""

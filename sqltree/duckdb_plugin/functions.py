@@ -1,4 +1,4 @@
-"""The SQL functions `sqltree_fit` and `sqltree_drop`.
+"""The SQL functions `sqltree_fit`, `sqltree_rollback` and `sqltree_drop`.
 
 Each is a temporary macro over a Python function. The macro describes the caller's session to
 it, and turns a returned message into an error, which DuckDB would otherwise bury in a traceback.
@@ -8,16 +8,17 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from sqltree.duckdb_plugin.fitting import SOURCE_OPTIONS, fit_with_options, parse_options
+from sqltree.duckdb_plugin.fitting import SOURCE_OPTIONS, fit_with_options, parse_options, plan_job
 from sqltree.duckdb_plugin.resolution import resolve_source
 from sqltree.duckdb_plugin.session_state import SESSION_STATE, SessionState
 from sqltree.duckdb_plugin.store import Store
 from sqltree.engines.duckdb.catalog import Catalog
 from sqltree.engines.duckdb.macros import Origin, check_available, find_clash, macro_names
-from sqltree.errors import InputError, SqltreeError, each_warning_once
+from sqltree.errors import InputError, SqltreeError, each_warning_once, warn
+from sqltree.estimators.loading import estimator_of
 from sqltree.sql.dialects.common import ascii_lower
 
 if TYPE_CHECKING:
@@ -27,20 +28,23 @@ _COMMENT = "Added by sqltree.install"
 
 
 def install(connection: "DuckDBPyConnection") -> None:
-    """Add the SQL functions `sqltree_fit` and `sqltree_drop` to a DuckDB connection.
+    """Add the SQL functions `sqltree_fit`, `sqltree_rollback` and `sqltree_drop` to a connection.
 
-    `sqltree_fit(name, source, target, options := NULL)` trains on a table, view, path or URL,
-    stores the model in the table `sqltree_models`, and creates the macro `name(row)` that scores a
-    row. `options` is a JSON object of the estimator's parameters; of `model` ("tree", "forest" or
-    "boosting"), `task` and `sample_weight`; and of the keywords of `sqltree.source`.
-    `sqltree_drop(name)` removes a model and its macros.
+    `sqltree_fit(name, source, target, options := NULL)` trains on a table, view, path or URL, and
+    stores the model as that name's next version. If it meets the option `require`, it is deployed:
+    the macro `name(row)` then scores a row with it. `options` is a struct or a JSON object of the
+    estimator's parameters; of `model` ("tree", "forest" or "boosting"), `task`, `sample_weight`,
+    `holdout` and `require`; and of the keywords of `sqltree.source`.
+    `sqltree_rollback(name, version := NULL)` deploys an earlier version, and `sqltree_drop(name)`
+    removes a model with all of them.
 
-    The two functions last as long as the connection. The macros are plain SQL: they stay in the
-    database, and any DuckDB client can call them without Python.
+    These three last as long as the connection. The rest is plain SQL that stays in the database,
+    for any DuckDB client without Python: the scoring macros, `sqltree_history(name)`,
+    `sqltree_rules(name)`, `sqltree_importances(name)` and `sqltree_evaluate(name, source)`.
 
     Args:
-        connection: An open DuckDB connection. `sqltree_models` is created in its current schema,
-            unless the database is read-only.
+        connection: An open DuckDB connection. The tables `sqltree_models` and `sqltree_versions`
+            are created in its current schema, unless the database is read-only.
 
     Example:
         >>> import duckdb, sqltree
@@ -55,9 +59,11 @@ def install(connection: "DuckDBPyConnection") -> None:
     clash = find_clash(catalog, [function.name for function in _FUNCTIONS], [_COMMENT])
     if clash:
         raise InputError(f"sqltree.install would replace or hide {clash}; rename it first")
-    if not catalog.is_read_only:
+    if catalog.is_read_only:  # anything that the database lacks is then the connection's own
+        Store(catalog).prepare()
+    else:
         with _open_session(connection, SessionState.read(catalog)) as session:
-            Store(session).create()
+            Store(session).prepare()
     # The caller's connection is busy during a call, so sessions are opened from this one.
     spare = connection.cursor()
     for function in _FUNCTIONS:
@@ -76,13 +82,26 @@ def _fit(
     check_available(session, name, Origin.FIT)
     _check_not_hidden(caller, name)
     store = Store(session)
-    store.exists()  # so that a clash shows before the training and not after it
+    store.check_names_are_free()  # so that a clash shows before the training and not after it
+    job = plan_job(target, parsed)
+    if any(each.is_relative for each in job.requirements) and store.deployed_version(name):
+        job = replace(job, current=estimator_of(store.read(name)))
     with each_warning_once() as warnings:
         source_options = {key: parsed[key] for key in SOURCE_OPTIONS if key in parsed}
         resolved = resolve_source(session, caller, source, source_options)
         with session.transaction():  # every pass reads the same rows
-            model = fit_with_options(resolved.data, target, parsed)
-    return store.put(name, resolved.name, model) | {"warnings": warnings}
+            model, assessment = fit_with_options(resolved.data, job, parsed)
+        unmet = [outcome for outcome in job.judge(model, assessment) if not outcome.is_met]
+        for outcome in unmet:
+            warn(f"model {name!r} is stored but not deployed, since {outcome.describe()}")
+    return store.add(name, resolved.name, model, assessment, warnings, deploys=not unmet)
+
+
+def _roll_back(session: Catalog, caller: SessionState, name: str, version: str | None) -> object:
+    if version is not None and not version.isdecimal():
+        raise InputError(f"version must be a whole number; got {version!r}")
+    _check_not_hidden(caller, name)
+    return Store(session).roll_back(name, None if version is None else int(version))
 
 
 def _drop(session: Catalog, caller: SessionState, name: str) -> object:
@@ -107,16 +126,22 @@ class _Function:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
+
 
 _FUNCTIONS = (
     _Function(
         "sqltree_fit",
         _fit,
         "STRUCT(name VARCHAR, task VARCHAR, source VARCHAR, training_rows BIGINT, "
-        "warnings VARCHAR[])",
+        "warnings VARCHAR[], version INTEGER, evaluated_on VARCHAR, "
+        "metrics MAP(VARCHAR, DOUBLE), deployed BOOLEAN)",
         ("name", "source", "target"),
         ("options",),
     ),
+    _Function("sqltree_rollback", _roll_back, "INTEGER", ("name",), ("version",)),
     _Function("sqltree_drop", _drop, "VARCHAR", ("name",)),
 )
 
@@ -168,7 +193,8 @@ def _define(catalog: Catalog, function: _Function, runner: _Runner) -> None:
     outcome: Any = f"STRUCT(result {function.result_type}, failure VARCHAR)"
     catalog.connection.create_function(hidden, runner.call, types, outcome, side_effects=True)
     parameters = [*function.required, *(f"{name} := NULL" for name in function.optional)]
-    arguments = (f"CAST({name} AS VARCHAR)" for name in (*function.required, *function.optional))
+    values = ("to_json(options)" if name == "options" else name for name in function.parameters)
+    arguments = (f"CAST({value} AS VARCHAR)" for value in values)
     call = f"{hidden}(current_query_id(), {SESSION_STATE}, [{', '.join(arguments)}])"
     unwrap = (
         "CASE WHEN outcome.failure IS NULL THEN outcome.result "

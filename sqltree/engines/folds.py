@@ -62,6 +62,8 @@ class FoldAssignment:
     stratify: bool = False
     deals: bool = False
     """Whether to deal blocks of rows out, which is slower than cutting but fills every fold."""
+    carried: frozenset[str] = frozenset()
+    """The names of those of the `columns` that are only copied, and so are in no hash."""
 
     @classmethod
     def from_fields(
@@ -95,7 +97,8 @@ class FoldAssignment:
             given = {_GROUP_KEY: self.groups, _TIME: self.time}
             return self.labels.fields | {key: field for key, field in given.items() if field}
         roles = {field.name: key for key, field in self.labels.fields.items()}
-        target_last = sorted(self.columns, key=lambda f: (roles.get(f.name) == TARGET, f.name))
+        hashed = (field for field in self.columns if field.name not in self.carried)
+        target_last = sorted(hashed, key=lambda f: (roles.get(f.name) == TARGET, f.name))
         return {roles.get(field.name, key_name(at)): field for at, field in enumerate(target_last)}
 
     def hash(self, a: RowAlgebra[T]) -> T:

@@ -136,6 +136,11 @@ class Feature:
     def derivation(self) -> Derivation | None:
         return self.pair or self.date_part
 
+    @property
+    def has_categories(self) -> bool:
+        """Whether its values are counted one by one, and not in bands."""
+        return self.categorical or self.kind in (Kind.STRING, Kind.BOOLEAN)
+
     def counts_as_missing(self, number: float) -> bool:
         low, high = self.missing_range or (math.inf, -math.inf)
         return low <= number <= high

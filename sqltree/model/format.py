@@ -16,6 +16,7 @@ from sqltree.errors import InputError
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.model import ESTIMATOR_NAMES, Method, Model, Target
 from sqltree.model.parsing import read_model
+from sqltree.model.profile import Bands, ColumnProfile
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import to_text
 
@@ -67,6 +68,9 @@ def dumps(model: Model) -> str:
         members["baselines"] = _json(list(map(_double, model.baselines)))
     if model.history:
         members["history"] = _json(dict(model.history), sort_keys=True)
+    if model.profile is not None:
+        columns = (_json(_column_profile(*entry, model)) for entry in model.profile.items())
+        members["profile"] = _block("[]", columns, depth=1)
     members["trees"] = _block("[]", (_tree(tree, model) for tree in model.trees), depth=1)
     return _block("{}", (f'"{key}": {value}' for key, value in members.items()), depth=0) + "\n"
 
@@ -177,6 +181,16 @@ def _feature(feature: Feature) -> dict[str, object]:
     if feature.date_part:
         return entry | {"date_part": asdict(feature.date_part)}
     return entry
+
+
+def _column_profile(index: int, column: ColumnProfile, model: Model) -> dict[str, object]:
+    entry: dict[str, object] = {"feature": index, "missing": column.missing}
+    if isinstance(column, Bands):
+        span = [column.lowest, column.highest]
+        return entry | {"range": span, "edges": column.edges, "rows": column.rows}
+    categories = [json_value(category, model.features[index].kind) for category in column.rows]
+    rows = list(column.rows.values())
+    return entry | {"categories": categories, "rows": rows, "unlisted": column.unlisted}
 
 
 def _tree(tree: Tree, model: Model) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from sqltree.model.calibration import Calibration
 from sqltree.model.columns import Feature, Kind, Value
 from sqltree.model.links import IDENTITY, LOGIT, Link
+from sqltree.model.profile import Profile
 from sqltree.model.tree import ThresholdSplit, Tree
 
 SCORE_UNIT = 2.0**-32
@@ -104,6 +105,8 @@ class Model:
     """Of an imported model, the library's settings that sqltree lacks, such as "reg_alpha=2"."""
     automatic: tuple[str, ...] = ()
     """The `parameters` that were given as "auto", and hold what the fit chose."""
+    profile: Profile | None = field(default=None, compare=False)
+    """It changes no prediction. None in an imported model, or in an old file."""
 
     @property
     def training_rows(self) -> int:

@@ -13,6 +13,7 @@ from sqltree.model.calibration import MAX_POINTS, Isotonic, Sigmoid
 from sqltree.model.columns import OPERATORS, DatePart, Feature, Kind, Pair, Part, Value, parts_of
 from sqltree.model.links import LOG, LOGIT, Link
 from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
+from sqltree.model.profile import Bands, ColumnProfile, Shares
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
 
@@ -28,6 +29,7 @@ _TYPE_NAMES = {
 _WEIGHT_TOLERANCE = 1e-9  # each weight was rounded to a double on its own
 _LEAST_POSITIVE = math.ulp(0.0)
 _ROWS = range(1, 2**63)
+_COUNTS = range(2**63)
 _WIDEST_INTEGERS = range(-(2**127), 2**128)
 _MAX_DECIMAL_DIGITS = 38
 
@@ -148,6 +150,9 @@ def read_model(document: dict[str, object]) -> Model:
         model = replace(model, class_weights=weights)
     if "history" in document:
         model = replace(model, history=_history(root["history"]))
+    if "profile" in document:
+        columns = (_column_profile(entry, model) for entry in root["profile"].items())
+        model = replace(model, profile=dict(columns))
     model = replace(model, trees=tuple(_tree(entry, model) for entry in trees))
     if "exposure" in document:
         model = replace(model, features=(*features, _exposure(root["exposure"], model)))
@@ -190,6 +195,30 @@ def _history(entry: _Entry) -> dict[str, tuple[float, ...]]:
     return {
         name: tuple(item.number() for item in entry[name].items()) for name in entry.of_type(dict)
     }
+
+
+def _column_profile(entry: _Entry, model: Model) -> tuple[int, ColumnProfile]:
+    index = entry["feature"].integer(range(len(model.columns)))
+    column, missing = model.columns[index], entry["missing"].integer(_COUNTS)
+    rows = tuple(item.integer(_COUNTS) for item in entry["rows"].items())
+    profile: ColumnProfile
+    if column.has_categories:
+        categories = entry["categories"].sorted_values(column.kind)
+        if len(rows) != len(categories):
+            entry["rows"].refuse("a count for each category")
+        unlisted = entry["unlisted"].integer(_COUNTS)
+        profile = Shares(missing, dict(zip(categories, rows, strict=True)), unlisted)
+    else:
+        edges = tuple(item.number() for item in entry["edges"].items())
+        if len(rows) != len(edges) + 1 or any(low >= high for low, high in pairwise(edges)):
+            entry["edges"].refuse("numbers in ascending order, one fewer than the rows")
+        span = [item.number() for item in entry["range"].items()]
+        if len(span) != 2 or span[0] > span[1]:
+            entry["range"].refuse("two numbers in order")
+        profile = Bands(missing, edges, rows, *span)
+    if not missing + profile.present:
+        entry["rows"].refuse("at least one row")
+    return index, profile
 
 
 def _scores(entry: _Entry, model: Model, count: int) -> tuple[float, ...]:
@@ -290,7 +319,7 @@ def _tree(entry: _Entry, model: Model) -> Tree:
 def _node(entry: _Entry, model: Model, ids: range) -> Node:
     # Another library may not have recorded how many rows reached a boosted node.
     may_be_empty = bool(model.imported_from) and model.method is Method.BOOSTING
-    rows = entry["rows"].integer(range(_ROWS.stop) if may_be_empty else _ROWS)
+    rows = entry["rows"].integer(_COUNTS if may_be_empty else _ROWS)
     weight = entry["weight"].number()
     if weight < 0 or (weight == 0 and not may_be_empty):
         entry["weight"].refuse("a positive number")

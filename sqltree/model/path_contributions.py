@@ -46,7 +46,7 @@ class PathContributions:
         has_pairs = any(model.features[index].pair for index in model.used_features)
         step = 2 * self.spacing if has_pairs else self.spacing  # a pair's change is halved
         self._expected = [np.rint(each / self.unit / step) * step for each in expected]
-        self.noise = step * max(
+        self.noise: int = step * max(
             sum(max(model.trees[tree].depths) for tree in combination.trees(score))
             for score in range(combination.count)
         )
@@ -58,7 +58,7 @@ class PathContributions:
             terms = list(model.baselines[score : score + 1])
             for tree in combination.trees(score):
                 root = self._of_score(self._expected[tree], score)[0]
-                terms += [self._of_score(firsts[tree], score), root * self.unit]
+                terms += [float(self._of_score(firsts[tree], score)), root * self.unit]
             self.bases.append(math.fsum(terms))
 
     def changes(self, tree: int, score: int) -> Floats:

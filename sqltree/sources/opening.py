@@ -27,7 +27,7 @@ from sqltree.sources.spark_frame import from_spark
 from sqltree.storage.credentials import shown
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.file_sets import FileSet, find_files
-from sqltree.storage.filesystem import locate
+from sqltree.storage.filesystem import File, locate
 from sqltree.storage.lake_detection import ICEBERG_SUFFIXES, find_lake_format
 from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import (
@@ -116,10 +116,14 @@ def _paths(spec: SourceSpec) -> list[Location] | None:
 
 
 def _open_database(spec: SourceSpec, request: _Request) -> Source:
-    from sqltree.sources.databases import duckdb, postgres, sqlite
+    from sqltree.sources.databases import postgres, sqlite
 
     if spec.location is None:
-        return duckdb.open_duckdb_source(None, Selection.parse(spec, None), spec.storage_options)
+        return _open_in_duckdb(spec, None)
+    if spec.query is not None and not is_postgres(spec) and (snapshot := _lake_snapshot(spec)):
+        return _open_in_duckdb(spec, None, open_snapshot(snapshot))
+    if spec.version is not None:
+        raise InputError(f"version is for a Delta or Iceberg table, and {spec!r} is neither")
     if not isinstance(spec.location, str | os.PathLike):
         raise InputError(
             "a table or a query needs the path or URL of one database, or a connection of "
@@ -135,14 +139,31 @@ def _open_database(spec: SourceSpec, request: _Request) -> Source:
         raise PathNotFoundError(f"there is no database file '{shown(spec.location)}'")
     match database_in(file):
         case "duckdb":
-            selection = Selection.parse(spec, str(file))
-            return duckdb.open_duckdb_source(file.local_path, selection, spec.storage_options)
+            return _open_in_duckdb(spec, file)
         case "sqlite":
             return sqlite.open_sqlite(file.local_path, Selection.parse(spec, str(file)))
     raise InputError(
         f"'{file}' is no DuckDB or SQLite file, so it takes no table or query; to query files, "
         "give only a query that names them, such as \"FROM 'loans.parquet' WHERE amount > 0\""
     )
+
+
+def _open_in_duckdb(spec: SourceSpec, database: File | None, lake: Source | None = None) -> Source:
+    """A table or a query of a DuckDB file, or a query over a lake table or over files."""
+    from sqltree.sources.databases.duckdb import open_duckdb_source
+    from sqltree.sources.lakes.in_queries import QueriedLakes, find_lakes
+
+    def open_lake(path: str) -> Source | None:
+        snapshot = _lake_snapshot(SourceSpec(path, storage_options=spec.storage_options))
+        return open_snapshot(snapshot) if snapshot else None
+
+    lakes = QueriedLakes()
+    if spec.query is not None:
+        lakes = find_lakes(spec.query, open_lake, lake, has_tables=database is not None)
+    location = lake.origin["location"] if lake else database
+    selection = Selection.parse(spec, None if location is None else str(location))
+    path = None if database is None else database.local_path
+    return open_duckdb_source(path, selection, spec.storage_options, lakes)
 
 
 def _lake_snapshot(spec: SourceSpec) -> Snapshot | None:

@@ -7,9 +7,10 @@ from typing import Any
 
 import duckdb
 
-from sqltree.sources.databases.duckdb import connect, files_named_by, objects_in, texts_given_to
+from sqltree.sources.databases.duckdb import connect
 from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.duckdb_query import DuckDBQuery
+from sqltree.sources.syntax_trees import files_named_by, objects_in, texts_given_to
 from sqltree.storage.file_kinds import database_in
 from sqltree.storage.filesystem import locate
 from sqltree.storage.library_errors import reading
@@ -28,13 +29,17 @@ _DEFINITIONS = """(
 
 def find_paths_in_selection(spec: SourceSpec) -> list[str]:
     """Those of a table or a query, if DuckDB is what reads it."""
+    if server_of(spec):
+        return []
     database = None
-    if spec.location is not None:
-        if server_of(spec) or not isinstance(spec.location, str | os.PathLike):
+    if isinstance(spec.location, str | os.PathLike):
+        place = locate(with_options(spec.location, spec.storage_options))
+        kind = None if place.is_remote else database_in(place)
+        database = place if kind == "duckdb" else None
+        if kind == "sqlite":
             return []
-        database = locate(with_options(spec.location, spec.storage_options))
-        if database.is_remote or database_in(database) != "duckdb":
-            return []
+    if database is None and spec.query is None:  # any other location is a lake table
+        return []
     selection = Selection.parse(spec, str(database) if database else None)
     sql = selection.query or f"FROM {quote_name(*selection.table or ())}"
     query = DuckDBQuery(sql, database.local_path if database else None, spec.storage_options)

@@ -1,11 +1,10 @@
 """A random sample of a source's rows, from one pass in bounded memory."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sqltree.sources.arrow_types import convert, plain_type
 from sqltree.sources.source import ArrowTable, EngineTable, Source
@@ -25,38 +24,45 @@ class Sample(NamedTuple):
 
 def sample(source: Source, names: Sequence[str], limit: int | None = None) -> Sample:
     """By default 100,000 rows, or fewer of a wide table. The seed is fixed."""
-    limit = limit or min(_MAX_ROWS, _MAX_VALUES // max(len(names), 1))
-    schema = pa.schema((name, plain_type(source.schema.field(name).type)) for name in names)
+    sampler = Sampler(source, names, limit)
     if isinstance(source, EngineTable):
-        table, rows = source.sample(names, limit)
-        return Sample(_convert(table, schema), rows)
-    return _sample_batches(source.batches(names), schema, limit)
+        table, rows = source.sample(names, sampler.limit)
+        return Sample(_convert(table, sampler.schema), rows)
+    for batch in source.batches(names):
+        sampler.add(batch)
+    return sampler.finish()
 
 
-def _sample_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, limit: int) -> Sample:
-    """Each row draws a number, and the rows with the lowest draws are kept."""
-    random = np.random.default_rng(0)
-    tables, draws = [schema.empty_table()], [np.empty(0)]
-    rows = 0
-    bound = 1.0  # a row that draws this or more cannot be among the lowest
-    for batch in batches:
-        rows += batch.num_rows
-        drawn = random.random(batch.num_rows)
-        tables.append(_convert(batch, schema).filter(drawn < bound))
-        draws.append(drawn[drawn < bound])
-        if sum(map(len, draws)) > 2 * limit:
-            kept, kept_draws = _keep_lowest(tables, draws, limit)
-            tables, draws, bound = [kept], [kept_draws], kept_draws[-1]
-    kept, _ = _keep_lowest(tables, draws, limit)
-    return Sample(kept, rows)
+class Sampler:
+    """Each row of the batches draws a number, and the rows with the lowest draws are kept."""
 
+    def __init__(self, source: Source, names: Sequence[str], limit: int | None = None) -> None:
+        self.limit = limit or min(_MAX_ROWS, _MAX_VALUES // max(len(names), 1))
+        self.schema = pa.schema(
+            (name, plain_type(source.schema.field(name).type)) for name in names
+        )
+        self._random = np.random.default_rng(0)
+        self._tables, self._draws = [self.schema.empty_table()], [np.empty(0)]
+        self._rows = 0
+        self._bound = 1.0  # a row that draws this or more cannot be among the lowest
 
-def _keep_lowest(
-    tables: Sequence[pa.Table], draws: Sequence[NDArray[Any]], limit: int
-) -> tuple[pa.Table, NDArray[Any]]:
-    drawn = np.concatenate(draws)
-    lowest = drawn.argsort()[:limit]
-    return pa.concat_tables(tables).take(lowest), drawn[lowest]
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._rows += batch.num_rows
+        drawn = self._random.random(batch.num_rows)
+        self._tables.append(_convert(batch, self.schema).filter(drawn < self._bound))
+        self._draws.append(drawn[drawn < self._bound])
+        if sum(map(len, self._draws)) > 2 * self.limit:
+            self._keep_lowest()
+            self._bound = self._draws[0][-1]
+
+    def finish(self) -> Sample:
+        self._keep_lowest()
+        return Sample(self._tables[0], self._rows)
+
+    def _keep_lowest(self) -> None:
+        drawn = np.concatenate(self._draws)
+        lowest = drawn.argsort()[: self.limit]
+        self._tables, self._draws = [pa.concat_tables(self._tables).take(lowest)], [drawn[lowest]]
 
 
 def _convert(data: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table:

@@ -37,7 +37,7 @@ def lake_table_error(root: File, table_format: str, action: str = "read") -> Inp
     elif table_format == "Hudi":
         remedy = "open it with its own library, and pass an Arrow dataset or stream"
     else:
-        remedy = "pass that root as the only location"
+        remedy = "pass that root as the only location, or name it so in a query"
     article = "an" if table_format == "Iceberg" else "a"
     return InputError(
         f"'{root}' is the root of {article} {table_format} "

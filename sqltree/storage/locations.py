@@ -96,7 +96,9 @@ def source(
             its table object; a DuckDB or SQLite file; a `postgresql://`, `clickhouse://` or
             `trino://` URL; or an open connection of psycopg, clickhouse-connect or trino.
         table: A table or view of that database, such as "loans" or "bank.loans".
-        query: A SELECT in that database's dialect. With no location, DuckDB runs it over files.
+        query: A SELECT in that database's dialect. With no location, DuckDB runs it over files
+            and lake tables, which it names by their paths. With a lake table as the location, it
+            calls that by any one plain name.
         version: The Delta version or Iceberg snapshot id to read, or a time, or an Iceberg branch
             or tag. By default, the latest.
         storage_options: Credentials and addresses, such as `endpoint_url`, `region`,
@@ -121,8 +123,8 @@ def source(
         raise InputError("give a table or a query, not both; a query can name its own tables")
     if query is not None and not (isinstance(query, str) and query.strip()):
         raise InputError(f"query must be the text of a SELECT; got {query!r}")
-    if version is not None and (table is not None or query is not None):
-        raise InputError("version is for a Delta or Iceberg table, which takes no table or query")
+    if version is not None and (table is not None or location is None):
+        raise InputError("version is for a Delta or Iceberg table that is given as the location")
     remember_password(query or "")
     return SourceSpec(
         location=location,

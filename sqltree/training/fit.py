@@ -23,6 +23,7 @@ from sqltree.training.keys import Problem
 from sqltree.training.leak_checks import warn_of_identifiers
 from sqltree.training.plan import Plan
 from sqltree.training.preparation import prepare
+from sqltree.training.profile import Profiler
 from sqltree.training.progress import Progress
 from sqltree.training.protocol import RowPreparer, StagedRows
 from sqltree.training.range_checks import check_ranges
@@ -69,12 +70,20 @@ def fit_model(
             with _closing(staged):
                 trainer.draw_rows(staged)
                 check_ranges(staged, problem, settings)
-                model, settings = trainer.train(staged, model, report_growth)
+                profiler = Profiler(staged, problem)
+                grown, settings = trainer.train(staged, model, report_growth)
+                model = _finish(grown, problem)
+                model = replace(model, profile=profiler.profile(model))
 
     progress("Done", 1.0)
     if not problem.init_model:
-        warn_of_constant(model.trees, problem.features, staged.plan, settings)
-    trainer.review(model)
+        warn_of_constant(grown.trees, problem.features, staged.plan, settings)
+    trainer.review(grown)
+    return model
+
+
+def _finish(model: Model, problem: Problem) -> Model:
+    """Give the model just the features that it needs, and the trees that it continues."""
     model = drop_unused_date_parts(model)
     if problem.exposure:
         exposure = Feature(problem.exposure.name, problem.exposure.usable_kind, is_exposure=True)

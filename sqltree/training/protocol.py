@@ -257,6 +257,13 @@ class StagedRows(Protocol):
         next update. The last one may be left for the engine to release.
         """
 
+    def count_codes(self, sizes: Sequence[int], unless: str | None) -> Sequence[Mapping[int, int]]:
+        """For each of the first features, the rows in each group of codes that has any.
+
+        A code's group is the code divided by the feature's one of the `sizes`, rounded up. A row
+        is left out if its column `unless` is not zero. It is called before any tree is started.
+        """
+
     def sum_rows(self, addends: Layers) -> Sums:
         """The sum over all rows of each column of the last layer. They must be integers."""
 

@@ -30,7 +30,7 @@ def fit(connection, source="loans", target="BAD", name="risk", **options):
 def test_it_fits_the_model_that_python_fits(connection):
     result = fit(connection, class_weight={"1": 3}, sample_weight="id")
     source = '"bank"."main"."loans"'
-    del result["warnings"]
+    result = {name: result[name] for name in ("name", "task", "source", "training_rows")}
     assert result == {
         "name": "risk",
         "task": "classification",
@@ -70,7 +70,7 @@ def test_it_runs_once_for_each_call(connection, caplog):
         connection.execute(f"PREPARE again AS SELECT r.* FROM (SELECT {call} AS r FROM loans)")
         for _ in range(2):
             connection.execute("EXECUTE again").fetchall()
-    assert sum('INSERT INTO "bank"' in message for message in caplog.messages) == 2
+    assert sum("VALUES (now()" in message for message in caplog.messages) == 2
 
 
 def test_arguments_may_be_columns(connection):
@@ -145,7 +145,7 @@ def test_a_parquet_path(connection, tmp_path):
     file = str(tmp_path / "some loans.parquet")
     connection.sql("FROM loans LIMIT 30").write_parquet(file)
     result = fit(connection, file, task="regression")
-    del result["warnings"]
+    result = {name: result[name] for name in ("name", "task", "source", "training_rows")}
     assert result == {"name": "risk", "task": "regression", "source": file, "training_rows": 30}
 
 
@@ -207,7 +207,7 @@ def test_drop_removes_the_model_and_its_macros(connection):
     assert value(connection, "SELECT sqltree_drop(?)", name) == name
     assert value(connection, "SELECT count(*) FROM sqltree_models") == 0
     macros = "SELECT count(*) FROM duckdb_functions() WHERE database_name = 'bank' AND NOT internal"
-    assert value(connection, macros) == 0
+    assert value(connection, macros) == 4  # sqltree_history and the like
     with pytest.raises(duckdb.Error, match="there is no model"):
         value(connection, "SELECT sqltree_drop(?)", name)
     with pytest.raises(sqltree.InputError, match="there is no model"):
@@ -263,7 +263,7 @@ def test_early_stopping_follows_groups_and_time(connection):
     fit(connection, model="boosting", n_estimators="auto", learning_rate=0.5, time="id")
     refitted = sqltree.load_from(connection, "risk")
     assert len(refitted.validation_loss_) == refitted.n_estimators_
-    with pytest.raises(duckdb.Error, match="groups is for early stopping"):
+    with pytest.raises(duckdb.Error, match="groups is for holdout, cv or early stopping"):
         fit(connection, groups="job")
 
 

@@ -16,7 +16,7 @@ from sqltree.model.outputs import score_outputs, vote_output
 from sqltree.sources import Source
 from sqltree.training.keys import key_name
 
-_PREDICTION = "prediction"
+PREDICTION = "prediction"
 _COLUMNS_AT_ONCE = 20
 
 
@@ -28,6 +28,8 @@ class ComparedTable:
     """
 
     rows: MatchedRows
+    compared: Sequence[int]
+    """The indexes of the columns to count."""
 
     @property
     def source(self) -> Source:
@@ -38,11 +40,12 @@ class ComparedTable:
         return self.rows.model
 
     def columns(self) -> dict[str, Feature]:
-        """The model's columns, and last the prediction."""
-        columns = {key_name(index): column for index, column in enumerate(self.model.columns)}
-        kind = self._prediction.usable_kind
-        columns[_PREDICTION] = Feature(_PREDICTION, kind, categorical=self._predicts_class)
-        return columns
+        return {key_name(index): self.model.columns[index] for index in self.compared}
+
+    @property
+    def predicted(self) -> Feature:
+        """The prediction, as one more column."""
+        return Feature(PREDICTION, self._prediction.usable_kind, categorical=self._predicts_class)
 
     def sampled_names(self) -> list[str]:
         """The source's columns that `find_edges` reads, or else one by which to count the rows."""
@@ -55,22 +58,20 @@ class ComparedTable:
         rows = self.rows.with_source(sampled)
         edges: dict[str, list[float]] = {}
         if not self._predicts_class:
-            edges |= find_edges(self._predict(engine, rows), {_PREDICTION: self._prediction})
+            edges |= find_edges(self._predict(engine, rows), {PREDICTION: self._prediction})
         for fields in _in_chunks(self._ordered_fields()):
             edges |= find_edges(engine.relation(rows, {}, fields), fields)
         return edges
 
-    def count(self, engine: Engine, edges: Mapping[str, Sequence[float]]) -> dict[str, Counts]:
-        columns, ordered = self.columns(), self._ordered_fields()
+    def count_predictions(self, engine: Engine, edges: Mapping[str, Sequence[float]]) -> Counts:
         predictions = self._predict(engine, self.rows)
         if self._predicts_class:
-            counts = {_PREDICTION: count_categories(predictions, _PREDICTION, self._prediction)}
-        else:
-            counts = count_ordered(predictions, {_PREDICTION: self._prediction}, edges)
-        total = counts[_PREDICTION].rows
-        if not total:
-            raise InputError("the data has no rows")
+            return count_categories(predictions, PREDICTION, self._prediction)
+        return count_ordered(predictions, {PREDICTION: self._prediction}, edges)[PREDICTION]
 
+    def count(self, engine: Engine, edges: Mapping[str, Sequence[float]]) -> dict[str, Counts]:
+        columns, ordered = self.columns(), self._ordered_fields()
+        counts: dict[str, Counts] = {}
         for fields in _in_chunks(ordered):
             counts |= count_ordered(self._read_keys(engine, fields), fields, edges)
         for key, field in self._typed_fields().items():
@@ -80,6 +81,7 @@ class ComparedTable:
             # A column of the wrong type is harmless if it holds no value.
             if counts[key].present and not is_compatible(columns[key].kind, field.kind):
                 raise InputError(mismatch(columns[key], f"of type {field.type_name}"))
+        total = next(iter(counts.values())).rows if counts else self.source.rows
         all_missing = Counts(total, categories={})
         return {key: counts.get(key, all_missing) for key in columns}
 
@@ -94,17 +96,17 @@ class ComparedTable:
     @property
     def _prediction(self) -> Field:
         kind = Kind.INTEGER if self._predicts_class else Kind.FLOAT
-        return Field(_PREDICTION, kind, kind)
+        return Field(PREDICTION, kind, kind)
 
     def _predict(self, engine: Engine, rows: MatchedRows) -> Relation:
         model = self.model
         if not self._predicts_class:
-            return engine.relation(rows, {_PREDICTION: score_outputs(model)[0]}, {})
+            return engine.relation(rows, {PREDICTION: score_outputs(model)[0]}, {})
         if model.method is Method.TREE:
-            return engine.relation(rows, {_PREDICTION: vote_output(model)}, {})
+            return engine.relation(rows, {PREDICTION: vote_output(model)}, {})
         scored = engine.relation(rows, probabilities.class_outputs(model), {})
         scored = probabilities.with_scores(scored, model)
-        return scored.with_columns({_PREDICTION: scored.a.column(probabilities.VOTE)})
+        return scored.with_columns({PREDICTION: scored.a.column(probabilities.VOTE)})
 
     def _read_keys(self, engine: Engine, fields: Mapping[str, Field]) -> Relation:
         return engine.relation(self.rows, {}, fields)
@@ -113,11 +115,11 @@ class ComparedTable:
         """Those of the model's columns that can have values in this table."""
         stored = {field.name: field for field in self.source.fields if not field.is_untyped}
         fields = {}
-        for index, column in enumerate(self.model.columns):
+        for key, column in self.columns().items():
             if field := stored.get(column.name):
                 if field.kind is None:
                     raise InputError(mismatch(column, f"of type {field.type_name}"))
-                fields[key_name(index)] = field
+                fields[key] = field
         return fields
 
     def _ordered_fields(self) -> dict[str, Field]:
@@ -125,12 +127,8 @@ class ComparedTable:
         return {
             key: field
             for key, field in self._typed_fields().items()
-            if not is_categorical(columns[key]) and is_compatible(columns[key].kind, field.kind)
+            if not columns[key].has_categories and is_compatible(columns[key].kind, field.kind)
         }
-
-
-def is_categorical(column: Feature) -> bool:
-    return column.categorical or column.kind in (Kind.STRING, Kind.BOOLEAN)
 
 
 def _in_chunks(fields: Mapping[str, Field]) -> Iterator[dict[str, Field]]:

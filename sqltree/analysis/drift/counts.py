@@ -7,11 +7,13 @@ gets a bin to itself. A categorical one is counted by category.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from sqltree.analysis.bands import COMMON, ORDINARY, band_number, common_terms
 from sqltree.expr.relation import ROWS, Relation, overall
 from sqltree.model.columns import Field, Kind, Value
+from sqltree.model.profile import Bands, ColumnProfile
 from sqltree.training.keys import as_double, value_of
 
 MAX_CATEGORIES = 100_000
@@ -31,11 +33,20 @@ class Counts:
     categories: Mapping[Value, int] | None = None
     """None if the column is ordered, or has more than `MAX_CATEGORIES`."""
     kind: Kind | None = None
+    lists_all: bool = True
+    """False if the `categories` are a profile's, and leave out the rare ones."""
 
     @property
     def missing(self) -> float:
         """The share of the rows that have no value."""
         return 1 - self.present / self.rows
+
+
+def counts_of(profile: ColumnProfile) -> Counts:
+    rows = profile.missing + profile.present
+    if isinstance(profile, Bands):
+        return Counts(rows, profile.present, list(accumulate(profile.rows[:-1])))
+    return Counts(rows, profile.present, categories=profile.rows, lists_all=not profile.unlisted)
 
 
 def find_edges(rows: Relation, fields: Mapping[str, Field]) -> dict[str, list[float]]:

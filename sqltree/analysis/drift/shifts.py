@@ -28,6 +28,8 @@ class Shift(NamedTuple):
     """A row of the table that `drift` returns."""
 
     feature: str
+    rows: int
+    """The new ones. That table leaves this out."""
     psi: float | None
     """None if there are too many categories, or too few rows."""
     missing_before: float
@@ -51,31 +53,32 @@ def ordered_shift(name: str, before: Counts, after: Counts) -> Shift:
         up_to = counts.up_to or [0] * len(before.up_to)  # a column without a type has no values
         return [high - low for low, high in pairwise([0, *up_to, counts.present, counts.rows])]
 
-    shift = Shift(name, None, before.missing, after.missing, unseen=0.0)
+    shift = Shift(name, after.rows, None, before.missing, after.missing, unseen=0.0)
     return _with_psi(shift, bins(before), bins(after))
 
 
 def category_shift(name: str, before: Counts, after: Counts) -> Shift:
-    shift = Shift(name, None, before.missing, after.missing, unseen=None)
+    shift = Shift(name, after.rows, None, before.missing, after.missing, unseen=None)
     old, new = before.categories, after.categories
     if old is None or new is None:
         return shift
-    common = _most_common(old)[:_CATEGORY_BINS]
+    common = most_common(old)[:_CATEGORY_BINS]
 
     def bins(counts: Counts, categories: Mapping[Value, int]) -> list[int]:
         own = [categories.get(value, 0) for value in common]
         return [*own, counts.present - sum(own), counts.rows - counts.present]
 
-    unseen = {value: count for value, count in new.items() if value not in old}
-    shift = shift._replace(
-        unseen=sum(unseen.values()) / after.rows,
-        new_categories=_most_common(unseen),
-        kind=after.kind,
-    )
+    if before.lists_all:
+        unseen = {value: count for value, count in new.items() if value not in old}
+        shift = shift._replace(
+            unseen=sum(unseen.values()) / after.rows,
+            new_categories=most_common(unseen),
+            kind=after.kind,
+        )
     return _with_psi(shift, bins(before, old), bins(after, new))
 
 
-def _most_common(counts: Mapping[Any, int]) -> list[Value]:
+def most_common(counts: Mapping[Any, int]) -> list[Value]:
     return sorted(counts, key=lambda value: (-counts[value], value))
 
 

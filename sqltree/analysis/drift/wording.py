@@ -9,9 +9,9 @@ from sqltree.display.text import visible
 from sqltree.model.columns import Kind
 
 
-def warnings(shifts: Sequence[Shift]) -> list[str]:
-    """The last of the shifts is the prediction's."""
-    return [*_alarms(shifts[:-1]), *_too_few_rows(shifts)]
+def warnings(shifts: Sequence[Shift], *, has_prediction: bool = True) -> list[str]:
+    """If it `has_prediction`, the last of the shifts is that one's."""
+    return [*_alarms(shifts[:-1] if has_prediction else shifts), *_too_few_rows(shifts)]
 
 
 def _alarms(shifts: Iterable[Shift]) -> Iterator[str]:

@@ -107,15 +107,19 @@ def split_rows(
     sample_weight: object,
     scheme: Scheme,
     ends: Sequence[float],
+    carried: Sequence[str] = (),
 ) -> Iterator[Split]:
-    """Write the folds. `ends` has the cumulative share of the rows at each fold but the last."""
+    """Write the folds. `ends` has the cumulative share of the rows at each fold but the last.
+
+    The folds also get the `carried` columns, which have no say in a row's place.
+    """
     from sqltree.analysis.folds.storing import Division, add_keys, write_folds
 
     if not is_fitter(estimator):
         raise InputError(f"estimator must be one of sqltree's; got {estimator!r}")
     scheme.check(estimator._task)
     _, data, problem = estimator._open_problem(X, y, sample_weight, scheme.groups)
-    division = Division(int(scheme.seed), ends, stratify=bool(scheme.stratify))
+    division = Division(int(scheme.seed), ends, stratify=bool(scheme.stratify), carried=carried)
     source, division = add_keys(data.source, division, scheme.groups, scheme.time)
     with write_folds(estimator, source, problem, division) as folds:
         _check_sizes(folds.sizes, division)

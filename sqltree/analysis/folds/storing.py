@@ -18,6 +18,7 @@ from sqltree.engines.outputs import check_writable
 from sqltree.errors import InputError
 from sqltree.matching.arguments import key_column
 from sqltree.model.columns import Kind
+from sqltree.model.matching import name_matcher
 from sqltree.sources import Source
 from sqltree.sources.parquet import open_parquet
 from sqltree.storage.file_sets import find_files
@@ -35,6 +36,7 @@ class Division:
     time: str | None = None
     stratify: bool = False
     deals: bool = False
+    carried: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def _write_once(
     needed.update(name for name in (division.groups, division.time) if name is not None)
     if "" in needed:
         raise InputError("holding rows out needs the column whose name is empty; rename it")
-    fields = {field.name: field for field in source.fields if field.name in needed}
+    carried = frozenset(map(name_matcher(source.schema.names), division.carried)) - needed
+    fields = {field.name: field for field in source.fields if field.name in needed | carried}
     weight = fields[problem.weight.name] if problem.weight else None
     labels = Labels(fields[problem.target.name], weight, problem.target_is_named)
     assignment = replace(
@@ -99,6 +102,7 @@ def _write_once(
         time=None if division.time is None else fields[division.time],
         stratify=division.stratify,
         deals=division.deals,
+        carried=carried,
     )
     check_writable(assignment.names)
     store = _store_in_server if source.is_in_server else _store_in_files

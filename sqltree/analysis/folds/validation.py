@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import fmean
 from typing import Any
 
+from sqltree.analysis.context import AnalysisContext
 from sqltree.analysis.folds.fitter import Fitter, adopt_model
 from sqltree.analysis.folds.splitting import Scheme, split_rows
 from sqltree.analysis.json_values import as_json
@@ -17,6 +18,8 @@ from sqltree.analysis.metrics.tables import TITLES, metrics_of, subject_note, we
 from sqltree.display.phrases import number_text
 from sqltree.display.tables import plain_table
 from sqltree.errors import InputError, each_warning_once
+
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -124,16 +127,8 @@ def holdout(
         >>> sqltree.holdout(sqltree.DecisionTreeClassifier(), loans, "bad").accuracy
         1.0
     """
-    check_fraction(fraction)
     scheme = Scheme(random_state, groups, stratify, time)
-    # The held-out rows are the first of two parts, but by time they are the last.
-    ends = [float(fraction) if time is None else 1 - float(fraction)]
-    with split_rows(estimator, X, y, sample_weight, scheme, ends) as split:
-        fitted, rows = next(split.fit_each(estimator))
-        evaluation = evaluate(fitted._analysis, *rows)
-    warn_of_overfitting([(fitted.model_, evaluation)])
-    adopt_model(estimator, fitted)
-    return evaluation
+    return hold_out(estimator, X, y, sample_weight, scheme, fraction)[0]
 
 
 @each_warning_once()
@@ -142,7 +137,7 @@ def cross_validate(
     X: object,
     y: object,
     *,
-    folds: int = 5,
+    folds: int = DEFAULT_FOLDS,
     sample_weight: object = None,
     random_state: int = 0,
     groups: object = None,
@@ -171,13 +166,71 @@ def cross_validate(
         (1.0, 1.0)
     """
     scheme = Scheme(random_state, groups, stratify, time)
-    with split_rows(estimator, X, y, sample_weight, scheme, scheme.equal_ends(folds)) as split:
-        results = [
-            (fitted.model_, evaluate(fitted._analysis, *rows))
-            for fitted, rows in split.fit_each(estimator)
-        ]
+    return validate_on_folds(estimator, X, y, sample_weight, scheme, folds)[0]
+
+
+def hold_out(
+    estimator: Fitter,
+    X: object,
+    y: object,
+    sample_weight: object,
+    scheme: Scheme,
+    fraction: float,
+    rival: Fitter | None = None,
+) -> tuple[Evaluation, Evaluation | None]:
+    """As `holdout`. A `rival`, which is fitted already, is evaluated on the same rows."""
+    check_fraction(fraction)
+    # The held-out rows are the first of two parts, but by time they are the last.
+    ends = [float(fraction) if scheme.time is None else 1 - float(fraction)]
+    with split_rows(estimator, X, y, sample_weight, scheme, ends, _read_by(rival)) as split:
+        fitted, rows = next(split.fit_each(estimator))
+        own = evaluate(fitted._analysis, *rows)
+        theirs = evaluate_rival(rival, rows, own, fitted._analysis) if rival else None
+    warn_of_overfitting([(fitted.model_, own)])
+    adopt_model(estimator, fitted)
+    return own, theirs
+
+
+def validate_on_folds(
+    estimator: Fitter,
+    X: object,
+    y: object,
+    sample_weight: object,
+    scheme: Scheme,
+    folds: int,
+    rival: Fitter | None = None,
+) -> tuple[CrossValidation, CrossValidation | None]:
+    """As `cross_validate`, and with a `rival` as `hold_out`."""
+    results, theirs, ends = [], [], scheme.equal_ends(folds)
+    with split_rows(estimator, X, y, sample_weight, scheme, ends, _read_by(rival)) as split:
+        for fitted, rows in split.fit_each(estimator):
+            own = evaluate(fitted._analysis, *rows)
+            results.append((fitted.model_, own))
+            if rival:
+                theirs.append(evaluate_rival(rival, rows, own, fitted._analysis))
     warn_of_overfitting(results)
-    return CrossValidation(tuple(evaluation for _, evaluation in results))
+    ours = CrossValidation(tuple(evaluation for _, evaluation in results))
+    return ours, CrossValidation(tuple(theirs)) if rival else None
+
+
+def evaluate_rival(
+    rival: Fitter, rows: tuple[object, object, object], own: Evaluation, context: AnalysisContext
+) -> Evaluation:
+    """Another model's metrics, about the same class as `own`, in the same engine.
+
+    `rows` are the arguments `X`, `y` and `sample_weight` that gave `own` in this `context`.
+    """
+    theirs = replace(context, model=rival._analysis.model)
+    try:
+        return evaluate(theirs, *rows, label=own.label, threshold=own.threshold)
+    except InputError as error:
+        raise InputError(f"cannot evaluate the model to compare with: {error}") from None
+
+
+def _read_by(rival: Fitter | None) -> list[str]:
+    if rival is None:
+        return []
+    return [rival.model_.features[index].name for index in rival.model_.used_columns]
 
 
 def check_fraction(fraction: object, name: str = "fraction") -> None:

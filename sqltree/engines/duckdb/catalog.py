@@ -17,6 +17,8 @@ class Catalog:
     """A connection whose statements are logged, and whose failures carry them."""
 
     def __init__(self, connection: object) -> None:
+        # dbt wraps a Python model's connection in an object that passes its methods on.
+        connection = getattr(getattr(connection, "cursor", None), "__self__", connection)
         if not isinstance(connection, duckdb.DuckDBPyConnection):
             raise InputError(
                 "connection must be a DuckDB connection, as duckdb.connect() gives; "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sqltree.engines.duckdb.session import Session
 from sqltree.engines.native import routing
 from sqltree.engines.native.blocks import Block
+from sqltree.engines.native.code_counts import count_codes
 from sqltree.engines.native.histograms import NodeHistograms, are_few
 from sqltree.engines.native.jit import Flags, Floats, Ints, RowIndices
 from sqltree.engines.native.numbering import number_rows
@@ -93,6 +94,9 @@ class NativeStagedRows:
     def take_rows(self, layers: Layers, columns: Sequence[str], plan: Plan) -> "NativeStagedRows":
         sample = self._table.take(layers, columns, plan)
         return NativeStagedRows(plan, sample, self._session, self._ranked_keys)
+
+    def count_codes(self, sizes: Sequence[int], unless: str | None) -> Sequence[Mapping[int, int]]:
+        return count_codes(self._table, self.plan, sizes, unless)
 
     def sum_rows(self, addends: Layers) -> Sums:
         return self._table.sum(addends)

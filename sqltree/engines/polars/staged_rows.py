@@ -60,6 +60,9 @@ class PolarsStagedRows:
         table = self._table.take_rows(layers, columns, plan)
         return PolarsStagedRows(self._session, plan, table, self._dictionaries)
 
+    def count_codes(self, sizes: Sequence[int], unless: str | None) -> Sequence[Mapping[int, int]]:
+        return self._table.count_codes(sizes, unless)
+
     def sum_rows(self, addends: Layers) -> Sums:
         return self._table.sum_rows(addends)
 

@@ -6,6 +6,7 @@ buffer in proportion to their input, so only a bounded input bounds them.
 
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
 
@@ -93,6 +94,17 @@ class StagedTable:
         sample = StagedTable(self._session, plan)
         sample.load([pl.concat(parts)])
         return sample
+
+    def count_codes(self, sizes: Sequence[int], unless: str | None) -> list[Counter[int]]:
+        counts = [Counter[int]() for _ in sizes]
+        for chunk in self._chunks:
+            counted = chunk if unless is None else chunk.filter(pl.col(unless) == 0)
+            codes = self._session.collect(counted.select(self._plan.code_names[: len(sizes)]))
+            for column, size, so_far in zip(codes.iter_columns(), sizes, counts, strict=True):
+                groups = column if size == 1 else (column.cast(pl.Int64) + size - 1) // size
+                rows = np.bincount(groups.to_numpy()).tolist()
+                so_far += Counter(dict(enumerate(rows)))  # it keeps only positive counts
+        return counts
 
     def sum_rows(self, addends: Layers) -> Sums:
         return sum_rows(self._session, self._chunks, addends)

@@ -9,8 +9,9 @@ from sqltree.expr.algebra import Formula, Key, Layers
 from sqltree.sql.query import select
 from sqltree.sql.relation import decimal_to_int
 from sqltree.sql.training import row_updates, staging
+from sqltree.sql.training.histograms import select_code_counts
 from sqltree.sql.training.rows import Rows, SampledRows
-from sqltree.training.binning.codings import code_name
+from sqltree.training.binning.codings import code_name, features_at_once
 from sqltree.training.draws import HASH, NUMBER, TAKEN
 from sqltree.training.nodes import GrowingNode
 from sqltree.training.plan import Plan
@@ -66,6 +67,16 @@ class SqlStagedRows:
         if received:
             self.drop()
         return received or self
+
+    def count_codes(self, sizes: Sequence[int], unless: str | None) -> Sequence[Mapping[int, int]]:
+        counts: list[dict[int, int]] = [{} for _ in sizes]
+        strategies, codings = self._database.strategies, self.plan.codings[: len(sizes)]
+        for features in features_at_once(codings, self.capacity.features):
+            grouped = {feature: sizes[feature] for feature in features}
+            sql = select_code_counts(self._a, strategies, self.plan, self.table, grouped, unless)
+            for feature, group, rows in self._database.rows(sql):
+                counts[feature][group] = rows
+        return counts
 
     def sum_rows(self, addends: Layers) -> Sums:
         supply = self._database.supply

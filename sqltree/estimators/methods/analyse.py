@@ -13,6 +13,7 @@ from sqltree.analysis.metrics.evaluation import Evaluation
 from sqltree.analysis.rules import measure_rules
 from sqltree.display.plots import check_picture
 from sqltree.display.rules import RuleTable
+from sqltree.errors import InputError
 from sqltree.estimators.state import EstimatorState
 from sqltree.export.reasons import ContributionMethod
 from sqltree.parameters.choices import parse_choice
@@ -150,24 +151,33 @@ class AnalysisMethods(EstimatorState):
         found = find_dependence(self._analysis, X, feature, label, sample)
         return save_figure(chart.draw(found, ax), path)
 
-    def drift(self, reference: object, new: object) -> "pa.Table":
-        """Return how far each feature, and the prediction, has moved between two tables.
+    def drift(self, reference: object = None, new: object = None) -> "pa.Table":
+        """Return how far each feature has moved since training, or between two tables.
 
-        The Arrow table has a row for each of `feature_names_in_`, and a last one for the
-        prediction. `psi` is the population stability index, of which 0.1 is commonly read as a
-        shift and 0.25 as a large one. `missing_before` and `missing_after` are shares of the rows,
-        and `unseen` is the share of the new rows in a category that the reference lacks. A warning
-        names each column that has new categories, or that has lost all its values. Where the rows
-        are too few to tell a shift from chance, `psi` is null, with a warning. Of two classes, the
-        last row's `label` is the class whose probability is compared.
+        `drift(new=X)` compares with the profile that the model keeps of its training rows. The
+        Arrow table then has a row for each column that the model uses. With a `reference`, it has
+        one for each of `feature_names_in_`, and a last one for the prediction.
+
+        `psi` is the population stability index, of which 0.1 is commonly read as a shift and 0.25
+        as a large one. `missing_before` and `missing_after` are shares of the rows, and `unseen` is
+        the share of the new rows in a category that the earlier ones lack. A warning names each
+        column that has new categories, or that has lost all its values. Where the rows are too few
+        to tell a shift from chance, `psi` is null, with a warning. Of two classes, the prediction's
+        `label` is the class whose probability is compared.
 
         Args:
-            reference: The rows to compare with, such as the training data, in any form of `fit`.
+            reference: The rows to compare with, in any form that `fit` takes.
             new: The rows to check. Neither table needs the target.
         """
-        from sqltree.analysis.drift.compare import measure_drift, shifts_to_arrow
+        from sqltree.analysis.drift import compare
 
-        return shifts_to_arrow(measure_drift(self._analysis, reference, new), self._fitted)
+        if new is None:
+            raise InputError("drift needs the rows to check; pass them as new=...")
+        if reference is None:
+            shifts = compare.measure_drift_from_training(self._analysis, new)
+            return compare.shifts_to_arrow(shifts, None)
+        shifts = compare.measure_drift(self._analysis, reference, new)
+        return compare.shifts_to_arrow(shifts, self._fitted)
 
     def report(
         self,

@@ -56,7 +56,8 @@ class PredictMethods(EstimatorState):
         """Stream the rows of `X` and their predictions to a result, and return how many there are.
 
         The result may exceed memory. It appears whole or not at all, and is never something that
-        the call reads, except that a file may be scored onto itself with all its columns.
+        the call reads, except that a file may be scored onto itself with all its columns. A warning
+        names each column in which many rows have unseen categories, or lie far outside training's.
 
         Args:
             X: The rows, in any form that `fit` takes.
@@ -89,6 +90,7 @@ class PredictMethods(EstimatorState):
             trace: Whether to add the columns `model_sha256`, the hash of the model's file, and
                 `scored_at`, the time of this call.
         """
+        from sqltree.analysis.drift.monitoring import Monitor
         from sqltree.results.columns import ResultColumns, added_columns, parse_names
         from sqltree.results.destination import Destination
         from sqltree.results.writing import write_scored
@@ -131,9 +133,13 @@ class PredictMethods(EstimatorState):
             rows = rows.with_source(rows.source.bring_here(subject))
         columns = ResultColumns.resolve(rows.source.schema.names, added, keep, by, last, key)
         result = result.resolve(X, rows.source, columns, rows.model.target.name)
+        monitor = Monitor(self._analysis, rows)
+        rows = monitor.rows
         if wanted:
             rows = contributions.with_reasons(rows, wanted, chosen, self._resources().threads)
-        return write_scored(self.backend, self._resources(), rows, result, columns)
+        written = write_scored(self.backend, self._resources(), rows, result, columns)
+        monitor.report()
+        return written
 
     def _open_rows(self, X: object, copied: Sequence[str] = ()) -> "MatchedRows":
         from sqltree.matching.opening import open_scoring_data

@@ -19,9 +19,11 @@ import duckdb
 from sqltree.errors import InputError, PathNotFoundError
 from sqltree.sources.databases.selection import Selection, quote_name
 from sqltree.sources.duckdb_query import DuckDBQuery
+from sqltree.sources.lakes.in_queries import QueriedLakes
 from sqltree.sources.memory import is_instance
 from sqltree.sources.source import ArrowStream
 from sqltree.sources.streams import reopened_relation_stream
+from sqltree.sources.syntax_trees import files_named_by, objects_in, texts_given_to
 from sqltree.sql.dialects import DUCKDB
 from sqltree.sql.names import path_parts
 from sqltree.sql.quoting import text
@@ -45,13 +47,14 @@ _FILE_READER = re.compile(r"read_(parquet|csv|json|ndjson)\w*|parquet_scan")
 
 
 def open_duckdb_source(
-    path: Path | None, selection: Selection, options: Mapping[str, str]
+    path: Path | None, selection: Selection, options: Mapping[str, str], lakes: QueriedLakes
 ) -> ArrowStream:
-    """With no `path`, the selection is a query over files."""
+    """With no `path`, the selection is a query over files and the `lakes`."""
     description = selection.description
     query = DuckDBQuery(selection.query or "", path, options)
     with reading(description), ExitStack() as opened:
         connection = opened.enter_context(connect(query))
+        lakes.define_in(connection)
         is_attached = path is None or _value(connection, "SELECT current_database()") == ALIAS
         is_stored_table = False
         if selection.query:
@@ -60,7 +63,7 @@ def open_duckdb_source(
             table, is_stored_table = _find_table(connection, selection)
             query = replace(query, sql=f"FROM {table}")
         if path is None:
-            files, are_all_known = _files_read(connection, query)
+            files, are_all_known = _files_read(connection, query, lakes)
             is_repeatable = are_all_known and _is_repeatable(connection, query.sql)
         else:
             # A file that the caller has open may be written to between two passes.
@@ -71,6 +74,7 @@ def open_duckdb_source(
         @contextmanager
         def reopen() -> Iterator[Any]:
             with connect(query) as again:
+                lakes.define_in(again)
                 yield again.sql(query.sql)
 
         stream = reopened_relation_stream(relation, relation.columns, description, reopen)
@@ -78,10 +82,10 @@ def open_duckdb_source(
     return replace(
         stream,
         files=files,
-        origin=selection.origin("duckdb"),
+        origin=selection.origin("duckdb") | lakes.origin,
         is_repeatable=is_repeatable,
         queries=(query,),
-        query=replace(query, columns=columns) if is_attached else None,
+        query=replace(query, columns=columns) if is_attached and not lakes.tables else None,
     )
 
 
@@ -205,7 +209,7 @@ def _is_file(path: Path, database: Path) -> bool:
 
 
 def _files_read(
-    connection: duckdb.DuckDBPyConnection, query: DuckDBQuery
+    connection: duckdb.DuckDBPyConnection, query: DuckDBQuery, lakes: QueriedLakes
 ) -> tuple[FileSet | None, bool]:
     """The files that a query names, and whether they are all that it reads.
 
@@ -214,7 +218,7 @@ def _files_read(
     tree = json.loads(_value(connection, "SELECT json_serialize_sql(?::VARCHAR)", query.sql))
     paths, are_all_known = [], not tree["error"]
     for node in objects_in(tree):
-        if node.get("type") == "BASE_TABLE":
+        if node.get("type") == "BASE_TABLE" and node["table_name"] not in lakes.tables:
             paths += files_named_by(node)
         elif node.get("type") == "TABLE_FUNCTION":
             function = node["function"]
@@ -230,22 +234,6 @@ def _files_read(
         return None, False
 
 
-def files_named_by(table: Mapping[str, Any]) -> list[str]:
-    """The file that a table's name may be. Unquoted, a.parquet has a schema and a table."""
-    parts = (table.get(f"{part}_name") for part in ("catalog", "schema", "table"))
-    name = ".".join(filter(None, parts))
-    return [name] if "." in name else []
-
-
-def texts_given_to(function: Mapping[str, Any]) -> list[str]:
-    """The strings in a function's first argument, if that is a string or a list of them."""
-    arguments = function.get("arguments") or function.get("children") or []
-    nodes = list(objects_in(arguments[:1]))
-    calls = {node["function_name"] for node in nodes if "function_name" in node}
-    values = (node.get(key) for node in nodes for key in ("value", "text"))
-    return [each for each in values if isinstance(each, str)] if calls <= {"list_value"} else []
-
-
 def _is_repeatable(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
     """Whether every run gives the same rows. In doubt, it is taken not to."""
     [(_, plan)] = connection.execute(f"EXPLAIN (FORMAT json) {sql}").fetchall()
@@ -259,16 +247,6 @@ def _is_repeatable(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
 
 def _words(sql: str) -> set[str]:
     return set(re.findall(r"\w+", sql.lower()))
-
-
-def objects_in(tree: object) -> Iterator[dict[str, Any]]:
-    """Every object in some parsed JSON, each before those inside it."""
-    if isinstance(tree, dict):
-        yield tree
-        yield from objects_in(list(tree.values()))
-    elif isinstance(tree, list):
-        for child in tree:
-            yield from objects_in(child)
 
 
 def _value(connection: duckdb.DuckDBPyConnection, sql: str, *parameters: str) -> Any:

@@ -44,6 +44,11 @@ def choose_cell_sums(a: SqlAlgebra, statistics: Statistics) -> CellSums:
     return CellSums(addends, _count_and_sum(a, addends), statistics.names)
 
 
+def count_rows(a: SqlAlgebra) -> CellSums:
+    """For cells that hold nothing but their number of rows."""
+    return CellSums({}, _count_and_sum(a, {}), [ROWS])
+
+
 def _count_and_sum(a: SqlAlgebra, addends: Mapping[str, Sql]) -> list[str]:
     count = a.syntax.signed_count.format("count(*)")
     return [f"{count} AS {ROWS}", *named_sums(a, unchanged(addends))]

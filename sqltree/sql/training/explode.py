@@ -15,7 +15,6 @@ from sqltree.sql.training.union_all import grid_aggregates, select_cells_of_each
 from sqltree.training.binning.codings import code_name
 from sqltree.training.binning.grid import Grid
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import NodeBatch
 
 
 @dataclass(frozen=True)
@@ -49,24 +48,24 @@ class Explode:
         return select(["feature", *grid_aggregates(a, "value", weights)], "exploded", by_cell)
 
     def select_histogram_cells(
-        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+        self, query: Query, plan: Plan, features: range, slot_count: int, sums: CellSums
     ) -> str:
         a = query.a
-        columns = {feature: code_name(feature) for feature in batch.features}
+        columns = {feature: code_name(feature) for feature in features}
         _add_exploded(query, "routed", columns, ["slot", *sums.addends])
 
         # A cell's slot, feature and code are the digits of one integer. Spark hashes an
         # integer to itself, so these never collide, where several small keys nearly always do.
-        features = len(plan.codings)
+        width = len(plan.codings)
         codes = 1 + max(coding.last_code for coding in plan.codings)
-        histogram = a.whole(a.column("slot")) * a.constant(features) + a.column("feature")
+        histogram = a.whole(a.column("slot")) * a.constant(width) + a.column("feature")
         number = histogram * a.constant(codes) + a.column("value")
         query.select("numbered", [f"{number} AS cell", *sums.addends], "exploded")
 
         cell = a.column("cell")
         digits = {
-            "slot": a.quotient(cell, features * codes),
-            "feature": a.quotient(cell, codes) % a.constant(features),
+            "slot": a.quotient(cell, width * codes),
+            "feature": a.quotient(cell, codes) % a.constant(width),
             "code": cell % a.constant(codes),
         }
         return select([*named(digits), *sums.aggregates], "numbered", group_by("cell"))

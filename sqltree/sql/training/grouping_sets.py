@@ -8,16 +8,15 @@ from sqltree.sql.training.cell_sums import CellSums
 from sqltree.sql.training.union_all import UnionAll
 from sqltree.training.binning.codings import code_name
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import NodeBatch
 
 
 class GroupingSets(UnionAll):
     """An `Aggregation` that surveys as its base does, since that reads stored columns."""
 
     def select_histogram_cells(
-        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+        self, query: Query, plan: Plan, features: range, slot_count: int, sums: CellSums
     ) -> str:
-        codes = {feature: code_name(feature) for feature in batch.features}
+        codes = {feature: code_name(feature) for feature in features}
         tests = {feature: f"WHEN grouping({code}) = 0 THEN" for feature, code in codes.items()}
         cell = {
             "slot": "slot",

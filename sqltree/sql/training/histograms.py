@@ -6,7 +6,7 @@ Rows are grouped by their `slot`, the position of their node among those that ar
 smaller key than the node's number, which is joined to the cells afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqltree.sql.algebra import SqlAlgebra
 from sqltree.sql.query import (
@@ -18,13 +18,15 @@ from sqltree.sql.query import (
     named,
     select,
     union_all,
+    where,
 )
-from sqltree.sql.training.cell_sums import choose_cell_sums
+from sqltree.sql.training.cell_sums import choose_cell_sums, count_rows
 from sqltree.sql.training.routing import Router, slot_table
 from sqltree.sql.training.rows import Rows
 from sqltree.sql.training.strategies import Strategies
 from sqltree.training.binning.codings import code_name
 from sqltree.training.nodes import GrowingNode
+from sqltree.training.plan import Plan
 from sqltree.training.protocol import NodeBatch
 from sqltree.training.split_search import CELL
 from sqltree.training.statistics import OUTCOME, ROWS
@@ -68,10 +70,37 @@ def select_counts(
         query.store("routed", select(items, arrived, order), store)
     else:
         query.select("routed", items, arrived, order, shared=True)
-    cells = strategies.aggregation.select_histogram_cells(query, router.plan, batch, sums)
+    cells = strategies.aggregation.select_histogram_cells(
+        query, router.plan, batch.features, slot_count, sums
+    )
     query.add("cells", cells)
     query.add("slots", router.supply(slots))
     return select([*CELL, *sums.statistics], "cells JOIN slots USING (slot)", merge_classes)
+
+
+def select_code_counts(
+    a: SqlAlgebra,
+    strategies: Strategies,
+    plan: Plan,
+    table: str,
+    sizes: Mapping[int, int],
+    unless: str | None,
+) -> str:
+    """Rows of (feature, group, count) for `count_codes`, as a histogram of one node is counted."""
+    groups = {}
+    for feature, size in sizes.items():
+        code = a.column(code_name(feature))
+        groups[str(code)] = (
+            a.quotient(a.whole(code) + a.constant(size - 1), size) if size > 1 else code
+        )
+    query, features = Query(a), range(min(sizes), max(sizes) + 1)
+    is_counted = None if unless is None else a.column(unless) == a.constant(0.0)
+    query.add_scan("routed", select(["0 AS slot", *named(groups)], table, where(is_counted)))
+    sums = count_rows(a)
+    query.add(
+        "cells", strategies.aggregation.select_histogram_cells(query, plan, features, 1, sums)
+    )
+    return query.finish(select(["feature", "code", ROWS], "cells"))
 
 
 def _slot_table_by_class(a: SqlAlgebra, nodes: Sequence[GrowingNode], classes: int) -> SmallTable:

@@ -14,7 +14,6 @@ from sqltree.sql.training.cell_sums import CellSums
 from sqltree.sql.training.routing import Router
 from sqltree.training.binning.grid import Grid
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import NodeBatch
 
 
 class Aggregation(Protocol):
@@ -36,7 +35,7 @@ class Aggregation(Protocol):
         """Each cell's `low` and `high` value, and the sums of the `weights` or else its count."""
 
     def select_histogram_cells(
-        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+        self, query: Query, plan: Plan, features: range, slot_count: int, sums: CellSums
     ) -> str:
         """The aggregates of the CTE `routed`, by `slot` and `code`."""
 

@@ -21,7 +21,6 @@ from sqltree.sql.training.cell_sums import CellSums
 from sqltree.training.binning.codings import code_name
 from sqltree.training.binning.grid import Grid
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import NodeBatch
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,14 @@ class UnionAll:
         return select_cells_of_each_grid(query.a, grids, weights, group_by)
 
     def select_histogram_cells(
-        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+        self, query: Query, plan: Plan, features: range, slot_count: int, sums: CellSums
     ) -> str:
-        slot_count = sums.slot_count(batch)
         slot = f"slot % {slot_count}" if self.bounds_each_slot else "slot"
         slot_keys = [slot]
         if slot_count == 1:
             slot, slot_keys = "0", []  # even a constant key is paid for in every row
         selects = []
-        for feature in batch.features:
+        for feature in features:
             code = code_name(feature)
             items = [*named({"slot": slot, "feature": feature, "code": code}), *sums.aggregates]
             selects.append(select(items, "routed", group_by(*slot_keys, code)))

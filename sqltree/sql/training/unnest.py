@@ -12,7 +12,6 @@ from sqltree.sql.training.cell_sums import CellSums
 from sqltree.sql.training.union_all import UnionAll
 from sqltree.training.binning.codings import code_name
 from sqltree.training.plan import Plan
-from sqltree.training.protocol import NodeBatch
 
 
 class Unnest(UnionAll):
@@ -23,9 +22,9 @@ class Unnest(UnionAll):
         return "SELECT DISTINCT feature, value FROM unnested"
 
     def select_histogram_cells(
-        self, query: Query, plan: Plan, batch: NodeBatch, sums: CellSums
+        self, query: Query, plan: Plan, features: range, slot_count: int, sums: CellSums
     ) -> str:
-        codes = {feature: code_name(feature) for feature in batch.features}
+        codes = {feature: code_name(feature) for feature in features}
         carried = ["slot", *sums.addends]
         query.add("unnested", select_unnested(query.a, "routed", codes, "code", carried))
         cell = ["slot", "feature", "code"]

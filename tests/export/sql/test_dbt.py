@@ -1,15 +1,13 @@
 """The dbt macro, in a real dbt-duckdb project."""
 
-import os
-import subprocess
 from contextlib import chdir
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from sqltree import DecisionTreeClassifier, RandomForestRegressor
+from tests.support.dbt import run_dbt
 
 JINJA = [
     *("{{ x }}", "{{ 1 + 1 }}", "2", "{% endraw %}", "{% raw %}", "{% endmacro %}", "{#", "#}"),
@@ -33,8 +31,6 @@ PROJECT = {
 
 
 def test_no_name_or_value_is_read_as_jinja(tmp_path):
-    if "SQLTREE_TEST_DBT" not in os.environ:
-        pytest.skip("SQLTREE_TEST_DBT names no dbt executable; see docs/testing.md")
     table = pa.table({"id": range(len(JINJA)), COLUMN: JINJA})
     model = DecisionTreeClassifier(max_depth=None, min_samples_category=1, exclude="id")
     model.fit(table, JINJA)
@@ -53,14 +49,7 @@ def test_no_name_or_value_is_read_as_jinja(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(text.encode())
 
-    result = subprocess.run(
-        [os.environ["SQLTREE_TEST_DBT"], "run", "--profiles-dir", "."],
-        cwd=tmp_path,
-        env=os.environ | {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"},
-        capture_output=True,
-        encoding="utf-8",
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    run_dbt("run", tmp_path)
     with duckdb.connect(tmp_path / "bank.duckdb") as connection, chdir(tmp_path):
         other = connection.sql("FROM other_table ORDER BY id").fetchall()
         whole = connection.sql("SELECT prediction FROM whole_select ORDER BY id").fetchall()

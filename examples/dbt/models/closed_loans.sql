@@ -1,0 +1,1 @@
+SELECT * EXCLUDE (id) FROM {{ ref('loans') }} WHERE defaulted IS NOT NULL
