@@ -11,14 +11,14 @@ sqltree sql bank.duckdb -f "$here/loans.sql"
 echo "== Train. A version is deployed only if it is good, and no worse than the one in use."
 sqltree sql bank.duckdb <<'SQL'
 CREATE TEMP MACRO train(settings) AS sqltree_fit('risk', 'loans', 'defaulted', struct_concat(
-  settings, {holdout: 0.2, require: ['auc>=0.7', 'auc>=current-0.005']}
+  settings, {holdout: 0.2, groups: 'id', require: ['auc>=0.7', 'auc>=current-0.005']}
 ));
-SELECT train({max_depth: 3, exclude: ['id']});
+SELECT train({max_depth: 3});
 FROM sqltree_rules('risk') SELECT text, rows, round(probability, 3) AS probability;
 
 -- This one lacks the debt, so it is kept but not deployed. The next is better.
-SELECT fit.version, fit.deployed FROM (SELECT train({features: ['income', 'purpose']}) AS fit);
-SELECT fit.version, fit.deployed FROM (SELECT train({model: 'boosting', exclude: ['id']}) AS fit);
+SELECT train({max_depth: 3, exclude: 'debt'}).deployed AS deployed;
+SELECT train({model: 'boosting'}).deployed AS deployed;
 SELECT version, round(metrics.auc, 3) AS auc, deployed FROM sqltree_history('risk');
 SQL
 

@@ -29,7 +29,7 @@ from sqltree.cli.options import (
     Target,
     Threshold,
 )
-from sqltree.errors import InputError, suggest
+from sqltree.errors import InputError, listing, suggest
 from sqltree.jobs.requirements import DRIFT_METRICS, MODEL_METRICS, Requirement
 from sqltree.jobs.training import named_metrics
 from sqltree.model.model import Model
@@ -178,7 +178,8 @@ def drift(
     else:
         print_json(json_values(table.to_pylist()))
     culprits = (worst[each.requirement.metric][1] for each in outcomes if not each.is_met)
-    exit_if_unmet(outcomes, *(f"see {name!r}" for name in dict.fromkeys(culprits) if name))
+    named = listing(name for name in dict.fromkeys(culprits) if name)
+    exit_if_unmet(outcomes, *([f"see {named}"] if named else []))
 
 
 def _check_requirements(requirements: Sequence[Requirement], model: Model, label: object) -> None:

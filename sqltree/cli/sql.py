@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from sqltree.display.text import visible
 from sqltree.errors import EngineError, InputError
 from sqltree.masking import mask_secrets
 
+_ACKNOWLEDGEMENTS = (["Count"], ["Success"])  # the columns that a change answers with
 _ROWS_AT_ONCE = 10_000  # that are printed as one table
 _MAX_SIDE_BY_SIDE = 6  # columns of a single row; more get a line each
 
@@ -46,7 +48,9 @@ def sql(
             connection.execute("SET python_enable_replacements = false")
             sqltree.install(connection)
             for statement in statements:
-                if (result := connection.sql(statement)) is not None:
+                result = connection.sql(statement)
+                is_query = statement.type == duckdb.StatementType.SELECT
+                if result is not None and (is_query or result.columns not in _ACKNOWLEDGEMENTS):
                     for text in _as_json(result) if as_json else _as_text(result):
                         print(text, flush=True)
     except duckdb.Error as error:
@@ -100,9 +104,12 @@ def _as_text(result: Any) -> Iterator[str]:
 
 
 def _fetch(result: Any) -> Iterator[list[tuple[Any, ...]]]:
-    for batch in result.to_arrow_reader(_ROWS_AT_ONCE):
-        if batch.num_rows:
-            yield list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+    rows = chain.from_iterable(
+        zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        for batch in result.to_arrow_reader(_ROWS_AT_ONCE)
+    )
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        yield some
 
 
 def _is_number(type_id: str) -> bool:

@@ -93,7 +93,7 @@ class TrainingJob:
         if must_assess and not assessment:
             assessment = self._assess_last(estimator, source)
         if assessment:
-            self._warn_of_flattery(assessment)
+            self._warn_of_flattery(estimator.model_, assessment)
         return assessment
 
     def judge(self, model: "Model", assessment: Assessment | None) -> list[Outcome]:
@@ -164,7 +164,7 @@ class TrainingJob:
         current = self.current and evaluate_rival(self.current, arguments, own, estimator._analysis)
         return Assessment.from_results(on, own, current)
 
-    def _warn_of_flattery(self, assessment: Assessment) -> None:
+    def _warn_of_flattery(self, model: "Model", assessment: Assessment) -> None:
         if not any(requirement.metric != "rows" for requirement in self.requirements):
             return
         if assessment.on == "training":
@@ -172,8 +172,22 @@ class TrainingJob:
                 "the requirements are checked on the training rows, which flatter; "
                 "add a holdout, such as --holdout 0.2"
             )
-        elif assessment.on == "cross-validation" and self.current:
-            warn(
-                "the current model may have been fitted on these folds' rows, which would flatter "
-                "it; compare the two on a holdout"
+        elif self.current and (reason := self._find_overlap(model, assessment)):
+            warn(f"the current model may have seen the held-out rows, which flatters it: {reason}")
+
+    def _find_overlap(self, model: "Model", assessment: Assessment) -> str | None:
+        """Why the current model's fit may not have held out the rows that this one has."""
+        current = self.current.model_
+        if assessment.on == "cross-validation":
+            return "it was not fitted on these folds; compare the two on a holdout"
+        if assessment.on != "holdout" or self.time is not None:
+            return None
+        if current.training_rows > model.training_rows + assessment.rows / 2:
+            return f"it was fitted on {current.training_rows:,} rows; fit it with the same holdout"
+        ours, theirs = ({column.name for column in each.inputs} for each in (model, current))
+        if ours != theirs and self.groups is None:
+            return (
+                "it has other columns, and a row's values decide whether it is held out; "
+                "fit both with an id as the groups"
             )
+        return None

@@ -1,6 +1,7 @@
 """Bounds against the current model, `--require` on `evaluate` and `drift`, and `compare`."""
 
 import json
+import warnings
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -102,3 +103,20 @@ def test_compare(invoke):
     result = run(*command, "--require", "auc>=current", "--json")
     assert result.exit_code == 4
     assert json.loads(result.stdout)["changed"] == expected.changed
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "reason"),
+    [
+        ("--features a,b", "--features a,b --holdout 0.3", "it was fitted on 500 rows"),
+        ("--features a --holdout 0.3", "--features b --holdout 0.3", "it has other columns"),
+        ("--features a", "--features a --cv 2", "not fitted on these folds"),
+        ("--features a --holdout 0.3 --groups c", "--features b --holdout 0.3 --groups c", None),
+    ],
+)
+def test_it_says_when_the_current_model_has_seen_the_held_out_rows(invoke, first, second, reason):
+    invoke(*TRAIN, "--out", "model.json", *first.split())
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        run(*TRAIN, "--out", "model.json", *second.split(), "--require", "auc>=current")
+    found = [str(each.message) for each in caught if "flatters it" in str(each.message)]
+    assert [reason in message for message in found] == [True] * bool(reason)

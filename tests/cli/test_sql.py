@@ -24,6 +24,7 @@ def bank(invoke):
     ]
     script = "; ".join(["CREATE TABLE loans AS FROM 'data.parquet'", *fits])
     printed = invoke("sql", "bank.duckdb", "-c", script)
+    assert "Count" not in printed
     with duckdb.connect("bank.duckdb") as connection:
         for version in (1, 2):
             sqltree.load_from(connection, "risk", version).save(f"{version}.json")
