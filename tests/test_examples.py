@@ -31,6 +31,20 @@ def run(*command, cwd):
     return result.stdout
 
 
+def run_shell(arguments, cwd):
+    """With this environment's `sqltree` first on the path."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(
+        ["sh", *arguments],
+        cwd=cwd,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
 def test_the_quick_start_learns_its_loans_and_leaves_no_file(tmp_path):
     output = run(EXAMPLES / "quickstart.py", cwd=tmp_path)
     for test in ("income <= ", "purpose in {", "opened <= 202", "CASE"):
@@ -188,6 +202,13 @@ def test_a_reference_page_leads_with_an_example_that_runs(page, tmp_path, monkey
             run("-m", *shlex.split(command), cwd=tmp_path)
 
 
+@pytest.mark.slow
+def test_the_commands_in_the_page_on_running_from_sql_run(tmp_path):
+    run(EXAMPLES / "make_loans.py", cwd=tmp_path)
+    printed = run_shell(["-ec", "".join(blocks("sh", "docs/operating.md"))], tmp_path).stdout
+    assert re.findall(r"^ +(\d) +0\.\d+ +true$", printed, re.M) == ["1"]
+
+
 def test_the_python_in_the_page_on_lakes_runs(tmp_path, s3):
     deltalake = pytest.importorskip("deltalake", reason="it needs the extra `stores`")
     loans = runpy.run_path(EXAMPLES / "quickstart.py")["make_loans"](300, seed=0)
@@ -237,15 +258,7 @@ def test_the_python_in_the_page_on_warehouses_runs(tmp_path, hosts):
 
 @pytest.mark.slow
 def test_a_models_whole_life_in_sql_and_shell(tmp_path):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run(
-        ["sh", EXAMPLES / "lifecycle" / "run.sh"],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        encoding="utf-8",
-    )
-    assert result.returncode == 0, result.stderr
+    result = run_shell([EXAMPLES / "lifecycle" / "run.sh"], tmp_path)
     trained, rolled_back = result.stdout.split("drift exited with 4")
     assert re.findall(r"^ +(\d) +0\.\d+ +(\w+)$", trained, re.M) == [
         ("1", "false"),
