@@ -14,12 +14,13 @@ from sqltree.cli import app
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.errors.SqltreeWarning")
 
 STORED = ["bank.duckdb", "--model-name", "risk"]
+FEATURES = ["x", "code"]
 
 
 @pytest.fixture
 def bank(invoke):
     fits = [
-        f"SELECT sqltree_fit('risk', 'loans', 'bad', {{max_depth: {depth}, features: ['x', 'code']}})"
+        f"SELECT sqltree_fit('risk', 'loans', 'bad', {{max_depth: {depth}, features: {FEATURES}}})"
         for depth in (1, 3)
     ]
     script = "; ".join(["CREATE TABLE loans AS FROM 'data.parquet'", *fits])
@@ -32,7 +33,8 @@ def bank(invoke):
 
 
 def test_a_script_from_a_file_or_standard_input(invoke):
-    script = "\ufeffSELECT 'é;\x1b[2J' AS a, 1.5 AS b UNION ALL SELECT NULL, 10;\r\nSELECT 1 AS c LIMIT 0"
+    script = "\ufeffSELECT 'é;\x1b[2J' AS a, 1.5 AS b UNION ALL SELECT NULL, 10;\r\n"
+    "SELECT 1 AS c LIMIT 0"
     Path("job.sql").write_bytes(script.encode())
     printed = invoke("sql", "-f", "job.sql")
     assert printed == CliRunner().invoke(app, ["sql"], input=script.encode()).stdout
