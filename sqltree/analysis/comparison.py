@@ -15,7 +15,7 @@ from sqltree.analysis.prediction_changes import find_changes
 from sqltree.display import phrases
 from sqltree.display.tables import plain_table
 from sqltree.display.text import visible
-from sqltree.errors import InputError, each_warning_once
+from sqltree.errors import InputError, each_warning_once, warn
 from sqltree.model.importances import column_importances
 from sqltree.model.matching import name_matcher
 from sqltree.model.model import Model
@@ -149,6 +149,7 @@ def compare(
     context, earlier = new._analysis, old._analysis.model
     if earlier.task is not context.model.task:
         raise InputError(f"a {earlier.task} cannot be compared with a {context.model.task}")
+    _warn_of_odd_pair(earlier, context.model)
     roles = [context.model.target.name if y is None else y, sample_weight]
     names = [role for role in roles if isinstance(role, str)]
     for model in (earlier, context.model):
@@ -170,6 +171,13 @@ def compare(
     return Comparison(theirs, ours, **vars(changes), importances=importances)
 
 
+def _warn_of_odd_pair(old: Model, new: Model) -> None:
+    if old == new:
+        warn("the old and the new model are the same")
+    elif old.target.name and new.target.name and old.target.name.lower() != new.target.name.lower():
+        warn(f"the old model was fitted on {old.target.name!r}, and the new on {new.target.name!r}")
+
+
 def _has_column(names: list[str], wanted: str | None) -> bool:
     return wanted is not None and name_matcher(names)(wanted) in names
 
@@ -187,6 +195,6 @@ def _describe_metrics(old: Evaluation, new: Evaluation) -> str:
     before, rows = metrics_of(old), [[f"{new.rows:,} rows", "old", "new", "change"]]
     for name, value in metrics_of(new).items():
         theirs = before.get(name, math.nan)
-        change = "" if math.isnan(value - theirs) else f"{value - theirs:+,.4g}"
+        change = ("+" if value > theirs else "") + phrases.number_text(value - theirs)
         rows.append([TITLES[name], *map(phrases.number_text, (theirs, value)), change])
     return f"{plain_table(rows)}\n{subject_note(new)}"

@@ -29,7 +29,7 @@ class StoredModel:
                 if not is_database(path):
                     raise
         if not is_database(path):
-            raise InputError(f"'{path}' is no DuckDB file, so it has no model to choose by name")
+            raise InputError(f"a stored model is in a DuckDB file, and there is none at '{path}'")
         from sqltree.duckdb_plugin.loading import load_from_file
 
         return load_from_file(path, self.model_name, self.model_version)

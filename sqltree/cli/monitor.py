@@ -29,7 +29,7 @@ from sqltree.cli.options import (
     Target,
     Threshold,
 )
-from sqltree.errors import InputError, listing, suggest
+from sqltree.errors import InputError, suggest
 from sqltree.jobs.requirements import DRIFT_METRICS, MODEL_METRICS, Requirement
 from sqltree.jobs.training import named_metrics
 from sqltree.model.model import Model
@@ -177,9 +177,15 @@ def drift(
         print_json({"drift": json_values(table.to_pylist()), **verdict})
     else:
         print_json(json_values(table.to_pylist()))
-    culprits = (worst[each.requirement.metric][1] for each in outcomes if not each.is_met)
-    named = listing(name for name in dict.fromkeys(culprits) if name)
-    exit_if_unmet(outcomes, *([f"see {named}"] if named else []))
+    culprits = (worst[each.requirement.metric] for each in outcomes if not each.is_met)
+    remarks = (_point_at(column, value) for value, column in culprits if column is not None)
+    exit_if_unmet(outcomes, *dict.fromkeys(remarks))
+
+
+def _point_at(column: str, value: float) -> str:
+    if math.isnan(value):
+        return f"{column!r} has too many categories to check; --exclude it, or give a --reference"
+    return f"see {column!r}"
 
 
 def _check_requirements(requirements: Sequence[Requirement], model: Model, label: object) -> None:
@@ -215,18 +221,17 @@ def _read_excluded(
 
 
 def _find_worst(shifts: Sequence["Shift"]) -> dict[str, tuple[float, str | None]]:
-    """Each of the `DRIFT_METRICS`, and the column that has it. It is undefined if none does."""
+    """Each of the `DRIFT_METRICS`, and the column that has it or that leaves it undefined."""
     by_column: dict[str, list[tuple[float | None, str | None]]] = {
-        "psi": [(shift.psi, shift.feature) for shift in shifts],
+        "psi": [(shift.psi, shift.feature) for shift in shifts if not shift.too_few_rows],
         "unseen": [(shift.unseen, shift.feature) for shift in shifts],
         "missing": [(abs(s.missing_after - s.missing_before), s.feature) for s in shifts],
         "rows": [(shift.rows, None) for shift in shifts],
     }
-    return {
-        name: max(
-            ((value, column) for value, column in pairs if value is not None),
-            key=lambda pair: pair[0],
-            default=(math.nan, None),
+    worst = {}
+    for name, pairs in by_column.items():
+        value, column = max(
+            pairs, key=lambda pair: math.inf if pair[0] is None else pair[0], default=(None, None)
         )
-        for name, pairs in by_column.items()
-    }
+        worst[name] = math.nan if value is None else value, column
+    return worst

@@ -10,11 +10,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import sqltree
+from sqltree.cli.models import is_database
 from sqltree.cli.options import AsJson
 from sqltree.display.text import visible
 from sqltree.errors import EngineError, InputError
 from sqltree.masking import mask_secrets
 
+_IN_MEMORY = ":memory:"
+_SUFFIXES = (".duckdb", ".ddb", ".db")
 _ACKNOWLEDGEMENTS = (["Count"], ["Success"])  # the columns that a change answers with
 _ROWS_AT_ONCE = 10_000  # that are printed as one table
 _MAX_SIDE_BY_SIDE = 6  # columns of a single row; more get a line each
@@ -23,7 +26,7 @@ _MAX_SIDE_BY_SIDE = 6  # columns of a single row; more get a line each
 def sql(
     database: Annotated[
         str, Argument(metavar="DATABASE", help="A DuckDB file, which is created if it is absent.")
-    ] = ":memory:",
+    ] = _IN_MEMORY,
     *,
     command: Annotated[
         str | None, Option("--command", "-c", metavar="SQL", help="The statements to run.")
@@ -40,6 +43,7 @@ def sql(
 
     from sqltree.storage.library_errors import summarize_error
 
+    _check_database(database)
     script = _read_script(command, file)
     try:
         statements = duckdb.extract_statements(script)  # so that a typo changes nothing
@@ -55,6 +59,20 @@ def sql(
                         print(text, flush=True)
     except duckdb.Error as error:
         raise EngineError(summarize_error(error)) from None
+
+
+def _check_database(database: str) -> None:
+    """DuckDB would open a data file as a database in memory, and make a file of a stray word."""
+    path = Path(database).expanduser()
+    if database == _IN_MEMORY or is_database(path):
+        return
+    if path.exists():
+        raise InputError(f"'{database}' is no DuckDB file; name other files in the SQL")
+    if path.suffix not in _SUFFIXES:
+        raise InputError(
+            f"there is no database {database!r}, and the name of a new one ends in .duckdb; "
+            "give SQL with -c"
+        )
 
 
 def _read_script(command: str | None, file: str | None) -> str:

@@ -73,8 +73,13 @@ class TrainingJob:
 
     @property
     def refits(self) -> bool:
-        """A model that lacks the latest rows is out of date. Any other holdout's is kept."""
-        return self.holdout is None or self.time is not None
+        """Whether the model is fitted on all rows in the end, and is not the holdout's.
+
+        One that lacks the latest rows is out of date. But if it is to be the next run's current
+        model, it must not have seen the rows on which that run compares the two.
+        """
+        is_compared = any(requirement.is_relative for requirement in self.requirements)
+        return self.holdout is None or (self.time is not None and not is_compared)
 
     def fit(self, estimator: Any, source: "Source", *, must_assess: bool) -> Assessment | None:
         """Fit in place. With no rows set aside, it assesses only if it must."""
@@ -170,7 +175,7 @@ class TrainingJob:
         if assessment.on == "training":
             warn(
                 "the requirements are checked on the training rows, which flatter; "
-                "add a holdout, such as --holdout 0.2"
+                "give a holdout, such as 0.2"
             )
         elif self.current and (reason := self._find_overlap(model, assessment)):
             warn(f"the current model may have seen the held-out rows, which flatters it: {reason}")
@@ -180,12 +185,12 @@ class TrainingJob:
         current = self.current.model_
         if assessment.on == "cross-validation":
             return "it was not fitted on these folds; compare the two on a holdout"
-        if assessment.on != "holdout" or self.time is not None:
+        if assessment.on != "holdout":
             return None
         if current.training_rows > model.training_rows + assessment.rows / 2:
-            return f"it was fitted on {current.training_rows:,} rows; fit it with the same holdout"
+            return f"it was fitted on {current.training_rows:,} rows; fit it with the same options"
         ours, theirs = ({column.name for column in each.inputs} for each in (model, current))
-        if ours != theirs and self.groups is None:
+        if ours != theirs and self.groups is None and self.time is None:
             return (
                 "it has other columns, and a row's values decide whether it is held out; "
                 "fit both with an id as the groups"

@@ -73,3 +73,12 @@ def test_refusals():
         sqltree.compare("old.json", tree, [[1]])
     with pytest.raises(InputError, match="has no rows"):
         sqltree.compare(tree, tree, pa.table({"x": pa.array([], pa.int64())}))
+
+
+def test_a_model_beside_itself_or_one_of_another_target():
+    table = pa.table({"x": [1, 2, 3], "y": [0, 1, 1], "z": [1, 0, 0]})
+    old, new = (sqltree.DecisionTreeClassifier(features=["x"]).fit(table, name) for name in "yz")
+    with pytest.warns(sqltree.SqltreeWarning, match="are the same"):
+        sqltree.compare(old, old, table)
+    with pytest.warns(sqltree.SqltreeWarning, match="fitted on 'y', and the new on 'z'"):
+        sqltree.compare(old, new, table)

@@ -199,3 +199,19 @@ def test_a_damaged_profile_is_refused(model, member, value):
     document["profile"][0][member] = value
     with pytest.raises(InputError, match=rf"damaged model: profile\[0\]\.{member}"):
         loads(json.dumps(document))
+
+
+@pytest.mark.parametrize("stored", [pa.float64(), pa.null()])
+def test_a_column_that_was_sometimes_missing_and_now_always_is(model, stored, tmp_path):
+    [message] = scoring_warnings(model, loans(50, amount=pa.nulls(50, stored)), tmp_path)
+    assert message.startswith("column 'amount' is missing in every row, and was so in ")
+
+
+def test_a_column_that_was_nearly_all_rare_values_raises_no_alarm(tmp_path):
+    titles = ["common"] * 30 + [f"title{at}" for at in range(500)]
+    table = pa.table({"title": titles, "y": [float(each == "common") for each in titles]})
+    tree = sqltree.DecisionTreeRegressor().fit(table, "y")
+    assert (
+        scoring_warnings(tree, pa.table({"title": [f"new{at}" for at in range(99)]}), tmp_path)
+        == []
+    )

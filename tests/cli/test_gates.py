@@ -4,6 +4,7 @@ import json
 import warnings
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -120,3 +121,21 @@ def test_it_says_when_the_current_model_has_seen_the_held_out_rows(invoke, first
         run(*TRAIN, "--out", "model.json", *second.split(), "--require", "auc>=current")
     found = [str(each.message) for each in caught if "flatters it" in str(each.message)]
     assert [reason in message for message in found] == [True] * bool(reason)
+
+
+def test_a_model_by_time_does_not_lose_to_itself(invoke):
+    gate = [*TRAIN, *GOOD, "--holdout", "0.3", "--time", "a", "--require", "auc>=current"]
+    for _ in range(2):
+        assert "held out" in invoke(*gate, "--out", "model.json").splitlines()[-2]
+
+
+def test_a_column_whose_new_categories_cannot_be_counted_meets_no_bound(invoke):
+    shops = [f"s{at % 20}" if at % 2 else f"rare{at}" for at in range(1_000)]
+    pq.write_table(
+        pa.table({"shop": shops, "y": [at % 4 * 0.5 for at in range(1_000)]}), "s.parquet"
+    )
+    invoke("train", "s.parquet", "--target", "y", "--out", "model.json")
+    drift = ["drift", "model.json", "s.parquet", "--require", "unseen<0.01"]
+    result = run(*drift)
+    assert result.exit_code == 4 and "'shop' has too many categories to check" in result.stderr
+    invoke(*drift, "--reference", "s.parquet")

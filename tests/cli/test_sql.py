@@ -98,5 +98,15 @@ def test_a_database_needs_a_name_and_a_file_takes_none(invoke, bank):
         invoke("show", "bank.duckdb")
     with pytest.raises(InputError, match="did you mean 'risk'"):
         invoke("show", "bank.duckdb", "--model-name", "risc")
-    with pytest.raises(InputError, match="is no DuckDB file"):
+    with pytest.raises(InputError, match="in a DuckDB file, and there is none at"):
         invoke("show", "1.json", "--model-name", "risk")
+
+
+@pytest.mark.parametrize(
+    ("database", "message"),
+    [("data.parquet", "is no DuckDB file"), ("select 1", "give SQL with -c")],
+)
+def test_the_first_argument_must_be_a_database(invoke, database, message):
+    with pytest.raises(InputError, match=message):
+        invoke("sql", database, "-c", "SELECT 1")
+    assert [path.name for path in Path().iterdir()] == ["data.parquet"]

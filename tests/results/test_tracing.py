@@ -42,3 +42,12 @@ def test_inside_a_server_which_also_counts_the_strange_rows(host):
     found = host.engine.run("SELECT model_sha256, count(scored_at) FROM traced_scores GROUP BY 1")
     host.engine.run("DROP TABLE traced_scores")
     assert [(len(digest), count) for digest, count in found] == [(64, 100)]
+
+
+def test_an_update_never_leaves_the_hash_beside_another_models_prediction(tmp_path):
+    rows, table = random_rows(), sqltree.source(tmp_path / "bank.duckdb", table="scored")
+    old, new = (sqltree.DecisionTreeRegressor(max_depth=d).fit(rows, "id") for d in (1, 2))
+    old.predict_to(rows, table, keep="id", trace=True)
+    with pytest.raises(sqltree.InputError, match="model_sha256"):
+        new.predict_to(rows, table, "update", ["id"], keep="id")
+    assert new.predict_to(rows, table, "update", ["id"], keep="id", trace=True) == len(rows)

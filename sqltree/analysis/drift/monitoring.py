@@ -14,6 +14,8 @@ from sqltree.display import phrases
 from sqltree.errors import warn
 from sqltree.matching.rows import MatchedRows
 from sqltree.model.columns import Feature, Kind
+from sqltree.model.matching import never_missing
+from sqltree.model.model import Model
 from sqltree.model.profile import Bands, Profile, Shares
 from sqltree.sources import Source
 from sqltree.sources.sampling import Sampler
@@ -56,15 +58,18 @@ class Monitor:
                 self._sampler.add(batch.select(self._names))
             yield batch
 
-    def report(self) -> None:
+    def report(self, scored: int) -> None:
+        """`scored` is the number of rows."""
+        if scored < _MIN_ROWS:
+            return
+        for index, field in self.rows.fields.items():
+            if field.is_untyped:
+                _warn_of_no_values(self.rows.model, index)
         if not self._names:
             return
         source, context = self.rows.source, self._context
         if not source.is_in_engine:
-            sampled = self._sampler.finish()
-            if sampled.rows < _MIN_ROWS:
-                return
-            source = sampled.source()
+            source = self._sampler.finish().source()
             if context.backend != "polars":  # no other is worth starting for a sample
                 context = replace(context, backend="duckdb")
         model, watched = self.rows.model, list(self._profile)
@@ -77,7 +82,9 @@ class Monitor:
             counts = ComparedTable(self.rows.with_source(source), watched).count(engine, edges)
         for at in watched:
             seen, column, found = self._profile[at], model.features[at], counts[key_name(at)]
-            if isinstance(seen, Bands):
+            if found.rows and not found.present:
+                _warn_of_no_values(model, at)
+            elif isinstance(seen, Bands):
                 _warn_of_far_values(column, seen, found)
             else:
                 _warn_of_new_categories(column, seen, found)
@@ -108,6 +115,14 @@ def _is_many(rows: int, counts: Counts) -> bool:
     return rows >= max(_MIN_ROWS, _MANY * counts.rows)
 
 
+def _warn_of_no_values(model: Model, index: int) -> None:
+    """Opening the rows has warned already if training had no missing value there."""
+    seen, name = (model.profile or {}).get(index), model.features[index].name
+    if seen and seen.missing < seen.present and name not in never_missing(model):
+        share = phrases.percent(seen.missing / (seen.missing + seen.present))
+        warn(f"column {name!r} is missing in every row, and was so in {share} of training's")
+
+
 def _warn_of_far_values(column: Feature, seen: Bands, counts: Counts) -> None:
     below, not_above = counts.up_to
     above = counts.present - not_above
@@ -122,7 +137,7 @@ def _warn_of_far_values(column: Feature, seen: Bands, counts: Counts) -> None:
 
 
 def _warn_of_new_categories(column: Feature, seen: Shares, counts: Counts) -> None:
-    if counts.categories is None:
+    if counts.categories is None or 2 * seen.unlisted > seen.present:  # most were rare then too
         return
     new = {value: rows for value, rows in counts.categories.items() if value not in seen.rows}
     rows = sum(new.values())

@@ -138,7 +138,7 @@ class PredictMethods(EstimatorState):
         if wanted:
             rows = contributions.with_reasons(rows, wanted, chosen, self._resources().threads)
         written = write_scored(self.backend, self._resources(), rows, result, columns)
-        monitor.report()
+        monitor.report(written)
         return written
 
     def _open_rows(self, X: object, copied: Sequence[str] = ()) -> "MatchedRows":

@@ -16,7 +16,9 @@ COMMENT_OF_ONE_RUN = "Predictions written by sqltree"
 COMMENT_OF_MANY_RUNS = "Predictions gathered by sqltree"  # by appending or updating
 
 # The columns that describe a prediction, and that would be false beside another one.
-DETAILS = re.compile(r"probability_.*|leaf(_\d+)?|(reason|contribution)_\d+", re.DOTALL)
+DETAILS = re.compile(
+    r"probability_.*|leaf(_\d+)?|(reason|contribution)_\d+|model_sha256", re.DOTALL
+)
 _NUMBERED = re.compile(r"(leaf|reason|contribution)(?:_\d+)?")
 
 

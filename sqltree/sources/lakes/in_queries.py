@@ -74,10 +74,11 @@ def find_lakes(
     names = _table_names(nodes)
     plain = [name for name in names if not re.search(r"[./\\]", name)]
     if own is not None and not json.loads(tree)["error"]:
+        plain = plain or sorted(_shadowed_names(nodes))
         if len(plain) != 1:
             raise InputError(
                 f"a query on {own.description} calls it by one plain name, as in FROM loans, and "
-                f"other tables by their paths; it has {listing(plain) or 'no such name'}"
+                f"only other tables by their paths; its plain names are {listing(plain) or 'none'}"
             )
         tables[plain[0]] = own
     for name in names:
@@ -109,6 +110,17 @@ def _table_names(nodes: list[dict[str, Any]]) -> list[str]:
     tables = (node for node in nodes if node.get("type") == "BASE_TABLE")
     names = (node["table_name"] for node in tables if not node.get("schema_name"))
     return [name for name in dict.fromkeys(names) if name.lower() not in defined]
+
+
+def _shadowed_names(nodes: list[dict[str, Any]]) -> set[str]:
+    """Those that are read in their own definition, as in WITH loans AS (FROM loans)."""
+    entries = (entry for node in nodes for entry in node.get("cte_map", {}).get("map", ()))
+    return {
+        node["table_name"]
+        for entry in entries
+        for node in objects_in(entry["value"])
+        if node.get("type") == "BASE_TABLE" and node["table_name"].lower() == entry["key"].lower()
+    }
 
 
 def _without_unused(table: Source, nodes: list[dict[str, Any]]) -> Source:

@@ -73,6 +73,11 @@ def test_a_filter_orders_nan_as_duckdb_does(tmp_path):
     assert column(source(tmp_path / "t", query="FROM t WHERE x > 1")) == [1]
 
 
+def test_a_cte_may_have_the_tables_name(delta):
+    query = "WITH loans AS (FROM loans WHERE id < 12) FROM loans"
+    assert column(source(delta, query=query)) == [10, 11]
+
+
 def test_on_s3(s3):
     url = f"{s3.url}/loans"
     test_delta.deltalake.write_deltalake(url, loans(), storage_options={"allow_http": "true"})
@@ -91,7 +96,7 @@ def test_a_joined_file_is_not_written_over(delta, tmp_path):
 
 def test_refusals(delta, tmp_path):
     for spec, message in [
-        (source(delta, query="FROM a, b"), "by one plain name.*it has 'a', 'b'"),
+        (source(delta, query="FROM a, b"), "by one plain name.*names are 'a', 'b'"),
         (source(delta, query="DELETE FROM loans"), "one SELECT"),
         (source(query=f"FROM delta_scan('{tmp_path}')"), "is no Delta or Iceberg table"),
         (source(query=f"FROM delta_scan('{delta}', version := 1)"), "takes only a path"),
