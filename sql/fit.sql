@@ -82,6 +82,16 @@ prepared AS (
     FROM prepared
     LEFT JOIN codes1 ON codes1.value = x1;
 
+WITH routed AS MATERIALIZED (
+    SELECT 0 AS slot, c0, c1 FROM sqltree_fit_staged1
+),
+cells AS (
+    SELECT 0 AS slot, 0 AS feature, c0 AS code, count(*) AS n FROM routed GROUP BY c0
+    UNION ALL
+    SELECT 0 AS slot, 1 AS feature, c1 AS code, count(*) AS n FROM routed GROUP BY c1
+)
+    SELECT feature, code, n FROM cells;
+
 SELECT 0 AS node, count(*) AS n, CAST(sum(outcome) AS BIGINT) AS class1
     FROM sqltree_fit_staged1;
 

@@ -90,6 +90,8 @@ def test_everything_that_was_released_is_still_there():
     recorded, current = json.loads(RECORDED.read_text("utf-8")), surface()
     assert [name for name in recorded if name not in current] == []
     kept = {name: {key: current[name].get(key) for key in recorded[name]} for name in recorded}
+    for name, entry in recorded.items():  # what was required may have gained a default
+        kept[name] |= {k: text for k, text in entry.items() if kept[name][k] == f"{text} = None"}
     assert kept == recorded
 
     # A new argument or flag needs a default, or old calls would lack it.

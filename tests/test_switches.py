@@ -315,6 +315,7 @@ NOT_SWITCHES = {
         training.ensemble.signal._RATE_FACTOR training.ensemble.signal._LOWEST_RATE
         training.ensemble.signal._HIGHEST_RATE
         training.ensemble.signal._HIGHEST_RATE_OF_FEW_ROUNDS""",
+    "rules of the profile, which test_profile.py tests": "training.profile._BANDS",
     "rules of warnings": """
         training.leak_checks._ALMOST_ALL training.leak_checks._MAX_MEAN_GAP
         training.leak_checks._MIN_ROWS""",

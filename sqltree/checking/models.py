@@ -31,7 +31,8 @@ def compare_models(models: Mapping[str, Model]) -> Difference | None:
 
 def _split_file(saved: str) -> Iterator[_Part]:
     document = json.loads(saved)
-    trees, history = document.pop("trees"), document.pop("history", None)
+    trees = document.pop("trees")
+    summaries = {name: document.pop(name, None) for name in ("history", "profile")}
     for name, member in document.items():
         yield _Part(f"the file's {name!r}", json.dumps(member, ensure_ascii=False))
     for index, tree in enumerate(trees):
@@ -42,5 +43,6 @@ def _split_file(saved: str) -> Iterator[_Part]:
             if len(trees) > 1:
                 place += f" of tree {index}"
             yield _Part(place, json.dumps(own, ensure_ascii=False), node["id"], index)
-    yield _Part("the file's 'history'", json.dumps(history))
+    for name, member in summaries.items():  # last, since a node says more about the cause
+        yield _Part(f"the file's {name!r}", json.dumps(member))
     yield _Part("the file's SHA-256", hashlib.sha256(saved.encode()).hexdigest())

@@ -16,8 +16,6 @@ from sqltree.errors import InputError
 from sqltree.jobs.requirements import Outcome, Requirement
 from sqltree.jobs.training import Assessment
 from sqltree.masking import mask_secrets
-from sqltree.model.classes import class_of_interest
-from sqltree.model.format import digest, json_value
 from sqltree.model.model import Model
 
 # Not 1, so that a script can tell this verdict from a command that could not be run.
@@ -55,6 +53,8 @@ def verdict_record(
     issued: Sequence[str],
 ) -> dict[str, Any]:
     """The members that every command's record has."""
+    from sqltree.model.format import digest
+
     return {
         "sqltree": sqltree.__version__,
         "metrics": _all_finite(metrics),
@@ -77,6 +77,9 @@ def training_record(
     out: str,
 ) -> dict[str, Any]:
     """The hash is that of the model's file, whether or not that was saved."""
+    from sqltree.model.classes import class_of_interest
+    from sqltree.model.format import json_value
+
     target, label = model.target, class_of_interest(model)
     source = {
         name: mask_secrets(value) if isinstance(value, str) else value

@@ -94,12 +94,13 @@ class DecisionTree(Estimator, ImpurityParameters):
                 f"ccp_alpha is {alpha}, but this tree is already pruned at {applied}; "
                 "pass at least that, or fit again"
             )
+        parameters = {**model.parameters, "ccp_alpha": alpha}
+        model = replace(model, parameters=parameters, trees=(prune(model.trees[0], alpha),))
+        if model.profile:
+            used = {at: each for at, each in model.profile.items() if at in model.used_columns}
+            model = replace(model, profile=used)
         estimator = copy.copy(self).set_params(ccp_alpha=ccp_alpha)
-        estimator.model_ = replace(
-            model,
-            parameters={**model.parameters, "ccp_alpha": alpha},
-            trees=(prune(model.trees[0], alpha),),
-        )
+        estimator.model_ = model
         return estimator
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:

@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Self
 
 from sqltree.errors import InputError, suggest
-from sqltree.model.classes import check_class_is_clear
 from sqltree.model.model import Model, Task
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -90,6 +89,8 @@ class Requirement:
             )
 
     def check_class(self, model: Model, label: object = None) -> None:
+        from sqltree.model.classes import check_class_is_clear  # the command's help needs no NumPy
+
         if self.metric in _OF_ONE_CLASS:
             check_class_is_clear(model, label, f"the requirement '{self}'", takes_label=False)
 

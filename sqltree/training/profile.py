@@ -15,7 +15,7 @@ from sqltree.training.keys import HELD_OUT, Problem, value_of
 from sqltree.training.protocol import StagedRows
 
 _BANDS = 10
-_MAX_GROUPS = 1_000  # of a column's ranks, which are counted together so as to be few
+_MAX_GROUPS = 255  # of a column's ranks, which are counted together so as to be few
 _MAX_LISTED = 1_000
 
 _Counts: TypeAlias = Mapping[int, int]

@@ -45,6 +45,7 @@ def test_it_has_the_flags_of_train(invoke):
     assert train - check == {
         *("--out", "--backend", "--json", "--require", "--validation", "--validation-table"),
         *("--holdout", "--cv", "--groups", "--stratify", "--time", "--init-model"),
+        *("--model-name", "--model-version"),
     }
 
 

@@ -34,7 +34,7 @@ def bank(invoke):
 
 def test_a_script_from_a_file_or_standard_input(invoke):
     script = "\ufeffSELECT 'é;\x1b[2J' AS a, 1.5 AS b UNION ALL SELECT NULL, 10;\r\n"
-    "SELECT 1 AS c LIMIT 0"
+    script += "SELECT 1 AS c LIMIT 0"
     Path("job.sql").write_bytes(script.encode())
     printed = invoke("sql", "-f", "job.sql")
     assert printed == CliRunner().invoke(app, ["sql"], input=script.encode()).stdout

@@ -112,6 +112,10 @@ def _fit_once(
 
 
 def _share_of_earlier_rows(rows: int, earlier: Model | None) -> float:
-    """The new rows, as a share of the most that any tree of a continued model grew on."""
-    most = max(tree.nodes[0].rows for tree in earlier.trees) if earlier else 0
+    """The new rows, as a share of the most that any tree of a continued model grew on.
+
+    XGBoost counts no rows. Its sum of hessians stands in, which for log loss is a lower bound.
+    """
+    roots = [tree.nodes[0] for tree in earlier.trees] if earlier else []
+    most = max((root.rows or root.weight for root in roots), default=0)
     return rows / max(rows, most)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqltree
-from sqltree.engines.native import budgets, contributions, shapley, tree_rows
+from sqltree.engines.native import budgets, explainers, shapley, tree_rows
 from sqltree.model.format import dumps
 from tests.support.ensembles import fit, noisy_table
 
@@ -100,7 +100,7 @@ def test_ctrl_c_stops_the_first_compilation(tmp_path):
 
 def test_ctrl_c_stops_the_reasons_early(backend, tmp_path, monkeypatch):
     forest = fit("RandomForest", TABLE).set_params(backend=backend)
-    monkeypatch.setattr(contributions, "_MAX_BLOCK_ROWS", 1)
+    monkeypatch.setattr(explainers, "_MAX_BLOCK_ROWS", 1)
     add_contributions, blocks = shapley.add_contributions, itertools.count()
 
     def slowly(*arguments):
