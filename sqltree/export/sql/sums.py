@@ -63,7 +63,7 @@ class SumWriter:
     trees_as_columns: bool = False
     """Whether a sum only names its trees, and leaves it to a subquery to compute them."""
     shares_leaves: bool = False
-    """Whether those columns number the leaves, so that many sums can look their addends up."""
+    """Whether such a column numbers each tree's leaves, by which many sums look addends up."""
     tree_columns: dict[str, str] = field(default_factory=dict, init=False)
     """The SQL of each tree that has been named so far, by that name."""
 

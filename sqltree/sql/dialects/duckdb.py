@@ -111,7 +111,7 @@ DUCKDB = Dialect(
     ),
     compact=CompactSyntax(
         trees_as_columns=True,
-        leaf_lookup="('[{numbers}]'::DOUBLE[])[{place}]",  # as text, it is quicker to plan
+        leaf_lookup="('[{numbers}]'::DOUBLE[])[{place}]",
         set_test="get_bit(unhex('{hex}')::BIT, {number}) = 1",
         string_lookup="enum_code(TRY_CAST({key} AS ENUM({strings})))::INTEGER + {first}",
     ),

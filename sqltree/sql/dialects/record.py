@@ -149,7 +149,10 @@ class CompactSyntax:
     trees_as_columns: bool = False
     """Set where a subquery with a column for each tree is quicker to plan than their sum."""
     leaf_lookup: str = ""
-    """The double at a `{place}` among the `{numbers}`. With it, those columns serve many sums."""
+    """The double at a `{place}` among the `{numbers}`, which are text and so quick to plan.
+
+    With it, a query that has many sums finds each tree's leaf once, in a subquery's column.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -83,6 +83,7 @@ SPARK = Dialect(
     ),
     compact=CompactSyntax(
         bit="shiftleft(1L, {})",
+        leaf_lookup="element_at(CAST(split('{numbers}', ',') AS ARRAY<DOUBLE>), {place})",
         set_test="getbit(ascii(substr(binary('{letters}'), {number} DIV 4 + 1, 1)), "
         "{number} & 3) = 1",
     ),

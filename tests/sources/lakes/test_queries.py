@@ -7,8 +7,12 @@ import pytest
 import sqltree
 from sqltree import InputError, source
 from sqltree.sources import open_source
-from tests.sources.lakes import test_delta, test_iceberg
 from tests.support.stores import expected_bytes, loans, model_bytes
+
+for library in ("deltalake", "pyiceberg"):
+    pytest.importorskip(library, reason="it needs the extra `stores`")
+
+from tests.sources.lakes import test_delta, test_iceberg  # noqa: E402
 
 
 @pytest.fixture(scope="module")
