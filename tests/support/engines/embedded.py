@@ -111,7 +111,8 @@ class ClickHouse(Engine):
     schema = "default"
 
     def __init__(self):
-        self.connection = driver("chdb.session").Session()
+        # Not a Session, whose tables the clients of clickhouse-connect would not see.
+        self.connection = driver("chdb").connect()
 
     def quote(self, name):
         return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
