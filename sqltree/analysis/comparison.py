@@ -23,6 +23,8 @@ from sqltree.model.model import Model
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from sqltree.sources import Source
+
 _MAX_SHOWN = 10
 
 
@@ -129,7 +131,7 @@ def compare(
         new: The model that might replace it. Its backend and resources serve both.
         X: The rows, in any form that `fit` takes but a Spark DataFrame.
         y: The true targets: a column's name or an array. By default the column of the new model's
-            fit, and if `X` has none, there are no metrics.
+            fit, and if `X` has no value of it, there are no metrics.
         sample_weight: The weight of each row in the metrics, given in the same way as `y`.
         label: The class of interest. By default the new model's.
         threshold: Of two classes, the class of interest is predicted where its probability is
@@ -164,7 +166,7 @@ def compare(
     with context.rereadable(source, list(dict.fromkeys(names))) as source:
         changes = find_changes(context, earlier, source, label, threshold)
         ours = theirs = None
-        if y is not None or _has_column(source.schema.names, context.model.target.name):
+        if y is not None or _has_outcomes(source, context.model.target.name):
             ours = evaluate(context, source, y, sample_weight, label=label, threshold=threshold)
             theirs = evaluate_rival(old, (source, roles[0], sample_weight), ours, context)
     importances = _pair_importances(earlier, context.model)
@@ -178,8 +180,14 @@ def _warn_of_odd_pair(old: Model, new: Model) -> None:
         warn(f"the old model was fitted on {old.target.name!r}, and the new on {new.target.name!r}")
 
 
-def _has_column(names: list[str], wanted: str | None) -> bool:
-    return wanted is not None and name_matcher(names)(wanted) in names
+def _has_outcomes(source: "Source", target: str | None) -> bool:
+    """Rows whose outcome is not known yet often have the target's column, with no value in it."""
+    names = source.schema.names
+    if target is None or (name := name_matcher(names)(target)) not in names:
+        return False
+    return any(
+        batch.column(0).is_null(nan_is_null=True).false_count for batch in source.batches([name])
+    )
 
 
 def _pair_importances(old: Model, new: Model) -> dict[str, tuple[float, float]]:

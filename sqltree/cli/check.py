@@ -5,10 +5,11 @@ from typing import Annotated
 from typer import Exit, Option
 
 import sqltree
-from sqltree.cli.flags import BY_CROSS_VALIDATION, AllButBackend
+from sqltree.cli.flags import AllButBackend
 from sqltree.cli.opening import open_training
 from sqltree.cli.options import DataOptions, DataPaths, TrainingOptions
 from sqltree.errors import InputError
+from sqltree.jobs.training import BY_CROSS_VALIDATION
 from sqltree.storage.locations import server_of
 
 # Not 1, so that a script can tell this verdict from a command that could not be run.

@@ -11,12 +11,11 @@ from typer import BadParameter, Option
 from typer.core import TyperCommand
 
 from sqltree.cli.flag_text import flag_of, read_parameter, spelling_of
+from sqltree.jobs.training import BY_CROSS_VALIDATION
 from sqltree.model.model import Method
 from sqltree.parameters.catalog import PARAMETERS
 from sqltree.parameters.declaration import Parameter
 from sqltree.parameters.values import Boolean, Integer, Nothing, Word
-
-BY_CROSS_VALIDATION = "cv"
 
 _FLAGS = {
     **PARAMETERS,

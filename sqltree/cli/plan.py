@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqltree.cli.flag_text import flag_of
-from sqltree.cli.flags import BY_CROSS_VALIDATION
 from sqltree.cli.opening import Printer
 from sqltree.cli.options import SplitOptions, TrainingOptions
 from sqltree.errors import InputError
 from sqltree.jobs.requirements import Requirement
-from sqltree.jobs.training import TrainingJob
+from sqltree.jobs.training import BY_CROSS_VALIDATION, TrainingJob
 from sqltree.model.model import Method, Model
 from sqltree.parameters.settings import stops_early
 

@@ -8,7 +8,7 @@ from sqltree.errors import InputError, suggest
 from sqltree.estimators.inputs import opened_once
 from sqltree.estimators.loading import estimator_for
 from sqltree.jobs.requirements import Requirement
-from sqltree.jobs.training import Assessment, TrainingJob
+from sqltree.jobs.training import BY_CROSS_VALIDATION, Assessment, TrainingJob
 from sqltree.matching.target import class_weight_from_text, infer_task
 from sqltree.model.model import Method, Model, Task
 from sqltree.parameters.choices import parse_choice
@@ -58,7 +58,8 @@ def _check_names(options: dict[str, Any]) -> None:
             )
         if name in _PYTHON_OPTIONS:
             raise InputError(
-                f"sqltree_fit takes no option {name!r}; do that in Python, and register the model"
+                f"sqltree_fit takes no option {name!r}; do that in Python, and register the model "
+                "under a name of its own"
             )
         if name not in known:
             raise InputError(
@@ -74,11 +75,14 @@ def _check_values(options: dict[str, Any]) -> None:
         column = options.get(name)
         if not isinstance(column, str | None):
             raise InputError(f"{name} must be the name of a column; got {column!r}")
+    if _chooses_alpha(options) and options.get("model", Method.TREE) != Method.TREE:
+        raise InputError("ccp_alpha 'cv' needs model 'tree'; compare ensembles with cv")
+    has_folds = options.get("cv") is not None or _chooses_alpha(options)
     if options.get("holdout") is not None:
         check_fraction(options["holdout"], "holdout")
-        if options.get("cv") is not None:
-            raise InputError("give holdout or cv, not both")
-    if options.get("holdout") is not None or options.get("cv") is not None:
+        if has_folds:
+            raise InputError("give holdout or cv, not both; ccp_alpha 'cv' has folds too")
+    if options.get("holdout") is not None or has_folds:
         return
     if options.get("stratify"):
         raise InputError("stratify needs holdout or cv")
@@ -90,12 +94,22 @@ def _check_values(options: dict[str, Any]) -> None:
             )
 
 
+def _chooses_alpha(options: dict[str, Any]) -> bool:
+    return options.get("ccp_alpha") == BY_CROSS_VALIDATION
+
+
 def plan_job(target: str, options: dict[str, Any]) -> TrainingJob:
     given = {name: options[name] for name in _JOB_OPTIONS if options.get(name) is not None}
     bounds = given.pop("require", [])
     requirements = list(map(Requirement.parse, bounds if isinstance(bounds, list) else [bounds]))
     seed = options.get("random_state") or 0
-    return TrainingJob(target=target, requirements=requirements, random_state=seed, **given)
+    return TrainingJob(
+        target=target,
+        requirements=requirements,
+        random_state=seed,
+        chooses_alpha=_chooses_alpha(options),
+        **given,
+    )
 
 
 def fit_with_options(

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from sqltree.model.model import Model
     from sqltree.sources import Source
 
+BY_CROSS_VALIDATION = "cv"
+"""As a `ccp_alpha`, it has the job choose one."""
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -187,8 +190,13 @@ class TrainingJob:
             return "it was not fitted on these folds; compare the two on a holdout"
         if assessment.on != "holdout":
             return None
-        if current.training_rows > model.training_rows + assessment.rows / 2:
-            return f"it was fitted on {current.training_rows:,} rows; fit it with the same options"
+        assert model.holdout
+        if current.holdout is None:
+            return "it records no holdout; fit it again with this one"
+        if not current.holdout.covers(model.holdout):
+            before, now = vars(current.holdout), vars(model.holdout)
+            differing = ", ".join(name for name in now if before[name] != now[name])
+            return f"its holdout differs in {differing}; fit both with the same"
         ours, theirs = ({column.name for column in each.inputs} for each in (model, current))
         if ours != theirs and self.groups is None and self.time is None:
             return (

@@ -68,6 +68,8 @@ def dumps(model: Model) -> str:
         members["baselines"] = _json(list(map(_double, model.baselines)))
     if model.history:
         members["history"] = _json(dict(model.history), sort_keys=True)
+    if model.holdout:
+        members["holdout"] = _json(asdict(model.holdout))
     if model.profile is not None:
         columns = (_json(_column_profile(*entry, model)) for entry in model.profile.items())
         members["profile"] = _block("[]", columns, depth=1)

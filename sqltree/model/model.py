@@ -73,6 +73,23 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Holdout:
+    """Which rows a fit left out. The fields are the arguments of `sqltree.holdout`."""
+
+    fraction: float
+    random_state: int
+    stratify: bool
+    groups: str | None
+    time: str | None
+
+    def covers(self, other: "Holdout") -> bool:
+        """Whether it holds out every row that the other does, of a table with the same columns."""
+        seed = other.random_state if self.time else self.random_state  # time alone decides
+        alike = replace(self, fraction=other.fraction, random_state=seed)
+        return alike == other and self.fraction >= other.fraction
+
+
+@dataclass(frozen=True)
 class Model:
     """Everything that a model file holds."""
 
@@ -107,6 +124,8 @@ class Model:
     """The `parameters` that were given as "auto", and hold what the fit chose."""
     profile: Profile | None = field(default=None, compare=False)
     """It changes no prediction. None in an imported model, or in an old file."""
+    holdout: Holdout | None = field(default=None, compare=False)
+    """None if the fit left no rows out, or in an old file."""
 
     @property
     def training_rows(self) -> int:

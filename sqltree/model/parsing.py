@@ -12,7 +12,16 @@ from sqltree.errors import InputError, listing
 from sqltree.model.calibration import MAX_POINTS, Isotonic, Sigmoid
 from sqltree.model.columns import OPERATORS, DatePart, Feature, Kind, Pair, Part, Value, parts_of
 from sqltree.model.links import LOG, LOGIT, Link
-from sqltree.model.model import SCORE_UNIT, TASK_OF_ESTIMATOR, Library, Method, Model, Target, Task
+from sqltree.model.model import (
+    SCORE_UNIT,
+    TASK_OF_ESTIMATOR,
+    Holdout,
+    Library,
+    Method,
+    Model,
+    Target,
+    Task,
+)
 from sqltree.model.profile import Bands, ColumnProfile, Shares
 from sqltree.model.tree import CategorySplit, MissingSplit, Node, Split, ThresholdSplit, Tree
 from sqltree.model.values import from_text
@@ -150,6 +159,8 @@ def read_model(document: dict[str, object]) -> Model:
         model = replace(model, class_weights=weights)
     if "history" in document:
         model = replace(model, history=_history(root["history"]))
+    if "holdout" in document:
+        model = replace(model, holdout=_holdout(root["holdout"]))
     if "profile" in document:
         columns = (_column_profile(entry, model) for entry in root["profile"].items())
         model = replace(model, profile=dict(columns))
@@ -157,6 +168,14 @@ def read_model(document: dict[str, object]) -> Model:
     if "exposure" in document:
         model = replace(model, features=(*features, _exposure(root["exposure"], model)))
     return model
+
+
+def _holdout(entry: _Entry) -> Holdout:
+    groups, time = (
+        None if entry[key].content is None else entry[key].text() for key in ("groups", "time")
+    )
+    seed, stratify = entry["random_state"].of_type(int), entry["stratify"].of_type(bool)
+    return Holdout(entry["fraction"].number(0), seed, stratify, groups, time)
 
 
 def _link(entry: _Entry, model: Model) -> Link:

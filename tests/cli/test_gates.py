@@ -109,7 +109,19 @@ def test_compare(invoke):
 @pytest.mark.parametrize(
     ("first", "second", "reason"),
     [
-        ("--features a,b", "--features a,b --holdout 0.3", "it was fitted on 500 rows"),
+        ("--features a,b", "--features a,b --holdout 0.3", "it records no holdout"),
+        ("--holdout 0.3", "--holdout 0.3 --groups c", "differs in groups;"),
+        ("--holdout 0.3", "--holdout 0.3 --time w", "differs in time;"),
+        ("--holdout 0.3", "--holdout 0.3 --stratify", "differs in stratify;"),
+        ("--holdout 0.29", "--holdout 0.3", "differs in fraction;"),
+        ("--holdout 0.3 --random-state 7", "--holdout 0.3", "differs in random_state;"),
+        ("--holdout 0.3 --time w --require auc>=current", "--holdout 0.3", "differs in time;"),
+        (
+            "--holdout 0.3 --time w --require auc>=current",
+            "--holdout 0.3 --time w --random-state 7",
+            None,
+        ),
+        ("--holdout 0.3", "--holdout 0.2", None),
         ("--features a --holdout 0.3", "--features b --holdout 0.3", "it has other columns"),
         ("--features a", "--features a --cv 2", "not fitted on these folds"),
         ("--features a --holdout 0.3 --groups c", "--features b --holdout 0.3 --groups c", None),
@@ -139,3 +151,23 @@ def test_a_column_whose_new_categories_cannot_be_counted_meets_no_bound(invoke):
     result = run(*drift)
     assert result.exit_code == 4 and "'shop' has too many categories to check" in result.stderr
     invoke(*drift, "--reference", "s.parquet")
+
+
+def test_a_continued_model_has_seen_the_rows_that_were_held_out(invoke):
+    boosting = [*TRAIN, "--model", "boosting", "--n-estimators", "2", "--out", "model.json"]
+    invoke(*boosting, "--holdout", "0.3")
+    assert json.loads(Path("model.json").read_text())["holdout"]["fraction"] == 0.3
+    invoke(*boosting, "--init-model", "model.json")
+    assert "holdout" not in json.loads(Path("model.json").read_text())
+
+
+@pytest.mark.parametrize("unknown", [pa.nulls(500, pa.int64()), pa.array([float("nan")] * 500)])
+def test_compare_on_rows_whose_outcome_is_not_known_yet(invoke, noisy, unknown):
+    invoke(*TRAIN, *GOOD, "--out", "old.json")
+    invoke(*TRAIN, *POOR, "--out", "new.json")
+    pq.write_table(noisy.drop_columns("y"), "without.parquet")
+    pq.write_table(noisy.drop_columns("y").append_column("y", unknown), "open.parquet")
+    command = ["compare", "old.json", "new.json"]
+    assert invoke(*command, "open.parquet") == invoke(*command, "without.parquet")
+    with pytest.raises(InputError, match="missing in every row"):
+        invoke(*command, "open.parquet", "--require", "auc>=current")

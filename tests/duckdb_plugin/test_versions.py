@@ -233,3 +233,15 @@ def test_a_database_of_an_earlier_release(tmp_path, release, read_only):
             assert fit(db, "{max_depth: 1}")["version"] == 2
             db.execute("SELECT sqltree_rollback('risk')").fetchall()
         assert db.sql("SELECT risk_probability(l) FROM loans l").fetchall() == scores
+
+
+def test_a_tree_is_pruned_by_cross_validation(db):
+    result = fit(db, "{ccp_alpha: 'cv', max_depth: 5, cv: 3}")
+    tree = sqltree.DecisionTreeClassifier(max_depth=5)
+    alpha = sqltree.choose_ccp_alpha(tree, db.table("loans"), "y", folds=3).alpha
+    assert sqltree.load_from(db, "risk").ccp_alpha == alpha > 0
+    assert result["evaluated_on"] == "cross-validation"
+    with pytest.raises(duckdb.Error, match="ccp_alpha 'cv' has folds too"):
+        fit(db, "{ccp_alpha: 'cv', holdout: 0.2}")
+    with pytest.raises(duckdb.Error, match="needs model 'tree'"):
+        fit(db, "{ccp_alpha: 'cv', model: 'forest'}")

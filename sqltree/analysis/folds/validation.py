@@ -18,6 +18,7 @@ from sqltree.analysis.metrics.tables import TITLES, metrics_of, subject_note, we
 from sqltree.display.phrases import number_text
 from sqltree.display.tables import plain_table
 from sqltree.errors import InputError, each_warning_once
+from sqltree.model.model import Holdout
 
 DEFAULT_FOLDS = 5
 
@@ -187,6 +188,9 @@ def hold_out(
         own = evaluate(fitted._analysis, *rows)
         theirs = evaluate_rival(rival, rows, own, fitted._analysis) if rival else None
     warn_of_overfitting([(fitted.model_, own)])
+    by = split.division
+    record = Holdout(float(fraction), by.seed, by.stratify, by.groups, by.time)
+    fitted.model_ = replace(fitted.model_, holdout=record)
     adopt_model(estimator, fitted)
     return own, theirs
 
