@@ -22,6 +22,7 @@ from sqltree.cli.options import (
     Threshold,
 )
 from sqltree.errors import InputError
+from sqltree.model.model import Method
 
 
 def report(
@@ -64,6 +65,10 @@ def explain(
         int, Option(metavar="N", min=0, help="The row to explain, counting from 0.")
     ] = 0,
     label: Label = None,
+    method: Annotated[
+        str | None,
+        Option(metavar="shap|path", help="Of an ensemble; by default shap. SQL has path's."),
+    ] = None,
     stored: StoredModel,
     reader: DataOptions,
 ) -> None:
@@ -71,8 +76,11 @@ def explain(
     from sqltree.analysis.records import read_record_at
 
     estimator = stored.load(reader.at(model))
+    if method is not None and estimator.model_.method is Method.TREE:
+        raise InputError("--method is for an ensemble; a single tree shows the row's own path")
     record = read_record_at(estimator._analysis, reader.source(data), row)
-    print(estimator.explain(record, label=label), flush=True)
+    options = {} if method is None else {"method": method}
+    print(estimator.explain(record, label=label, **options), flush=True)
 
 
 def dependence(

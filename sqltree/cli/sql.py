@@ -47,6 +47,8 @@ def sql(
     script = _read_script(command, file)
     try:
         statements = duckdb.extract_statements(script)  # so that a typo changes nothing
+        if not statements:  # as when the command before it in a pipe has failed
+            raise InputError("there is no SQL statement to run")
         with duckdb.connect(Path(database).expanduser(), read_only=read_only) as connection:
             connection.execute("SET enable_progress_bar = false")
             connection.execute("SET python_enable_replacements = false")

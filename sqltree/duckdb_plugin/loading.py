@@ -2,11 +2,12 @@
 
 from sqltree.duckdb_plugin.store import Store
 from sqltree.engines.duckdb.catalog import Catalog
-from sqltree.errors import InputError, listing
+from sqltree.errors import InputError, listing, suggest
 from sqltree.estimators.loading import AnyEstimator, estimator_of
 from sqltree.parameters.values import is_whole
 from sqltree.sources.databases.duckdb import connect
 from sqltree.sources.duckdb_query import DuckDBQuery
+from sqltree.sql.dialects.common import ascii_lower
 from sqltree.storage.filesystem import locate
 from sqltree.storage.library_errors import reading
 from sqltree.storage.locations import Location
@@ -42,8 +43,13 @@ def load_from(connection: object, name: str, version: int | None = None) -> AnyE
 def load_from_file(path: Location, name: str | None, version: int | None) -> AnyEstimator:
     """From the schema `main` of a database file, which is opened read-only and closed again."""
     with reading(f"'{path}'"), connect(DuckDBQuery("", locate(path).local_path, {})) as connection:
-        if name is not None:
-            return load_from(connection, name, version)
         names = Store(Catalog(connection)).names()
-    advice = f"choose from {listing(names)}" if names else "but sqltree_fit has stored none in it"
-    raise InputError(f"'{path}' is a database, so name its model with --model-name; {advice}")
+        if name is not None and ascii_lower(name) in map(ascii_lower, names):
+            return load_from(connection, name, version)
+    if not names:
+        raise InputError(f"'{path}' is a database, but sqltree_fit has stored no model in it")
+    if name is not None:
+        raise InputError(f"there is no model {name!r} in '{path}'; {suggest(name, names)}")
+    raise InputError(
+        f"'{path}' is a database, so name its model with --model-name; choose from {listing(names)}"
+    )

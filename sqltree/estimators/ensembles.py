@@ -8,16 +8,18 @@ from sqltree.analysis.contributions.attribution import Attribution, attribute_sc
 from sqltree.analysis.records import read_record
 from sqltree.errors import InputError
 from sqltree.estimators.base import Estimator
+from sqltree.export.reasons import ContributionMethod
 from sqltree.model.classes import named_class
 from sqltree.model.model import AFTER_BEST
 from sqltree.parameters.catalog import EnsembleParameters
+from sqltree.parameters.choices import parse_choice
 from sqltree.parameters.values import is_whole
 
 
 class Ensemble(Estimator, EnsembleParameters):
     """An estimator that combines several trees."""
 
-    def explain(self, record: object, *, label: object = None) -> Attribution:
+    def explain(self, record: object, *, label: object = None, method: str = "shap") -> Attribution:
         """Return the `contributions` to one record's score, the largest first.
 
         Args:
@@ -25,9 +27,11 @@ class Ensemble(Estimator, EnsembleParameters):
                 A pandas Series, a named tuple or a table of one row will do too.
             label: The class whose score is explained. By default `pos_label`; or else the second
                 of two, and of more the predicted one.
+            method: "shap", or "path" for the contributions that exported SQL gives.
         """
+        chosen = parse_choice("method", method, ContributionMethod)
         record = read_record(self._analysis, record)
-        return attribute_score(self._analysis, record, named_class(self._fitted, label))
+        return attribute_score(self._analysis, record, named_class(self._fitted, label), chosen)
 
     def truncated(self, n: int) -> Self:
         """Return a new estimator that holds the first `n` rounds of boosting, or trees of a forest.

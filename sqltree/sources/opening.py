@@ -163,7 +163,10 @@ def _open_in_duckdb(spec: SourceSpec, database: File | None, lake: Source | None
     location = lake.origin["location"] if lake else database
     selection = Selection.parse(spec, None if location is None else str(location))
     path = None if database is None else database.local_path
-    return open_duckdb_source(path, selection, spec.storage_options, lakes)
+    source = open_duckdb_source(path, selection, spec.storage_options, lakes)
+    if lake is None:
+        return source
+    return replace(source, origin={**source.origin, "format": lake.origin["format"]})
 
 
 def _lake_snapshot(spec: SourceSpec) -> Snapshot | None:

@@ -8,6 +8,7 @@ import pytest
 
 import sqltree
 from sqltree import InputError
+from tests.support.ensembles import noisy_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqltree.SqltreeWarning")
 
@@ -74,3 +75,23 @@ def test_dependence_drift_and_report(invoke, forest, table):
     invoke("report", *ON_DATA, "--out", "report.html", "--reference", "old.parquet", "--label", "0")
     page = Path("report.html").read_text("utf-8")
     assert all(text in page for text in ("large shift", "are of label 0", "of data.parquet"))
+
+
+def test_explain_gives_the_contributions_of_exported_sql(invoke):
+    rows = noisy_table(300, 2)
+    pq.write_table(rows, "noisy.parquet")
+    model = sqltree.GradientBoostingClassifier(n_estimators=3).fit(rows, "y")
+    model.save("boosted.json")
+    record = rows.to_pylist()[0]
+    explained = model.explain(record, method="path")
+    by_column = dict(
+        zip(model.feature_names_in_, model.contributions(rows, method="path")[0], strict=False)
+    )
+    assert all(each.contribution == by_column[each.feature] for each in explained.contributions)
+    assert explained.contributions != model.explain(record).contributions
+    assert (
+        invoke("explain", "boosted.json", "noisy.parquet", "--method", "path") == f"{explained}\n"
+    )
+    sqltree.DecisionTreeClassifier(max_depth=1).fit(rows, "y").save("tree.json")
+    with pytest.raises(InputError, match="--method is for an ensemble"):
+        invoke("explain", "tree.json", "noisy.parquet", "--method", "path")

@@ -96,7 +96,7 @@ def test_every_command_takes_a_stored_model(invoke, bank):
 def test_a_database_needs_a_name_and_a_file_takes_none(invoke, bank):
     with pytest.raises(InputError, match="name its model with --model-name; choose from 'risk'"):
         invoke("show", "bank.duckdb")
-    with pytest.raises(InputError, match="did you mean 'risk'"):
+    with pytest.raises(InputError, match=r"bank.duckdb'; did you mean 'risk'"):
         invoke("show", "bank.duckdb", "--model-name", "risc")
     with pytest.raises(InputError, match="in a DuckDB file, and there is none at"):
         invoke("show", "1.json", "--model-name", "risk")
@@ -110,3 +110,18 @@ def test_the_first_argument_must_be_a_database(invoke, database, message):
     with pytest.raises(InputError, match=message):
         invoke("sql", database, "-c", "SELECT 1")
     assert [path.name for path in Path().iterdir()] == ["data.parquet"]
+
+
+@pytest.mark.parametrize("script", ["", "-- nothing\n"])
+def test_no_statement_is_an_error(invoke, script):
+    with pytest.raises(InputError, match="no SQL statement"):
+        invoke("sql", "new.duckdb", "-c", script)
+    assert not Path("new.duckdb").exists()
+
+
+def test_a_table_is_replaced_without_a_word(invoke, bank):
+    flags = ["--form", "table", "--name", "scored", "--table", "loans", "--replace"]
+    script = invoke("export", *STORED, *flags)
+    assert [invoke("sql", "bank.duckdb", "-c", script) for _ in range(2)] == ["", ""]
+    query = "SELECT (SELECT count(*) FROM scored) = (SELECT count(*) FROM loans) AS same"
+    assert json.loads(invoke("sql", "bank.duckdb", "--json", "-c", query)) == {"same": True}

@@ -99,12 +99,14 @@ class Attribution:
         ]
 
 
-def attribute_score(context: AnalysisContext, record: Any, label: int | None) -> Attribution:
+def attribute_score(
+    context: AnalysisContext, record: Any, label: int | None, method: ContributionMethod
+) -> Attribution:
     """`label` is the index of the class whose score is explained, if one is named."""
     model, target = context.model, context.model.target
     # Read first, so that a fault is reported without a position in a list of records.
     row, given = read_row(model, record), used_values(model, record)
-    (by_score,) = contributions_by_score(context, record, ContributionMethod.SHAP)
+    (by_score,) = contributions_by_score(context, record, method)
     outputs = [*score_outputs(model), *exposure_outputs(model)]
     scores = np.array(numbers_of(model, [record], outputs))
     combination = Combination(model)

@@ -77,8 +77,8 @@ def find_lakes(
         plain = plain or sorted(_shadowed_names(nodes))
         if len(plain) != 1:
             raise InputError(
-                f"a query on {own.description} calls it by one plain name, as in FROM loans, and "
-                f"only other tables by their paths; its plain names are {listing(plain) or 'none'}"
+                f"a query must call {own.description} by one plain name, as in FROM loans, and any "
+                f"other table by its path; this one's plain names are {listing(plain) or 'none'}"
             )
         tables[plain[0]] = own
     for name in names:

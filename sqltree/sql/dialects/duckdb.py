@@ -49,9 +49,12 @@ _SWAP = (
     "DELETE FROM {old.sql}",
     "INSERT INTO {old.sql} BY NAME FROM {new.sql}",
     # Some errors do not abort the transaction, which a client that goes on would then commit.
+    # As a bare query, the check would print its message as a heading even when all is well.
     """\
-SELECT error('an earlier statement failed, so the table keeps its old rows')
-FROM {old.sql} HAVING count(*) IS DISTINCT FROM getvariable('{tag}')""",
+SET VARIABLE {tag} = (
+  SELECT error('an earlier statement failed, so the table keeps its old rows')
+  FROM {old.sql} HAVING count(*) IS DISTINCT FROM getvariable('{tag}')
+)""",
     "COMMIT",
     "DROP TABLE {new.sql}",
 )

@@ -49,6 +49,7 @@ def test_tables_are_joined_by_their_paths(delta, iceberg, tmp_path):
         )
         assert column(source(query=query)) == [20, 30]
     assert open_source(source(query=f"FROM '{delta}'")).origin["version"] == 3
+    assert open_source(source(delta, query="FROM t")).origin["format"] == "delta"
 
 
 @pytest.mark.parametrize(
